@@ -1,0 +1,28 @@
+"""Launch GPU workloads, watch the devices live and keep the results.
+
+The names in `__all__` are the whole public API. Every submodule is internal and may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from accelmon.workloads.bench import Bench, Trial
+    from accelmon.workloads.spec import Parameter, Workload
+
+__version__ = "0.1.0"
+__all__ = ["Bench", "Parameter", "Trial", "Workload", "__version__"]
+
+# Loaded on first use: a worker's interpreter may hold none of our dependencies.
+_HOMES = {
+    "Bench": "workloads.bench",
+    "Parameter": "workloads.spec",
+    "Trial": "workloads.bench",
+    "Workload": "workloads.spec",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'accelmon' has no attribute {name!r}")
+    return getattr(import_module(f"accelmon.{_HOMES[name]}"), name)

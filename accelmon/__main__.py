@@ -1,0 +1,3 @@
+from accelmon.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Internal. The commands: each parses, calls and prints."""

@@ -1,0 +1,98 @@
+"""The entry point. A command's module is loaded only when it is used."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from accelmon import __version__
+from accelmon.cli.options import interval_option, python_option
+from accelmon.cli.output import warn
+from accelmon.common.errors import AccelmonError, unknown
+
+# Command -> the module of this package that defines `<command>_command`, in the order of --help.
+COMMANDS = {
+    "snapshot": "readings",
+    "watch": "readings",
+    "replay": "replay",
+    "list": "catalogue",
+    "run": "run",
+    "check": "check",
+    "exec": "observe",
+    "attach": "observe",
+    "jobs": "jobs",
+    "logs": "jobs",
+    "cancel": "jobs",
+    "resume": "run",
+    "delete": "jobs",
+    "results": "results",
+    "compare": "compare",
+    "report": "report",
+    "export": "exchange",
+    "import": "exchange",
+    "serve": "serve",
+    "doctor": "doctor",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            raise unknown("command", cmd_name, COMMANDS)
+        module = import_module(f"accelmon.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+
+@click.group(
+    cls=_LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@interval_option
+@click.option("--theme", metavar="NAME", help="Colour theme of the screen.")
+@click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only.")
+@python_option
+@click.option(
+    "--host", "hosts", metavar="HOST", multiple=True, help="Watch this machine over SSH. Repeatable."
+)
+@click.version_option(__version__, prog_name="accelmon", message="%(prog)s %(version)s")
+@click.pass_context
+def cli(ctx: click.Context, /, **options: Any) -> None:
+    """Launch GPU workloads, watch the devices live and keep the results.
+
+    With no command, opens the screen.
+    """
+    if ctx.invoked_subcommand is None:
+        from accelmon.cli.screen import open_screen
+
+        open_screen(**options)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")  # not every locale has µ or °
+    try:
+        status = cli(prog_name="accelmon", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except AccelmonError as error:
+        warn(f"accelmon: {error}")
+        status = error.exit_status
+    except click.Abort:
+        status = 130
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            warn(f"accelmon: {error}")
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    sys.exit(status)

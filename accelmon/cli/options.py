@@ -1,0 +1,30 @@
+"""Options that several commands share."""
+
+import math
+from typing import Any
+
+import click
+
+from accelmon.common.settings import MAX_INTERVAL_S, MIN_INTERVAL_S
+
+
+class Number(click.FloatRange):
+    """A range that also refuses NaN and infinity, which click lets through."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value!r} is not a finite number.", param, ctx)
+        return number
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+python_option = click.option("--python", metavar="PATH", help="Run workloads in this Python interpreter.")
+name_option = click.option("--name", metavar="TEXT", help="A name for the job.")
+detach_option = click.option("--detach", is_flag=True, help="Start the job and return at once.")
+interval_option = click.option(
+    "--interval", metavar="S", type=Number(MIN_INTERVAL_S, MAX_INTERVAL_S), help="Seconds between readings."
+)

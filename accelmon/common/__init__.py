@@ -1,0 +1,1 @@
+"""Internal. Small pieces that every layer uses."""

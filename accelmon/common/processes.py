@@ -1,0 +1,55 @@
+"""Starting, recognising and ending processes, on any operating system."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+_BOOT = Path(__file__).parent.parent / "boot.py"
+
+
+def module_command(module: str, python: str = sys.executable) -> list[str]:
+    """The command that calls `main()` of one of our modules, in any interpreter."""
+    return [python, str(_BOOT), module]
+
+
+def detached() -> dict[str, Any]:
+    """Popen options for a child that the terminal's Ctrl-C and hang-up do not reach."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
+def start_time(pid: int) -> float | None:
+    """With the PID, this names one process for good. None if it has ended."""
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # Linux counts from boot, whose date moves whenever the clock is set.
+        return process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0)
+    except psutil.Error:
+        return None
+
+
+def is_alive(pid: int, started: float) -> bool:
+    now = start_time(pid)
+    return now is not None and abs(now - started) < 0.005
+
+
+def process_tree(pid: int) -> list[psutil.Process]:
+    """The process and its descendants; empty if it has ended."""
+    try:
+        root = psutil.Process(pid)
+        return [root, *root.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def kill_tree(pid: int) -> None:
+    for process in process_tree(pid):
+        with suppress(psutil.Error):
+            process.kill()

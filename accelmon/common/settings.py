@@ -1,0 +1,85 @@
+"""The user's optional settings file."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from accelmon.common.errors import AccelmonError, unknown
+from accelmon.common.folders import config_folder
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MIN_INTERVAL_S, MAX_INTERVAL_S = 0.02, 3600.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    interval: float = 0.1
+    redraws_per_second: float = 4
+    theme: str | None = None
+    ascii: bool = False
+    python: str | None = None
+    sources: dict[str, str] = field(default_factory=dict)  # vendor -> the one source to use
+    commands: dict[str, str] = field(default_factory=dict)  # name in the launcher -> command line
+    fault: str | None = None  # why the file was set aside for the defaults
+
+
+_Rule = tuple[str, Callable[[Any], bool]]
+
+
+def _number(low: float, high: float) -> _Rule:
+    return f"a number from {low:g} to {high:g}", lambda v: type(v) in (int, float) and low <= v <= high
+
+
+_TEXT: _Rule = ("text in quotes", lambda v: isinstance(v, str))
+_TABLE: _Rule = (
+    'a table of name = "text"',
+    lambda v: isinstance(v, dict) and all(isinstance(item, str) for item in v.values()),
+)
+_RULES: dict[str, _Rule] = {
+    "interval": _number(MIN_INTERVAL_S, MAX_INTERVAL_S),
+    "redraws_per_second": _number(1, 60),
+    "theme": _TEXT,
+    "ascii": ("true or false", lambda v: isinstance(v, bool)),
+    "python": _TEXT,
+    "sources": _TABLE,
+    "commands": _TABLE,
+}
+
+
+def settings_path() -> Path:
+    return config_folder() / "settings.toml"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Raises an AccelmonError that leaves naming the file to the caller."""
+    try:
+        raw = path.read_bytes()
+        # Windows editors and redirects write a byte-order mark, or UTF-16.
+        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise AccelmonError(f"cannot be read: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise AccelmonError(f"not valid TOML: {error}.") from error
+
+
+def load_settings() -> Settings:
+    path = settings_path()
+    try:
+        values = read_toml(path)
+        for key, value in values.items():
+            if key not in _RULES:
+                raise unknown("key", key, _RULES)
+            wanted, accepts = _RULES[key]
+            if not accepts(value):
+                raise AccelmonError(f"{key} must be {wanted}, not {value!r}.")
+    except AccelmonError as error:
+        if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
+            return Settings()
+        return Settings(fault=f"{path}: {error} Using the default settings.")
+    return Settings(**values)

@@ -1,0 +1,1 @@
+"""Internal. Results as tables, comparisons and files."""

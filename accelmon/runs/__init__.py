@@ -1,0 +1,1 @@
+"""Internal. Jobs: planning, running and keeping them."""

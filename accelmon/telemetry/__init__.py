@@ -1,0 +1,1 @@
+"""Internal. Readings of the devices, live or from logs."""

@@ -1,0 +1,116 @@
+"""One reading of a machine. These are plain dicts, as they are written and read as JSON.
+
+What is not known is None, never 0.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Literal, Protocol, TypedDict, cast
+
+SCHEMA = 1
+
+Status = Literal["ok", "asleep", "stale", "lost"]
+
+# The throttle reasons that spoil a measurement. Others, such as "power-cap", are normal under load.
+SLOWDOWNS = frozenset({"thermal", "hardware-slowdown", "power-brake"})
+
+
+class Process(TypedDict):
+    pid: int
+    user: str | None
+    command: str | None
+    memory_bytes: int | None
+    utilization_percent: float | None  # of the device, where the driver says who used it
+    cpu_percent: float | None
+    kind: Literal["compute", "graphics"] | None
+    started: float | None  # `processes.start_time`; set only when the PID is certainly that process here
+
+
+class Link(TypedDict):
+    generation: int | None
+    width: int | None
+    max_generation: int | None
+    max_width: int | None
+
+
+class Slice(TypedDict):
+    """A MIG instance."""
+
+    name: str | None
+    uuid: str | None
+    memory_used_bytes: int | None
+    memory_total_bytes: int | None
+
+
+class Device(TypedDict):
+    id: str  # "cpu", or "nvidia:0", "amd:0", "apple:0", "intel:0"
+    name: str | None
+    uuid: str | None
+    pci: str | None  # "0000:10:00.0"
+    source: str
+    driver: str | None
+    status: Status
+    age_s: float
+    utilization_percent: float | None
+    memory_used_bytes: int | None
+    memory_total_bytes: int | None
+    memory_shared: bool | None  # the device's memory is the host's
+    gtt_used_bytes: int | None
+    gtt_total_bytes: int | None
+    temperature_c: float | None
+    power_w: float | None
+    power_limit_w: float | None
+    default_power_limit_w: float | None
+    clock_mhz: float | None
+    max_clock_mhz: float | None
+    energy_counter_j: float | None
+    fan_percent: float | None
+    throttle: list[str] | None
+    pcie: Link | None
+    corrected_errors: int | None  # ECC or RAS
+    uncorrected_errors: int | None
+    slices: list[Slice] | None
+    processes: list[Process] | None  # None when the source cannot say; [] when there are none
+    core_utilization_percent: list[float] | None  # the CPU's: one for each core that we may run on
+    core_limit: float | None  # the CPU's: how many cores 100% stands for, within affinity and cgroup
+
+
+class Problem(TypedDict):
+    code: str  # "no-gpu" is the one line that says why no GPU is shown
+    device: str | None
+    message: str
+
+
+class Sample(TypedDict):
+    schema: int
+    time: float | None  # None only from a log that has no clock
+    host: str | None  # None only from a log that does not say
+    cpu: Device | None
+    devices: list[Device]
+    problems: list[Problem]
+
+
+class SampleStream(Protocol):
+    """This machine, another one or a saved log."""
+
+    def __iter__(self) -> Iterator[Sample]:
+        """Blocks until each sample is due."""
+
+    def close(self) -> None:
+        """Ends the iteration, promptly, from any thread."""
+
+
+_BLANK_DEVICE = dict.fromkeys(Device.__annotations__) | {"status": "ok", "age_s": 0.0}
+_BLANK_PROCESS = dict.fromkeys(Process.__annotations__)
+
+
+def new_device(id: str, source: str, **known: Any) -> Device:
+    return cast(Device, {**_BLANK_DEVICE, "id": id, "source": source, **known})
+
+
+def new_process(pid: int, **known: Any) -> Process:
+    return cast(Process, {**_BLANK_PROCESS, "pid": pid, **known})
+
+
+def all_devices(sample: Sample) -> list[Device]:
+    """The accelerators, then the CPU."""
+    return [*sample["devices"], sample["cpu"]] if sample["cpu"] else sample["devices"]

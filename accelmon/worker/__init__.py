@@ -1,0 +1,1 @@
+"""Internal. The process that holds a compute context, and checks and times cases."""

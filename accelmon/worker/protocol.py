@@ -1,0 +1,75 @@
+"""What runner and worker say to each other: one JSON object a line.
+
+`accelmon.worker.main DEVICE` says Ready, then reads Orders on stdin and answers each with any number of
+Progress and Span and one Outcome. The line `{"stop": true}` asks for the Outcome now. It exits when stdin
+closes. It answers on the pipe that was its stdout; whatever a workload prints goes to stderr.
+
+`accelmon.worker.listing` prints one Listing and exits.
+"""
+
+from typing import Any, Literal, TypedDict
+
+from accelmon.workloads.bench import Check, ComputeDevice, Rank, Rate
+from accelmon.workloads.spec import Params
+
+
+class BackendState(TypedDict):
+    version: str | None  # None when it does not load
+    problem: str | None  # why it gives no device, and what to do
+    build: str | None  # torch's: "cpu", "cuda", "rocm", "xpu" or "mps"
+
+
+class Listing(TypedDict):
+    devices: list[ComputeDevice]
+    backends: dict[str, BackendState]
+
+
+class Order(TypedDict):
+    workload: str
+    params: Params
+    min_time_s: float | None  # None: until stopped
+    rank: Rank | None
+    cache_folder: str
+    cores: float  # how many this worker may use, within affinity and cgroup
+    host_free_bytes: int  # within the cgroup; a rank's share
+
+
+class Ready(TypedDict):
+    event: Literal["ready"]
+    versions: dict[str, str]  # Python, libraries, driver
+    settings: dict[str, Any]  # those that change speed
+
+
+class Progress(TypedDict):
+    event: Literal["progress"]
+    fraction: float | None
+    note: str
+    rate: Rate | None
+    left_s: float | None
+
+
+class Span(TypedDict):
+    event: Literal["span"]
+    edge: Literal["start", "end"]
+    time: float  # time.time()
+    cpu_s: float  # time.process_time()
+
+
+class Seconds(TypedDict):
+    median: float
+    iqr: float | None
+    min: float
+    n: int
+
+
+class Outcome(TypedDict):
+    event: Literal["outcome"]
+    status: Literal["ok", "wrong", "unsupported", "out-of-memory", "failed"]
+    message: str | None
+    seconds: Seconds | None
+    timings: list[float]
+    rate: Rate | None
+    work_done: float | None
+    check: Check | None
+    flags: list[str]  # those that the worker can tell: noisy, timer-mismatch, implausible, oversubscribed
+    details: dict[str, Any]

@@ -1,0 +1,1 @@
+"""Internal. What can be run."""

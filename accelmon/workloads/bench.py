@@ -1,0 +1,102 @@
+"""What a workload's code is handed in the worker, and what it hands back."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypedDict
+
+from accelmon.workloads.spec import Backend, Params
+
+
+class Unsupported(Exception):
+    """This device cannot run this case. The message says why."""
+
+
+class OutOfMemory(Exception):
+    """The message gives the bytes needed and free."""
+
+
+class CaseFailed(Exception):
+    """A foreseen failure, such as a bad file. The message is shown with no traceback."""
+
+
+class ComputeDevice(TypedDict):
+    id: str  # "numpy", "cpu", "cuda:0", "mps", "xpu:0", "opencl:0"
+    backend: Backend
+    name: str
+    kind: Literal["cpu", "gpu"]
+    vendor: str | None  # of a GPU: "nvidia", "amd", "apple" or "intel"
+    uuid: str | None
+    pci: str | None
+    memory_bytes: int | None
+    precisions: list[str]
+
+
+class Rank(TypedDict):
+    index: int
+    count: int
+    rendezvous: str  # torch.distributed's init_method: a file:// URL, or "env://" under torchrun
+
+
+class Rate(TypedDict):
+    value: float
+    unit: str  # "FLOP/s", "B/s", "images/s", "tokens/s"
+
+
+class Check(TypedDict):
+    method: str
+    passed: bool
+    relative_error: float | None
+
+
+@dataclass
+class Trial:
+    """Code to time."""
+
+    call: Callable[[], object]  # does, or only queues, the work once
+    work: float  # what one call does, in the numerator of `unit`
+    unit: str
+    check: Callable[[], Check] | None = None  # judges what the timed calls left behind
+    poison: Callable[[], object] | None = (
+        None  # spoils the output, so that a call that does nothing is caught
+    )
+
+
+@dataclass
+class Measurement:
+    timings: list[float]  # seconds a call, one figure for each block of calls
+    rate: Rate
+    work_done: float  # in all timed spans together, for work per joule
+    check: Check | None = None  # a failed one makes the result `wrong`, with no rate
+    message: str | None = None
+    flags: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Bench(Protocol):
+    params: Params
+    device: ComputeDevice
+    handle: Any  # a torch.device, a pyopencl.CommandQueue, or None on NumPy
+    rank: Rank | None
+    min_time_s: float  # infinite for "until stopped"
+    cache_folder: Path
+
+    @property
+    def stop_requested(self) -> bool:
+        """The user wants the result of what has been timed so far, now."""
+
+    def wait(self) -> None:
+        """Returns when the device has done all that was queued."""
+
+    def need(self, device_bytes: int, host_bytes: int = 0) -> None:
+        """Call before allocating. Raises OutOfMemory if that much is not free."""
+
+    def progress(
+        self, fraction: float | None, note: str = "", rate: Rate | None = None, left_s: float | None = None
+    ) -> None: ...
+
+    def timed_span(self) -> AbstractContextManager[None]:
+        """Load and energy are metered only inside these. `time` opens its own."""
+
+    def time(self, trial: Trial) -> Measurement: ...

@@ -1,0 +1,41 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests that need a real GPU run only when asked for, with `-m gpu`."""
+    if not config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Keeps every test away from the user's results, settings and queue."""
+    monkeypatch.setenv("ACCELMON_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("ACCELMON_CONFIG", str(tmp_path / "config"))
+    monkeypatch.setenv("ACCELMON_TURNS", str(tmp_path / "turns"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def accelmon():
+    """Runs the real program and checks its exit status. With --json, `.records` holds what it printed."""
+
+    def run(*arguments, status=0, timeout=120, **options):
+        command = [sys.executable, "-m", "accelmon", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=timeout, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        if "--json" in arguments:
+            done.records = [json.loads(line) for line in done.stdout.splitlines()]
+        return done
+
+    return run
