@@ -1,0 +1,162 @@
+"""Tables and notes as data. They draw themselves in a terminal, and become Markdown and HTML too.
+
+Rich's own table squeezes every column when space is short, and takes minutes over 100,000 rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
+from rich.style import Style
+
+from accelmon.common.text import printable, printable_lines
+from accelmon.reports.cells import Tone
+
+_STYLES: dict[Tone, Style | None] = {
+    "plain": None,
+    "good": Style(color="green"),
+    "warn": Style(color="yellow"),
+    "bad": Style(color="red"),
+    "dim": Style(dim=True),
+    "strong": Style(bold=True),
+}
+_ASCII = str.maketrans({"✓": "+", "±": "~", "µ": "u", "×": "x", "█": "#", "·": "-", "°": " "})
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_GAP = 2
+_BAR_WIDTH = 20
+
+
+@dataclass(slots=True)
+class Cell:
+    text: str = ""
+    tone: Tone = "plain"
+    bar: float | None = None  # from 0 to 1, drawn in place of the text
+
+    def __post_init__(self) -> None:
+        self.text = printable(self.text)
+
+
+@dataclass
+class Column:
+    title: str
+    right: bool = False
+    spare: int = 0  # where space is short the highest is left out first, and 0 never is
+    wrap_at: int | None = None  # the narrowest that it may be wrapped to
+
+    def __post_init__(self) -> None:
+        self.title = printable(self.title)
+
+
+@dataclass
+class Note:
+    text: str
+    tone: Tone = "plain"
+
+    def __post_init__(self) -> None:
+        self.text = printable_lines(self.text)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for paragraph in self.text.splitlines():
+            for line in _wrapped(paragraph, options.max_width):
+                yield _segment(line, self.tone, options)
+                yield Segment.line()
+
+
+@dataclass
+class Table:
+    title: str
+    columns: list[Column]
+    rows: list[list[Cell] | Note] = field(default_factory=list)  # a note heads the rows under it
+
+    def __post_init__(self) -> None:
+        self.title = printable(self.title)
+
+    def filled_columns(self) -> list[int]:
+        """The places of the columns worth showing: a spare one that holds only dashes is not."""
+        rows = [row for row in self.rows if isinstance(row, list)]
+        return [
+            place
+            for place, column in enumerate(self.columns)
+            if not column.spare or any(row[place].text not in ("", "-") or row[place].bar for row in rows)
+        ]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Note(self.title, "strong")
+        for widths in self._layouts(options.max_width):
+            yield from self._draw([Cell(column.title, "dim") for column in self.columns], widths, options)
+            for row in self.rows:
+                if isinstance(row, Note):
+                    yield row
+                else:
+                    yield from self._draw(row, widths, options)
+
+    def _layouts(self, room: int) -> Iterator[dict[int, int]]:
+        """Widths by column. Columns that cannot fit go on in another block, beside the first one again."""
+        natural = {place: self._natural_width(place) for place in self.filled_columns()}
+        least = {place: min(width, self.columns[place].wrap_at or width) for place, width in natural.items()}
+        for place in sorted(least, key=lambda place: -self.columns[place].spare):
+            if self.columns[place].spare and _span(least) > room:
+                del least[place]
+        first, *others = least
+        blocks = [{first: least[first]}]
+        for place in others:
+            if len(blocks[-1]) > 1 and _span(blocks[-1] | {place: least[place]}) > room:
+                blocks.append({first: least[first]})
+            blocks[-1][place] = least[place]
+        for widths in blocks:
+            for place in widths:
+                widths[place] = min(natural[place], widths[place] + max(0, room - _span(widths)))
+            yield widths
+
+    def _natural_width(self, place: int) -> int:
+        cells = (row[place] for row in self.rows if isinstance(row, list))
+        widths = (cell_len(cell.text) if cell.bar is None else _BAR_WIDTH for cell in cells)
+        return max(cell_len(self.columns[place].title), max(widths, default=0), 1)
+
+    def _draw(self, row: list[Cell], widths: dict[int, int], options: ConsoleOptions) -> Iterator[Segment]:
+        stacks = [_cell_lines(row[place], width, options) for place, width in widths.items()]
+        for line in zip_longest(*stacks, fillvalue=""):
+            owed = 0  # spaces are written only before text, so that no line ends in them
+            for text, (place, width) in zip(line, widths.items(), strict=True):
+                padding = width - cell_len(text)
+                before = padding if self.columns[place].right else 0
+                if text:
+                    yield Segment(" " * (owed + before))
+                    yield _segment(text, row[place].tone, options)
+                    owed = padding - before + _GAP
+                else:
+                    owed += width + _GAP
+            yield Segment.line()
+
+
+Block = Table | Note
+
+
+def _span(widths: dict[int, int]) -> int:
+    return sum(widths.values()) + _GAP * (len(widths) - 1)
+
+
+def _segment(text: str, tone: Tone, options: ConsoleOptions) -> Segment:
+    return Segment(text.translate(_ASCII) if options.ascii_only else text, _STYLES[tone])
+
+
+def _cell_lines(cell: Cell, width: int, options: ConsoleOptions) -> list[str]:
+    if cell.bar is None:
+        return _wrapped(cell.text, width)
+    whole, eighths = divmod(max(1, round(cell.bar * width * 8)), 8)
+    return ["█" * whole + ("" if options.ascii_only else _EIGHTHS[eighths].strip())]
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    lines: list[str] = []
+    for word in text.split():
+        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.extend(chop_cells(word, width))
+    return lines

@@ -1,0 +1,79 @@
+"""Sorting results into like cases. Only equal parameters are ever compared."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable
+from statistics import median
+from typing import TypeVar
+
+from accelmon.runs.records import Result
+from accelmon.workloads.bench import Rate
+from accelmon.workloads.spec import Params
+
+Key = TypeVar("Key", bound=Hashable)
+
+# These say how OpenCL does the work, not what the work is; other back ends do not have them.
+IMPLEMENTATION = ("kernel", "group")
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+    groups: dict[Key, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+def params_as_run(result: Result) -> Params:
+    """With what `auto` came to: two devices' `batch=auto` may be different batches."""
+    found = {name: value for name, value in result["details"].items() if isinstance(value, int | float | str)}
+    return {
+        name: found.get(name, value) if value == "auto" else value for name, value in result["params"].items()
+    }
+
+
+def work_params(result: Result) -> Params:
+    return {name: value for name, value in params_as_run(result).items() if name not in IMPLEMENTATION}
+
+
+def implementation_params(result: Result) -> Params:
+    return {name: value for name, value in result["params"].items() if name in IMPLEMENTATION}
+
+
+def work_key(result: Result) -> str:
+    """Equal for results that did the same work, wherever and however they did it."""
+    return json.dumps([result["workload"], work_params(result)], sort_keys=True)
+
+
+def case_key(result: Result) -> str:
+    """Equal for the repeats of one case."""
+    return json.dumps([result["workload"], result["device"], params_as_run(result)], sort_keys=True)
+
+
+def rated(results: Iterable[Result]) -> list[Result]:
+    return [result for result in results if result["status"] == "ok" and result["rate"]]
+
+
+def median_rate(repeats: Iterable[Result]) -> Rate | None:
+    """Over the repeats that have one."""
+    rates = [result["rate"] for result in rated(repeats) if result["rate"]]
+    return Rate(value=median(rate["value"] for rate in rates), unit=rates[0]["unit"]) if rates else None
+
+
+def median_of(repeats: Iterable[Result], figure: Callable[[Result], float | None]) -> float | None:
+    known = [
+        value for result in repeats if result["status"] == "ok" and (value := figure(result)) is not None
+    ]
+    return median(known) if known else None
+
+
+def median_seconds(repeats: Iterable[Result]) -> float | None:
+    return median_of(repeats, lambda result: result["seconds"]["median"] if result["seconds"] else None)
+
+
+def detail(result: Result, name: str) -> float | None:
+    """A number from the workload's own details, which may hold anything."""
+    value = result["details"].get(name)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def flags_of(results: Iterable[Result]) -> list[str]:
+    return list(dict.fromkeys(flag for result in results for flag in result["flags"]))

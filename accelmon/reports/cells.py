@@ -1,0 +1,131 @@
+"""One result as short texts, for every table and for the screen. All of them are safe to print."""
+
+import time
+from typing import Literal, NamedTuple
+
+from accelmon.common.text import printable
+from accelmon.common.units import UNKNOWN, format_bytes, format_number, format_quantity, format_seconds
+from accelmon.runs.records import Job, Result, Telemetry
+from accelmon.workloads.bench import Rate
+from accelmon.workloads.spec import Params
+
+Tone = Literal["plain", "good", "warn", "bad", "dim", "strong"]
+
+# Parameters whose values explain themselves: `fp32`, not `precision=fp32`.
+_SELF_EXPLAINING = ("model", "precision", "kernel", "method", "mode", "phase", "direction", "command")
+
+
+class Cells(NamedTuple):
+    id: str
+    workload: str
+    params: str  # "n=4096 fp32"
+    device: str
+    time: str  # "19.4 ms ±0.3%"
+    rate: str
+    load: str
+    power: str
+    memory: str
+    efficiency: str  # "42.0 GFLOP/J"
+    verdict: str  # "✓", "✓ noisy", "unchecked", "out-of-memory"
+    tone: Tone  # of the verdict
+
+
+def result_cells(result: Result) -> Cells:
+    verdict, tone = _verdict(result)
+    return Cells(
+        id=format_number(result["id"]),
+        workload=printable(result["workload"]),
+        params=describe_params(result["params"]),
+        device=printable(result["device"]),
+        time=_time(result),
+        rate=format_rate(result["rate"]),
+        load=format_number(mean_load(result), "%"),
+        power=format_number(mean_power(result), " W"),
+        memory=format_bytes(peak_memory(result)),
+        efficiency=format_efficiency(result["work_per_joule"], result["rate"]),
+        verdict=printable(verdict),
+        tone=tone,
+    )
+
+
+def describe_params(params: Params) -> str:
+    words = []
+    for name, value in params.items():
+        if value is True:
+            words.append(name)
+        elif value is not False:
+            words.append(str(value) if name in _SELF_EXPLAINING else f"{name}={value}")
+    return printable(" ".join(words))
+
+
+def describe_case(workload: str, params: Params) -> str:
+    return f"{printable(workload)} {describe_params(params)}".strip()
+
+
+def describe_job(job: Job) -> str:
+    return printable(f"Job {format_number(job['id'])}: {job['name'] or job['title']}")
+
+
+def format_date(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
+
+
+def format_rate(rate: Rate | None) -> str:
+    return UNKNOWN if rate is None else printable(format_quantity(rate["value"], rate["unit"]))
+
+
+def format_efficiency(work_per_joule: float | None, rate: Rate | None) -> str:
+    if rate is None:
+        return UNKNOWN
+    return printable(format_quantity(work_per_joule, rate["unit"].removesuffix("/s") + "/J"))
+
+
+def case_telemetry(result: Result) -> dict[str, Telemetry]:
+    """Only the monitored devices that ran the case: the CPU's load is not an unmatched GPU's."""
+    if result["telemetry_note"]:
+        return {}
+    entries = list((result["telemetry"] or {}).items())[: len(set(result["device"].split("+")))]
+    return dict(entries)
+
+
+def mean_load(result: Result) -> float | None:
+    loads = [entry["mean_utilization_percent"] for entry in case_telemetry(result).values()]
+    total = _total(loads)
+    return None if total is None else total / len(loads)
+
+
+def mean_power(result: Result) -> float | None:
+    return _total([entry["mean_power_w"] for entry in case_telemetry(result).values()])
+
+
+def peak_memory(result: Result) -> float | None:
+    return _total([entry["peak_memory_bytes"] for entry in case_telemetry(result).values()])
+
+
+def energy(result: Result) -> float | None:
+    return _total([entry["energy_j"] for entry in case_telemetry(result).values()])
+
+
+def _total(values: list[float | None]) -> float | None:
+    """A sum with a part missing would be too low, so it is unknown."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known and len(known) == len(values) else None
+
+
+def _time(result: Result) -> str:
+    seconds = result["seconds"]
+    if seconds is None:
+        return UNKNOWN
+    if seconds["iqr"] is None or seconds["n"] < 2 or seconds["median"] <= 0:
+        return format_seconds(seconds["median"])
+    spread = 100 * seconds["iqr"] / 2 / seconds["median"]
+    return f"{format_seconds(seconds['median'])} ±{spread:.{1 if spread < 9.95 else 0}f}%"
+
+
+def _verdict(result: Result) -> tuple[str, Tone]:
+    if result["status"] != "ok":
+        return result["status"], "dim" if result["status"] in ("unsupported", "cancelled") else "bad"
+    word = "✓" if result["check"] else "unchecked" if result["rate"] else "ok"
+    if result["flags"]:
+        return " ".join([word, *result["flags"]]), "warn"
+    return word, "good" if result["check"] else "plain"

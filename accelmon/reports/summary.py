@@ -1,0 +1,63 @@
+"""What a job ends with, under the table of its results."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from accelmon.common.text import counted
+from accelmon.reports.blocks import Block, Note
+from accelmon.reports.cases import flags_of, grouped
+from accelmon.reports.cells import result_cells
+from accelmon.reports.specifics import specifics
+from accelmon.reports.speedups import speedups
+from accelmon.runs.flags import advice
+from accelmon.runs.records import ACTIVE, Job, Result
+
+_NAMED = 4  # results named before "and 12 more"
+
+
+def job_summary(job: Job, results: list[Result]) -> list[RenderableType]:
+    """To be printed in order. Each table has a blank line above it; there may be nothing at all."""
+    spaced: list[RenderableType] = []
+    for section in summary_sections(job, results):
+        for place, block in enumerate(section):
+            spaced += [block] if place and isinstance(block, Note) else ["", block]
+    return spaced
+
+
+def summary_sections(job: Job, results: list[Result]) -> list[list[Block]]:
+    sections: list[list[Block]] = []
+    for group in grouped(results, lambda result: result["workload"]).values():
+        sections += [list(specifics(group)), list(speedups(group))]
+    sections.append([*result_notes(results), *_unfinished(job)])
+    return [section for section in sections if section]
+
+
+def result_notes(results: list[Result]) -> Iterator[Note]:
+    """Each message, each flag's advice and each reason for missing readings, once."""
+    with_message = (result for result in results if result["message"])
+    for (status, message), group in grouped(with_message, lambda r: (r["status"], r["message"])).items():
+        tone = "plain" if status == "ok" else result_cells(group[0]).tone
+        yield Note(f"{_which(group)}{'' if status == 'ok' else ' ' + status}: {message}", tone)
+    for flag in flags_of(results):
+        flagged = [result for result in results if flag in result["flags"]]
+        yield Note(f"{_which(flagged)} {flag}: {advice(flag)}", "warn")
+    unmetered = (result for result in results if result["telemetry_note"] and result["status"] == "ok")
+    for note, group in grouped(unmetered, lambda result: result["telemetry_note"]).items():
+        yield Note(f"{_which(group)} no readings: {note}", "dim")
+
+
+def _which(results: list[Result]) -> str:
+    names = [
+        f"{result['workload']} on {result['device']}" if result["id"] is None else f"#{result['id']}"
+        for result in results[:_NAMED]
+    ]
+    return ", ".join(names) + (f" and {len(results) - _NAMED:,} more" if len(results) > _NAMED else "")
+
+
+def _unfinished(job: Job) -> Iterator[Note]:
+    if job["finished"] < job["cases"]:
+        text = f"{job['finished']:,} of {counted(job['cases'], 'case')} finished; the job is {job['status']}."
+        if job["status"] not in ACTIVE and job["kind"] == "run" and job["id"] is not None:
+            text += f" `accelmon resume {job['id']}` runs the rest."
+        yield Note(text, "warn")

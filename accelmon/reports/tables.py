@@ -1,0 +1,49 @@
+"""Results, a row each."""
+
+from collections.abc import Iterable, Mapping
+
+from accelmon.reports.blocks import Cell, Column, Note, Table
+from accelmon.reports.cells import describe_job, format_date, result_cells
+from accelmon.runs.records import Job, Result
+
+
+def results_table(results: Iterable[Result], jobs: Mapping[str, Job] | None = None) -> Table:
+    """Fits itself to the width that it is drawn at. With `jobs`, by UUID, each job's rows get a heading."""
+    table = Table(
+        "",
+        [
+            Column("#", right=True),
+            Column("case", wrap_at=24),
+            Column("device", wrap_at=13),
+            Column("time", right=True),
+            Column("rate", right=True),
+            Column("load", right=True, spare=1),
+            Column("power", right=True, spare=2),
+            Column("memory", right=True, spare=3),
+            Column("per joule", right=True, spare=4),
+            Column("check", wrap_at=14),
+        ],
+    )
+    heading_for = None
+    for result in results:
+        if jobs and result["job_uuid"] != heading_for and result["job_uuid"] in jobs:
+            heading_for = result["job_uuid"]
+            table.rows.append(_heading(jobs[heading_for]))
+        table.rows.append(_row(result))
+    return table
+
+
+def _heading(job: Job) -> Note:
+    facts = [describe_job(job), job["host"], format_date(job["created"]), job["status"]]
+    return Note(" · ".join(facts), "strong")
+
+
+def _row(result: Result) -> list[Cell]:
+    cells = result_cells(result)
+    figures = (cells.device, cells.time, cells.rate, cells.load, cells.power, cells.memory, cells.efficiency)
+    return [
+        Cell(cells.id, "dim"),
+        Cell(f"{cells.workload} {cells.params}".strip()),
+        *map(Cell, figures),
+        Cell(cells.verdict, cells.tone),
+    ]
