@@ -1,6 +1,7 @@
-"""Where accelmon keeps things. No function here creates its folder."""
+"""Where accelmon keeps things."""
 
 import os
+import sys
 from pathlib import Path
 
 import platformdirs
@@ -22,3 +23,26 @@ def cache_folder() -> Path:
 
 def config_folder() -> Path:
     return _from_environment("ACCELMON_CONFIG") or platformdirs.user_config_path("accelmon", appauthor=False)
+
+
+def local_folder() -> Path:
+    """This user's, on this host, even where the home folder is shared."""
+    if sys.platform == "win32":
+        return platformdirs.user_runtime_path("accelmon", appauthor=False)
+    # Not TMPDIR or XDG_RUNTIME_DIR: they differ between one user's logins, or go at logout.
+    folder = Path(f"/tmp/accelmon-{os.getuid()}")
+    if os.path.lexists(folder) and folder.lstat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} belongs to another user")
+    return folder
+
+
+def turns_folder() -> Path:
+    return _from_environment("ACCELMON_TURNS") or local_folder() / "turns"
+
+
+def make_private(folder: Path) -> Path:
+    """Creates the folder and its missing parents, for their owner only."""
+    if not folder.parent.exists():
+        make_private(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

@@ -1,5 +1,6 @@
 """Starting, recognising and ending processes, on any operating system."""
 
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -53,3 +54,13 @@ def kill_tree(pid: int) -> None:
     for process in process_tree(pid):
         with suppress(psutil.Error):
             process.kill()
+
+
+def describe_exit(returncode: int) -> str:
+    """`exited with status 3`, `was killed by SIGKILL`."""
+    if returncode >= 0:
+        return f"exited with status {returncode}"
+    try:
+        return f"was killed by {signal.Signals(-returncode).name}"
+    except ValueError:
+        return f"was killed by signal {-returncode}"

@@ -1,5 +1,8 @@
 """What is kept of a job. These are plain dicts, as they are stored and printed as JSON."""
 
+import socket
+import time
+import uuid
 from typing import Any, Literal, TypedDict, cast
 
 from accelmon.worker.protocol import Seconds
@@ -15,6 +18,7 @@ ResultStatus = Literal[
 JobKind = Literal["run", "tour", "check", "exec", "imported"]
 
 ACTIVE: tuple[JobStatus, ...] = ("waiting", "running")
+UNFINISHED: tuple[ResultStatus, ...] = ("cancelled", "interrupted")  # `resume` runs these cases again
 TRACED = ("utilization_percent", "memory_used_bytes", "power_w", "temperature_c", "clock_mhz")
 
 
@@ -101,6 +105,23 @@ class Job(TypedDict):
     title: str  # what it runs, in a few words
     created: float
     machine: Machine
+
+
+def new_job(kind: JobKind, title: str, cases: int, name: str | None = None) -> Job:
+    return Job(
+        schema=SCHEMA,
+        id=None,
+        uuid=str(uuid.uuid4()),
+        name=name or None,
+        host=socket.gethostname(),
+        status="waiting",
+        cases=cases,
+        finished=0,
+        kind=kind,
+        title=title,
+        created=time.time(),
+        machine=Machine(cpu=None, devices={}, versions={}, settings={}),
+    )
 
 
 def new_result(job: Job, case: int, **known: Any) -> Result:

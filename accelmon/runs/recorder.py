@@ -1,0 +1,106 @@
+"""A runner's side of a job: tells viewers what happens, and keeps each result at once.
+
+Every event has `event` and `time`. Viewers pass over kinds that they do not know.
+
+    opened    host, pid, started, finished
+    waiting   note                    what it waits for
+    running                           its turn has come
+    case      index, case, monitored  a case begins, on those monitored devices
+    progress  index, fraction, note, rate, left_s, job_left_s
+    result    result
+    note      message                 something that the user should know
+    ended     status
+"""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any
+
+from accelmon.common.processes import start_time
+from accelmon.runs.database import StoreError
+from accelmon.runs.folder import JobFolder
+from accelmon.runs.records import Evidence, Job, JobStatus, Result
+from accelmon.runs.store import Kept, Store
+
+
+class Recorder:
+    """No failure of the disk or the store is raised: it becomes a note, and the job goes on."""
+
+    def __init__(self, job: Job, launcher: IO[bytes] | None = None) -> None:
+        self.job = job
+        self.folder = JobFolder(job["uuid"])
+        self.notes: list[str] = []
+        self._store = Store()
+        self._launcher = launcher
+        self._file_works = True
+        self._unsaved: list[Kept] = []
+        self._lock = threading.Lock()
+        self._use_store(lambda job_id: self._store.claim(job_id, "waiting"))
+        me = {"host": socket.gethostname(), "pid": os.getpid(), "started": start_time(os.getpid())}
+        self.emit("opened", **me, finished=job["finished"])
+
+    def emit(self, event: str, **fields: Any) -> None:
+        line = json.dumps({"event": event, "time": time.time(), **fields}).encode() + b"\n"
+        with self._lock:
+            if self._file_works:
+                try:
+                    with self.folder.events.open("ab") as events:
+                        events.write(line)
+                except OSError:
+                    self._file_works = False
+            if not self._file_works and event != "progress":
+                self.tell_launcher(line)
+
+    def tell_launcher(self, line: bytes = b"\n") -> None:
+        """The first line lets `start_runner` return. Later ones are events that the disk refused."""
+        if self._launcher:
+            with suppress(OSError):
+                self._launcher.write(line)
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+            self.emit("note", message=message)
+
+    def _use_store(self, change: Callable[[int], object]) -> None:
+        try:
+            if self.job["id"] is not None:
+                change(self.job["id"])
+        except StoreError as error:
+            self.note(str(error))
+
+    def cancel_requested(self) -> bool:
+        return self.folder.cancel_file.exists()
+
+    def running(self) -> None:
+        self._use_store(lambda job_id: self._store.claim(job_id, "running"))
+        self.emit("running")
+
+    def save_machine(self) -> None:
+        """Call after changing `job["machine"]`."""
+        self._use_store(lambda job_id: self._store.set_machine(job_id, self.job["machine"]))
+
+    def _keep(self, result: Result, evidence: Evidence) -> None:
+        self._use_store(
+            lambda job_id: result.update({"id": self._store.add_result(job_id, result, evidence)})
+        )
+
+    def save(self, result: Result, evidence: Evidence) -> None:
+        self._keep(result, evidence)
+        if result["id"] is None:
+            self._unsaved.append((result, evidence))
+        self.emit("result", result=result)
+
+    def end(self, status: JobStatus) -> None:
+        for result, evidence in self._unsaved:  # the lock or the full disk may have passed
+            self._keep(result, evidence)
+            if result["id"] is None:
+                break
+        self.job["status"] = status
+        self._use_store(lambda job_id: self._store.claim(job_id, status))
+        self.emit("ended", status=status)
