@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
 from rich.style import Style
 
@@ -23,7 +23,7 @@ _STYLES: dict[Tone, Style | None] = {
     "dim": Style(dim=True),
     "strong": Style(bold=True),
 }
-_ASCII = str.maketrans({"✓": "+", "±": "~", "µ": "u", "×": "x", "█": "#", "·": "-", "°": " "})
+_ASCII = str.maketrans({"✓": "+", "±": "~", "µ": "u", "×": "x", "█": "#", "·": "-", "°": " ", "→": ">"})
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _GAP = 2
 _BAR_WIDTH = 20
@@ -133,6 +133,15 @@ class Table:
 
 
 Block = Table | Note
+
+
+def spaced(sections: list[list[Block]]) -> list[RenderableType]:
+    """For a terminal: a blank line above each section and each table."""
+    items: list[RenderableType] = []
+    for section in sections:
+        for place, block in enumerate(section):
+            items += [block] if place and isinstance(block, Note) else ["", block]
+    return items
 
 
 def _span(widths: dict[int, int]) -> int:

@@ -5,14 +5,15 @@ from collections.abc import Callable, Hashable, Iterable
 from statistics import median
 from typing import TypeVar
 
-from accelmon.runs.records import Result
+from accelmon.runs.records import Job, Result
 from accelmon.workloads.bench import Rate
 from accelmon.workloads.spec import Params
 
 Key = TypeVar("Key", bound=Hashable)
+JobResults = tuple[Job, list[Result]]
 
-# These say how OpenCL does the work, not what the work is; other back ends do not have them.
-IMPLEMENTATION = ("kernel", "group")
+# These say how the work is done, not what it is: OpenCL's own, `exec`'s, and that of imported logs.
+IMPLEMENTATION = ("kernel", "group", "command", "framework")
 
 
 def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
@@ -31,7 +32,11 @@ def params_as_run(result: Result) -> Params:
 
 
 def work_params(result: Result) -> Params:
-    return {name: value for name, value in params_as_run(result).items() if name not in IMPLEMENTATION}
+    """An option that is off is the same as one that an older version did not have."""
+    params = params_as_run(result)
+    return {
+        name: value for name, value in params.items() if name not in IMPLEMENTATION and value is not False
+    }
 
 
 def implementation_params(result: Result) -> Params:
@@ -45,7 +50,7 @@ def work_key(result: Result) -> str:
 
 def case_key(result: Result) -> str:
     """Equal for the repeats of one case."""
-    return json.dumps([result["workload"], result["device"], params_as_run(result)], sort_keys=True)
+    return json.dumps([work_key(result), result["device"], implementation_params(result)], sort_keys=True)
 
 
 def rated(results: Iterable[Result]) -> list[Result]:

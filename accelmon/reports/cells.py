@@ -12,7 +12,17 @@ from accelmon.workloads.spec import Params
 Tone = Literal["plain", "good", "warn", "bad", "dim", "strong"]
 
 # Parameters whose values explain themselves: `fp32`, not `precision=fp32`.
-_SELF_EXPLAINING = ("model", "precision", "kernel", "method", "mode", "phase", "direction", "command")
+_SELF_EXPLAINING = (
+    "model",
+    "precision",
+    "kernel",
+    "method",
+    "mode",
+    "phase",
+    "direction",
+    "command",
+    "framework",
+)
 
 
 class Cells(NamedTuple):

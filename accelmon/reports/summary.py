@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from accelmon.common.text import counted
-from accelmon.reports.blocks import Block, Note
+from accelmon.reports.blocks import Block, Note, spaced
 from accelmon.reports.cases import flags_of, grouped
 from accelmon.reports.cells import result_cells
 from accelmon.reports.specifics import specifics
@@ -18,11 +18,7 @@ _NAMED = 4  # results named before "and 12 more"
 
 def job_summary(job: Job, results: list[Result]) -> list[RenderableType]:
     """To be printed in order. Each table has a blank line above it; there may be nothing at all."""
-    spaced: list[RenderableType] = []
-    for section in summary_sections(job, results):
-        for place, block in enumerate(section):
-            spaced += [block] if place and isinstance(block, Note) else ["", block]
-    return spaced
+    return spaced(summary_sections(job, results))
 
 
 def summary_sections(job: Job, results: list[Result]) -> list[list[Block]]:

@@ -28,12 +28,12 @@ def results_table(results: Iterable[Result], jobs: Mapping[str, Job] | None = No
     for result in results:
         if jobs and result["job_uuid"] != heading_for and result["job_uuid"] in jobs:
             heading_for = result["job_uuid"]
-            table.rows.append(_heading(jobs[heading_for]))
+            table.rows.append(job_heading(jobs[heading_for]))
         table.rows.append(_row(result))
     return table
 
 
-def _heading(job: Job) -> Note:
+def job_heading(job: Job) -> Note:
     facts = [describe_job(job), job["host"], format_date(job["created"]), job["status"]]
     return Note(" · ".join(facts), "strong")
 

@@ -1,0 +1,83 @@
+"""How sure a ratio of two speeds is: Welch's interval on log speeds, with each variance moderated.
+
+The timings of one process share its memory layout, its clocks and its neighbours, so their own standard
+error is far too small. Here a process is one draw, however many timings it made. How far draws scatter is
+first guessed from the scatter of the timings; repeats, where there are any, outweigh that guess.
+"""
+
+import math
+from statistics import NormalDist, fmean
+from typing import Literal, NamedTuple
+
+from accelmon.runs.records import Result
+
+Verdict = Literal["faster", "slower", "same", "unclear"]
+
+CONFIDENCE = 0.95
+MARGIN = 1.05  # a smaller difference is "same"
+
+# Standard deviations of log speed.
+_DRIFT = 0.01  # from job to job; repeats within a job cannot average it away
+_CALM = 0.01  # from process to process, at the least
+_DISTURBED = 0.10  # the same, for a flagged result or a single timing
+
+_DISTURBANCES = ("shared", "noisy", "throttled", "oversubscribed")
+_GUESS_WEIGHT = 4  # in degrees of freedom
+_IQR_IN_DEVIATIONS = 1.349
+
+
+class Speed(NamedTuple):
+    log: float
+    variance: float  # of `log`, without drift
+    freedom: int
+
+
+class Ratio(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.low >= 1 / MARGIN and self.high <= MARGIN:
+            return "same"
+        if self.low > 1 and self.value > MARGIN:
+            return "faster"
+        if self.high < 1 and self.value < 1 / MARGIN:
+            return "slower"
+        return "unclear"
+
+
+def speed(repeats: list[tuple[float, Result]]) -> Speed:
+    """From each repeat's speed, in any one unit, and its result."""
+    logs = [math.log(value) for value, _ in repeats]
+    mean = fmean(logs)
+    guess = fmean(_guessed_scatter(result) ** 2 for _, result in repeats)
+    freedom = _GUESS_WEIGHT + len(logs) - 1
+    variance = (_GUESS_WEIGHT * guess + sum((log - mean) ** 2 for log in logs)) / freedom
+    return Speed(mean, variance / len(logs), freedom)
+
+
+def speed_ratio(baseline: Speed, other: Speed) -> Ratio:
+    variance = baseline.variance + other.variance + 2 * _DRIFT**2
+    freedom = variance**2 / sum(side.variance**2 / side.freedom for side in (baseline, other))
+    reach = student_quantile((1 + CONFIDENCE) / 2, freedom) * math.sqrt(variance)
+    centre = other.log - baseline.log
+    return Ratio(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
+
+
+def student_quantile(probability: float, freedom: float) -> float:
+    """By the Cornish-Fisher series, which is within 0.3% from 4 degrees of freedom up."""
+    z = NormalDist().inv_cdf(probability)
+    terms = (z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96)
+    last = (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return sum(term / freedom**power for power, term in enumerate((*terms, last)))
+
+
+def _guessed_scatter(result: Result) -> float:
+    seconds = result["seconds"]
+    if seconds is None or seconds["iqr"] is None or seconds["n"] < 3 or seconds["median"] <= 0:
+        return _DISTURBED
+    within = math.log1p(seconds["iqr"] / seconds["median"]) / _IQR_IN_DEVIATIONS
+    disturbed = any(flag in _DISTURBANCES for flag in result["flags"])
+    return math.hypot(within, _DISTURBED if disturbed else _CALM)
