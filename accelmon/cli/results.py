@@ -1,0 +1,67 @@
+"""`accelmon results`."""
+
+import click
+
+from accelmon.cli.options import csv_option, json_option
+from accelmon.cli.output import console, print_json, warn
+from accelmon.common.errors import UsageError
+from accelmon.reports.files import write_output
+from accelmon.reports.results_csv import results_csv
+from accelmon.runs.records import Job, Result
+from accelmon.runs.store import Store
+
+_NEWEST = 200
+
+
+@click.command("results")
+@click.option("--job", "reference", metavar="JOB", help="Only this job, by id or name, with its summary.")
+@json_option
+@csv_option
+def results_command(reference: str | None, as_json: bool, as_csv: bool) -> None:
+    """Show the results that are kept."""
+    if as_json and as_csv:
+        raise UsageError("Choose one of --json and --csv.")
+    store = Store()
+    job = None if reference is None else store.job(reference)
+    if as_json:
+        for result in store.results(job["id"] if job else None):
+            print_json(result)
+    elif as_csv:
+        results = store.results(job["id"] if job else None)
+        write_output("-", [results_csv(results, _jobs_of(store, results))])
+    elif job:
+        _show_job(job, store.results(job["id"]))
+    else:
+        _show_newest(store)
+
+
+def _jobs_of(store: Store, results: list[Result]) -> dict[str, Job]:
+    return {job["uuid"]: job for job in store.jobs({result["job"] or 0 for result in results})}
+
+
+def _show_job(job: Job, results: list[Result]) -> None:
+    from accelmon.reports.summary import job_summary  # Rich is slow to import, and scripts do not need it
+    from accelmon.reports.tables import job_heading, results_table
+
+    out = console()
+    for item in [
+        job_heading(job),
+        *([results_table(results)] if results else []),
+        *job_summary(job, results),
+    ]:
+        out.print(item)
+
+
+def _show_newest(store: Store) -> None:
+    from accelmon.reports.tables import results_table
+
+    page = store.page(_NEWEST + 1)
+    if not page:
+        warn("No results yet. Try `accelmon run matmul`.")
+        return
+    results = sorted(page[:_NEWEST], key=lambda result: (result["job"], result["case"]))
+    console().print(results_table(results, _jobs_of(store, results)))
+    if len(page) > _NEWEST:
+        warn(f"These are the newest {_NEWEST}. --job shows all of one job; --csv and --json show everything.")
+    if any(result["message"] or result["flags"] for result in results):
+        warn("`accelmon results --job JOB` explains failures and flags.")
