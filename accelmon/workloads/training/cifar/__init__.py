@@ -1,0 +1,1 @@
+"""Internal. CIFAR-10 as NumPy arrays: read, downloaded or made up."""

@@ -1,0 +1,55 @@
+"""The seven models of Lambda's TensorFlow benchmark."""
+
+from accelmon.workloads.spec import Parameter, Params, Preset, Workload
+from accelmon.workloads.training import MODE, PRECISION, STEPS, WARMUP
+
+# The suite's models in its own order, with its batch for one device.
+BATCHES = {
+    "resnet50": 64,
+    "resnet152": 32,
+    "inception3": 64,
+    "inception4": 16,
+    "vgg16": 64,
+    "alexnet": 512,
+    "ssd300": 32,
+}
+
+
+def _with_standard_batch(params: Params) -> Params:
+    return params | {"batch": BATCHES[str(params["model"])]} if params["batch"] == "standard" else params
+
+
+WORKLOAD = Workload(
+    id="cnn",
+    summary="Training speed of Lambda's seven image models, in images/s",
+    run="accelmon.workloads.training.engine.cnn:run",
+    parameters=(
+        Parameter("model", "The network", "resnet50", choices=tuple(BATCHES)),
+        PRECISION,
+        MODE,
+        Parameter(
+            "batch",
+            "Images a step on each device; auto is the most that fit",
+            "standard",
+            "int",
+            choices=("standard", "auto"),
+        ),
+        STEPS,
+        WARMUP,
+        Parameter("channels_last", "Lay images and filters out as NHWC", False, "bool"),
+        Parameter("compile", "Run the model through torch.compile", False, "bool"),
+    ),
+    backends=("torch",),
+    presets={
+        "quick": Preset(
+            grids=({"batch": [2], "steps": [5], "warmup": [1]},),
+            accelerator_grids=({"steps": [20], "warmup": [5]},),
+        ),
+        "full": Preset(
+            grids=({"precision": ["fp32", "fp16"], "mode": MODE.choices, "model": tuple(BATCHES)},), repeat=10
+        ),
+    },
+    group="Training",
+    several_devices=True,
+    complete=_with_standard_batch,
+)

@@ -1,0 +1,1 @@
+"""Internal. The training loops, and what they share. Everything here imports torch."""

@@ -1,0 +1,144 @@
+"""One training step: forward, loss, backward and update, on one device or several."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from accelmon.workloads.training.engine.team import Team
+
+DTYPES = {
+    "fp64": torch.float64,
+    "fp32": torch.float32,
+    "tf32": torch.float32,
+    "fp16": torch.float16,
+    "bf16": torch.bfloat16,
+}
+HALF = ("fp16", "bf16")
+SEED = 2009
+
+_FIRST_LOSS_SCALE = 128.0  # tf_cnn_benchmarks'. From torch's 65536, the first steps overflow and are skipped.
+_WATCHED_WEIGHTS = 256
+_ALIGNMENT = 64  # in elements: the fastest kernels need aligned tensors
+
+
+@dataclass(frozen=True)
+class Recipe:
+    build: Callable[[], nn.Module]
+    loss: Callable[[Tensor, Tensor], Tensor]
+    optimizer: Callable[..., torch.optim.Optimizer]  # takes the weights, and `fused`
+    precision: str = "fp32"
+    mode: str = "replicated"
+    channels_last: bool = False
+    compile: bool = False
+
+
+class _ParameterServer:
+    """Rank 0 owns the weights and the only optimizer. The others send it gradients and are sent weights."""
+
+    def __init__(self, weights: list[nn.Parameter], team: Team) -> None:
+        self._team = team
+        sizes = [-(-each.numel() // _ALIGNMENT) * _ALIGNMENT for each in weights]
+        # Weights and gradients are views of one buffer each, so a step is two messages and no copies.
+        self._gradients = weights[0].new_zeros(sum(sizes))
+        self._handout = weights[0].new_ones(sum(sizes) + 1)
+        self.loss_scale = self._handout[-1]
+        offset = 0
+        for each, size in zip(weights, sizes, strict=True):
+            each.data = self._handout.as_strided(each.shape, each.stride(), offset).copy_(each.data)
+            each.grad = self._gradients.as_strided(each.shape, each.stride(), offset)
+            offset += size
+
+    def collect_gradients(self) -> None:
+        distributed.reduce(self._gradients, dst=0)
+        if self._team.index == 0:
+            self._gradients /= self._team.count
+
+    def hand_out(self, scaler: torch.amp.GradScaler) -> None:
+        if self._team.index == 0:
+            self.loss_scale.copy_(scaler.scale(self.loss_scale.fill_(1)))
+        distributed.broadcast(self._handout, src=0)
+        self._gradients.zero_()
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, team: Team) -> None:
+        self._recipe, self._team = recipe, team
+        device = team.device
+        self._dtype = torch.float32 if recipe.precision in HALF else DTYPES[recipe.precision]
+        torch.manual_seed(SEED)
+        self.model = recipe.build().to(device, self._dtype)
+        if recipe.channels_last:
+            self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        torch.manual_seed(SEED + 1 + team.index)  # each rank's own batch and dropout
+        self._weights = [each for each in self.model.parameters() if each.requires_grad]
+        self._scaler = torch.amp.GradScaler(
+            device.type, _FIRST_LOSS_SCALE, enabled=recipe.precision == "fp16"
+        )
+        self._forward: Callable[[Tensor], Tensor] = self.model
+        self._server = None
+        if team.count > 1 and recipe.mode == "parameter-server":
+            self._server = _ParameterServer(self._weights, team)
+            self._server.hand_out(self._scaler)
+        elif team.count > 1:
+            self._forward = DistributedDataParallel(self.model, gradient_as_bucket_view=True)
+        if recipe.compile:
+            self._forward = torch.compile(self._forward)
+        self.optimizer = None
+        if self._server is None or team.index == 0:
+            # A fused optimizer skips an overflowed fp16 step by itself. Any other makes the host wait.
+            self.optimizer = recipe.optimizer(self._weights, fused=device.type in ("cpu", "cuda") or None)
+        self._initial = self._watched()
+
+    def place(self, tensor: Tensor) -> Tensor:
+        """Inputs or targets on the device, as the model takes them."""
+        tensor = tensor.to(self._team.device, self._dtype if tensor.is_floating_point() else None)
+        if self._recipe.channels_last and tensor.dim() == 4:
+            return tensor.contiguous(memory_format=torch.channels_last)
+        return tensor
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if self._recipe.precision not in HALF:
+            return nullcontext()
+        return torch.autocast(self._team.device.type, DTYPES[self._recipe.precision])
+
+    def step(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """Only queues the work, and returns the loss still on the device."""
+        with self.autocast():
+            loss = self._recipe.loss(self._forward(inputs), targets)
+        if self._server:
+            torch.autograd.backward(loss, self._server.loss_scale.to(loss.dtype))
+            self._server.collect_gradients()
+            self._update()
+            self._server.hand_out(self._scaler)
+        else:
+            torch.autograd.backward(self._scaler.scale(loss))
+            self._update()
+            for each in self._weights:
+                each.grad = None
+        return loss.detach()
+
+    def _update(self) -> None:
+        if self.optimizer:
+            self._scaler.step(self.optimizer)
+            self._scaler.update()
+
+    def _watched(self) -> list[float]:
+        """Weights of the first layer, which move only if the gradient comes all the way back."""
+        first = next(each for each in self._weights if each.dim() > 1)
+        return first.detach().flatten()[:_WATCHED_WEIGHTS].float().tolist()
+
+    def fault(self) -> str | None:
+        """What the weights show to have gone wrong, if anything. Every rank must call it."""
+        watched = torch.tensor(self._team.gather(self._watched()))
+        if not watched.isfinite().all():
+            return "The weights are no longer finite."
+        if watched[0].tolist() == self._initial:
+            return "The steps did not change the weights."
+        if not torch.allclose(watched, watched[0], rtol=1e-4, atol=1e-6):
+            return "The ranks ended with different weights: suspect the link between the devices."
+        return None

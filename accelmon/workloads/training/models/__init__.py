@@ -1,0 +1,1 @@
+"""Internal. The networks, a file a family. Everything here imports torch."""
