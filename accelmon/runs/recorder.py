@@ -17,14 +17,14 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from accelmon.common.processes import start_time
 from accelmon.runs.database import StoreError
 from accelmon.runs.folder import JobFolder
-from accelmon.runs.records import Evidence, Job, JobStatus, Result
+from accelmon.runs.records import Evidence, Job, JobStatus, Machine, Result
 from accelmon.runs.store import Kept, Store
 
 
@@ -81,8 +81,12 @@ class Recorder:
         self._use_store(lambda job_id: self._store.claim(job_id, "running"))
         self.emit("running")
 
-    def save_machine(self) -> None:
-        """Call after changing `job["machine"]`."""
+    def describe_machine(self, **parts: Mapping[str, Any]) -> None:
+        """Adds to the machine's `devices`, `versions` or `settings`, and saves it."""
+        with self._lock:
+            known: dict[str, Any] = dict(self.job["machine"])
+            known |= {name: {**known[name], **part} for name, part in parts.items()}
+            self.job["machine"] = cast(Machine, known)
         self._use_store(lambda job_id: self._store.set_machine(job_id, self.job["machine"]))
 
     def _keep(self, result: Result, evidence: Evidence) -> None:

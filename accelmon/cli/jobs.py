@@ -1,0 +1,77 @@
+"""`jobs`, `logs`, `cancel` and `delete`."""
+
+import time
+
+import click
+
+from accelmon.cli.options import json_option
+from accelmon.cli.output import console, plain_table, print_json, warn
+from accelmon.common.errors import AccelmonError
+from accelmon.common.text import counted, printable_lines
+from accelmon.runs import launch
+from accelmon.runs.folder import JobFolder
+from accelmon.runs.records import ACTIVE
+from accelmon.runs.store import Store
+
+job_argument = click.argument("reference", metavar="JOB")
+
+
+@click.command()
+@json_option
+def jobs_command(as_json: bool) -> None:
+    """List jobs, running and ended."""
+    jobs = Store().jobs()
+    if as_json:
+        for job in jobs:
+            print_json(job)
+    elif not jobs:
+        print("No job has run yet. Try `accelmon run matmul`.")
+    else:
+        rows = [
+            (
+                str(job["id"]),
+                job["status"],
+                f"{job['finished']}/{job['cases']}",
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(job["created"])),
+                job["host"],
+                f"{job['name']}: {job['title']}" if job["name"] else job["title"],
+            )
+            for job in jobs
+        ]
+        console().print(plain_table(("job", "status", "cases", "started", "host", "what"), rows))
+
+
+@click.command()
+@job_argument
+def logs_command(reference: str) -> None:
+    """Print what a job has written so far."""
+    job = Store().job(reference)
+    folder = JobFolder(job["uuid"])
+    if folder.log_size():
+        print(printable_lines(folder.log.read_text(encoding="utf-8", errors="replace")))
+    else:
+        warn(f"Job {job['id']} has no output here. See `accelmon results --job {job['id']}`.")
+
+
+@click.command()
+@job_argument
+def cancel_command(reference: str) -> None:
+    """Stop a job. Its finished results are kept."""
+    job = Store().job(reference)
+    if job["status"] not in ACTIVE:
+        warn(f"Job {job['id']} had already ended: {job['status']}.")
+        return
+    job = launch.cancel(job)
+    if job["status"] in ACTIVE:
+        raise AccelmonError(f"Job {job['id']} was asked to stop, but has not. Look at it on {job['host']}.")
+    print(printable_lines(f"Job {job['id']} has ended: {job['status']}."))
+
+
+@click.command()
+@job_argument
+@click.option("--force", is_flag=True, help="Even if it reads as running on another host.")
+def delete_command(reference: str, force: bool) -> None:
+    """Delete a job, with its results and output."""
+    job = Store().job(reference)
+    launch.delete(job, force)
+    print(f"Deleted job {job['id']}, with {counted(job['finished'], 'finished case')}.")

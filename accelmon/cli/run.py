@@ -1,0 +1,101 @@
+"""`run` and `resume`."""
+
+from typing import Any
+
+import click
+
+from accelmon.cli.completion import complete_device, complete_parameter, complete_workload
+from accelmon.cli.following import announce_detached, case_label, finish
+from accelmon.cli.options import Number, detach_option, json_option, name_option, python_option
+from accelmon.cli.output import print_json, user_settings, warn
+from accelmon.common.text import counted
+from accelmon.runs import benchmarks
+from accelmon.runs.parameters import split_assignments
+from accelmon.runs.plan import MAX_CASES, Plan, Request
+from accelmon.runs.records import UNFINISHED
+from accelmon.runs.store import Store
+from accelmon.workloads.spec import PRESETS
+
+
+def _split_devices(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",")] or ["auto"]
+
+
+devices_option = click.option(
+    "-d",
+    "--device",
+    "devices",
+    metavar="DEVICE[,DEVICE]",
+    multiple=True,
+    callback=_split_devices,
+    shell_complete=complete_device,
+    help="auto (the default), gpu, gpus, all, or ids from `accelmon list`.",
+)
+
+
+def _list_cases(plan: Plan, as_json: bool) -> None:
+    for note in plan["notes"]:
+        warn(note)
+    warn(f"{counted(len(plan['cases']), 'case')}; none was run.")
+    for case in plan["cases"]:
+        if as_json:
+            print_json(case)
+        else:
+            print(case_label(case) + (f"  repeat {case['repeat']}" if case["repeat"] > 1 else ""))
+
+
+@click.command()
+@click.argument("workloads", metavar="WORKLOAD...", nargs=-1, required=True, shell_complete=complete_workload)
+@devices_option
+@click.option(
+    "-p",
+    "--param",
+    "params",
+    metavar="NAME=VALUE[,VALUE]",
+    multiple=True,
+    shell_complete=complete_parameter,
+    help="A parameter's values, in place of the preset's. Several multiply into a grid.",
+)
+@click.option("--preset", type=click.Choice(PRESETS), default="quick", help="quick (the default) or full.")
+@click.option(
+    "--min-time", "min_time_s", metavar="S", type=Number(0), help="Time each case at least this long."
+)
+@click.option("--repeat", metavar="N", type=click.IntRange(1, MAX_CASES), help="Runs of each case.")
+@click.option(
+    "--timeout", "timeout_s", metavar="S", type=Number(0, min_open=True), help="Limit for each case."
+)
+@python_option
+@name_option
+@click.option("--dry-run", is_flag=True, help="List the cases and stop.")
+@detach_option
+@json_option
+def run_command(
+    params: tuple[str, ...], python: str | None, dry_run: bool, detach: bool, as_json: bool, **asked: Any
+) -> None:
+    """Run workloads, and keep their checked results."""
+    python = python or user_settings().python
+    plan = benchmarks.make_plan(Request(params=split_assignments(params), python=python, **asked))
+    if dry_run:
+        _list_cases(plan, as_json)
+    elif detach:
+        announce_detached(benchmarks.start(plan), as_json)
+    else:
+        finish(benchmarks.start(plan), as_json)
+
+
+@click.command()
+@click.argument("reference", metavar="JOB")
+@detach_option
+@json_option
+def resume_command(reference: str, detach: bool, as_json: bool) -> None:
+    """Run the cases of a job that have no result."""
+    store = Store()
+    job = store.job(reference)
+    earlier = [result for result in store.results(job["id"]) if result["status"] not in UNFINISHED]
+    follower = benchmarks.resume(job)
+    if follower is None:
+        warn(f"Every case of job {job['id']} has its result. See `accelmon results --job {job['id']}`.")
+    elif detach:
+        announce_detached(follower, as_json)
+    else:
+        finish(follower, as_json, earlier)

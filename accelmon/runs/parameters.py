@@ -1,0 +1,74 @@
+"""From the text that a user types to a workload's parameter values."""
+
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from accelmon.common.errors import UsageError, unknown
+from accelmon.workloads.spec import Parameter, Value
+
+_TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+def split_assignments(assignments: Iterable[str]) -> dict[str, list[str]]:
+    """`NAME=TEXT` options, by name."""
+    texts: dict[str, list[str]] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"{assignment!r} sets no parameter. Write -p NAME=VALUE, as in -p n=1024,2048.")
+        texts.setdefault(name.strip(), []).append(text.strip())
+    return texts
+
+
+def accepted(parameter: Parameter) -> str:
+    """What the parameter takes, in words."""
+    span = f"from {parameter.minimum:,.12g} to {parameter.maximum:,.16g}"
+    kinds: Mapping[str | None, str] = {
+        "int": f"a whole number {span}",
+        "float": f"a number {span}",
+        "bool": "true or false",
+        "path": "a path",
+    }
+    *first, last = [*parameter.choices, *([kinds[parameter.kind]] if parameter.kind else [])]
+    return f"{', '.join(first)} or {last}" if first else last
+
+
+def _number(text: str) -> float:
+    """Also reads 2^20, 2**20 and 1e6. NaN if it is no number."""
+    try:
+        power = re.fullmatch(r"(\d+)(?:\^|\*\*)(\d+)", text)
+        return math.pow(int(power[1]), int(power[2])) if power else float(text)
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def _value(parameter: Parameter, text: str) -> Value:
+    if text in parameter.choices:
+        return text
+    if parameter.kind is None:
+        raise unknown(parameter.name, text, parameter.choices)
+    if parameter.kind == "bool" and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    if parameter.kind == "path" and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111
+        return str(Path(path).absolute())
+    if parameter.minimum <= (number := _number(text)) <= parameter.maximum:
+        if parameter.kind == "float":
+            return number
+        if parameter.kind == "int" and number.is_integer():
+            return int(number)
+    fault = "there is no such file or folder" if parameter.kind == "path" else "that is not valid"
+    raise UsageError(f"{parameter.name}={text!r}: {fault}. {parameter.name} takes {accepted(parameter)}.")
+
+
+def parse_values(parameter: Parameter, texts: Sequence[str]) -> list[Value]:
+    """Each text is a list with commas, unless it is a path."""
+    values = []
+    for text in texts:
+        pieces = [piece.strip() for piece in text.split(",")]
+        if parameter.kind == "path" and not set(pieces) <= set(parameter.choices):
+            pieces = [text]
+        values += [_value(parameter, piece) for piece in pieces]
+    return list(dict.fromkeys(values))
