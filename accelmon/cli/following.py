@@ -19,7 +19,7 @@ from accelmon.runs.launch import request_cancel
 from accelmon.runs.records import Case, Job, Result
 
 _POLL_S = 0.1
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 def case_label(case: Case | Result) -> str:
@@ -123,7 +123,7 @@ def finish(follower: Follower, as_json: bool, earlier: Sequence[Result] = ()) ->
         for part in job_summary(follower.job, results):
             out.print(part)
     explain_early_end(follower)
-    sys.exit(_INTERRUPTED if ctrl_c else int(follower.status != "done"))
+    sys.exit(INTERRUPTED if ctrl_c else int(follower.status != "done"))
 
 
 def explain_early_end(follower: Follower) -> None:

@@ -73,6 +73,8 @@ class Follower:
                 self.waiting_note = event["note"]
             case "running":
                 self.status, self.waiting_note = "running", None
+            case "machine":
+                self.job = {**self.job, "machine": event["machine"]}
             case "case":
                 self.cases[event["index"]] = {**event, "started": event["time"]}
             case "progress" if event["index"] in self.cases:

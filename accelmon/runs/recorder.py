@@ -5,6 +5,7 @@ Every event has `event` and `time`. Viewers pass over kinds that they do not kno
     opened    host, pid, started, finished
     waiting   note                    what it waits for
     running                           its turn has come
+    machine   machine                 the job's, whenever more of it is known
     case      index, case, monitored  a case begins, on those monitored devices
     progress  index, fraction, note, rate, left_s, job_left_s
     result    result
@@ -88,6 +89,7 @@ class Recorder:
             known |= {name: {**known[name], **part} for name, part in parts.items()}
             self.job["machine"] = cast(Machine, known)
         self._use_store(lambda job_id: self._store.set_machine(job_id, self.job["machine"]))
+        self.emit("machine", machine=self.job["machine"])
 
     def _keep(self, result: Result, evidence: Evidence) -> None:
         self._use_store(

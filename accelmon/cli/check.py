@@ -1,0 +1,33 @@
+"""`check`."""
+
+import sys
+
+import click
+
+from accelmon.cli.following import INTERRUPTED, explain_early_end, follow
+from accelmon.cli.options import json_option, python_option
+from accelmon.cli.output import print_json, user_settings
+from accelmon.cli.run import devices_option
+from accelmon.reports.health import health_text, verdicts
+from accelmon.runs import benchmarks
+from accelmon.runs.plan import Request
+
+
+@click.command()
+@devices_option
+@python_option
+@json_option
+def check_command(devices: list[str], python: str | None, as_json: bool) -> None:
+    """Is this machine healthy? Tests all free cards at once, in under two minutes."""
+    request = Request(kind="check", devices=devices, python=python or user_settings().python)
+    follower = benchmarks.start(benchmarks.make_plan(request))
+    ctrl_c = follow(follower, print_results=False)
+    judged = verdicts(follower.results)
+    if as_json:
+        for verdict in judged:
+            print_json(verdict)
+    else:
+        print(health_text(follower.job, follower.results))
+    explain_early_end(follower)
+    sound = follower.status in ("done", "failed") and all(verdict["verdict"] != "fail" for verdict in judged)
+    sys.exit(INTERRUPTED if ctrl_c else int(not sound))
