@@ -1,10 +1,11 @@
 """What runner and worker say to each other: one JSON object a line.
 
-`accelmon.worker.main DEVICE` says Ready, then reads Orders on stdin and answers each with any number of
-Progress and Span and one Outcome. The line `{"stop": true}` asks for the Outcome now. It exits when stdin
-closes. It answers on the pipe that was its stdout; whatever a workload prints goes to stderr.
+`accelmon.worker.main DEVICE [CORES]` says Ready, then reads Orders on stdin and answers each with any number
+of Progress and Span and one Outcome. The line `{"stop": true}` asks for the Outcome now. It exits when stdin
+closes, and on Linux when the thread that started it ends. It answers on the pipe that was its stdout;
+whatever a workload prints goes to stderr. CORES sizes the thread pools, which cannot wait for an Order.
 
-`accelmon.worker.listing` prints one Listing and exits.
+`accelmon.worker.listing [BACKEND...]` prints one Listing and exits.
 """
 
 from typing import Any, Literal, TypedDict

@@ -58,9 +58,8 @@ class Trial:
     work: float  # what one call does, in the numerator of `unit`
     unit: str
     check: Callable[[], Check] | None = None  # judges what the timed calls left behind
-    poison: Callable[[], object] | None = (
-        None  # spoils the output, so that a call that does nothing is caught
-    )
+    poison: Callable[[], object] | None = None  # spoils the output, to catch a call that does nothing
+    give_up: Callable[[], bool] | None = None  # asked between blocks of calls, off the clock
 
 
 @dataclass
@@ -81,6 +80,7 @@ class Bench(Protocol):
     rank: Rank | None
     min_time_s: float  # infinite for "until stopped"
     cache_folder: Path
+    watchdog_s: float | None  # a display's driver may reset the device if one kernel runs longer
 
     @property
     def stop_requested(self) -> bool:

@@ -1,0 +1,58 @@
+"""What the worker asks of any back end."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from accelmon.worker.ceiling import Hardware
+from accelmon.worker.protocol import BackendState
+from accelmon.workloads.bench import CaseFailed, ComputeDevice
+
+
+class Survey(TypedDict):
+    devices: list[ComputeDevice]
+    state: BackendState
+
+
+class Connection:
+    """One open device. The defaults suit a back end that has done its work when a call returns."""
+
+    handle: Any = None
+    hardware: Hardware | None = None
+    watchdog_s: float | None = None
+
+    def __init__(self, device: ComputeDevice) -> None:
+        self.device = device
+        self.shares_host_memory = device["kind"] == "cpu" or device["vendor"] == "apple"
+        self.versions: dict[str, str] = {}
+        self.settings: dict[str, Any] = {}
+
+    def begin_case(self, precision: str) -> None:
+        """Undoes whatever the last case left behind."""
+
+    def wait(self) -> None:
+        """Returns when this device, whichever is the current one, has done all that was queued."""
+
+    def mark(self) -> Any:
+        """Queues an event that reads the device's own clock. None if it has no such clock."""
+        return None
+
+    def seconds_between(self, start: Any, end: Any) -> float | None:
+        return None
+
+    def free_bytes(self) -> int | None:
+        """Of the device's own memory."""
+        return None
+
+    def threads(self) -> int | None:
+        """How many host threads do the work."""
+        return None
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError)
+
+
+def pick(devices: Sequence[ComputeDevice], device_id: str) -> ComputeDevice:
+    for device in devices:
+        if device["id"] == device_id:
+            return device
+    raise CaseFailed(f"There is no device {device_id} here now. `accelmon list` shows those that there are.")

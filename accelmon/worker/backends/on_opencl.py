@@ -1,0 +1,132 @@
+"""OpenCL, through PyOpenCL."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+# Drivers cache their own builds. PyOpenCL's cache needs a writable home folder, and one not on NFS.
+os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+
+import pyopencl as cl
+
+from accelmon.worker.backends import host
+from accelmon.worker.backends.base import Connection, Survey, pick
+from accelmon.worker.ceiling import GPU_LANES, Hardware
+from accelmon.workloads.bench import ComputeDevice
+
+_VENDORS = {
+    "nvidia": "nvidia",
+    "advanced micro": "amd",
+    "amd": "amd",
+    "intel": "intel",
+    "apple": "apple",
+}
+_NO_DRIVER = (
+    "No OpenCL driver is installed. Install your GPU vendor's, or for the CPU the system's PoCL "
+    "(pocl-opencl-icd) or `pip install 'pyopencl[pocl]'`."
+)
+_WATCHDOG_S = 2.0  # Windows' default; other systems allow a few seconds
+
+
+def _optional(device: cl.Device, name: str) -> Any:
+    """A property that only some vendors' drivers have."""
+    try:
+        return getattr(device, name)
+    except (cl.Error, AttributeError):
+        return None
+
+
+def _is_cpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU)
+
+
+def _found() -> list[cl.Device]:
+    """GPUs first. The PoCL that pip installs comes last: it is older than any system's."""
+    devices: list[cl.Device] = []
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                devices += platform.get_devices()
+    return sorted(devices, key=lambda device: (_is_cpu(device), "PoCL 3.0" in device.platform.version))
+
+
+def _pci(device: cl.Device) -> str | None:
+    if "cl_nv_device_attribute_query" in device.extensions:
+        bus, slot = _optional(device, "pci_bus_id_nv"), _optional(device, "pci_slot_id_nv")
+        domain = _optional(device, "pci_domain_id_nv") or 0
+        if bus is not None and slot is not None:
+            return f"{domain:04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
+    if "cl_amd_device_attribute_query" in device.extensions and (place := _optional(device, "topology_amd")):
+        return f"0000:{place.bus & 0xFF:02x}:{place.device & 0xFF:02x}.{place.function}"
+    return None
+
+
+def _describe(index: int, device: cl.Device) -> ComputeDevice:
+    maker = device.vendor.lower()
+    vendor = next((name for word, name in _VENDORS.items() if word in maker), None)
+    return ComputeDevice(
+        id=f"opencl:{index}",
+        backend="opencl",
+        name=(_optional(device, "board_name_amd") or device.name).strip(),
+        kind="cpu" if _is_cpu(device) else "gpu",
+        vendor=None if _is_cpu(device) else vendor,
+        uuid=None,
+        pci=_pci(device),
+        memory_bytes=device.global_mem_size,
+        precisions=[*(["fp64"] if "cl_khr_fp64" in device.extensions else []), "fp32", "fp16"],
+    )
+
+
+def survey() -> Survey:
+    devices = [_describe(index, device) for index, device in enumerate(_found())]
+    problem = None if devices else _NO_DRIVER
+    return {"devices": devices, "state": {"version": cl.VERSION_TEXT, "problem": problem, "build": None}}
+
+
+def connect(device_id: str) -> Connection:
+    described = pick(survey()["devices"], device_id)
+    return OpenclConnection(described, _found()[int(device_id.partition(":")[2])])
+
+
+class OpenclConnection(Connection):
+    def __init__(self, described: ComputeDevice, device: cl.Device) -> None:
+        super().__init__(described)
+        self._device = device
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        self.handle = cl.CommandQueue(cl.Context([device]), properties=profiling)
+        self.shares_host_memory |= bool(_optional(device, "host_unified_memory"))
+        self.versions["pyopencl"] = cl.VERSION_TEXT
+        self.versions[f"{described['id']} driver"] = f"{device.platform.name} {device.driver_version}"
+        if _is_cpu(device):
+            self.hardware = host.cpu_hardware()
+            return
+        if lanes := GPU_LANES.get(described["vendor"] or ""):
+            self.hardware = Hardware(device.max_compute_units, device.max_clock_frequency * 1e6, lanes)
+        if sys.platform in ("win32", "darwin") or _optional(device, "kernel_exec_timeout_nv"):
+            self.watchdog_s = _WATCHDOG_S
+
+    def wait(self) -> None:
+        self.handle.finish()
+
+    def mark(self) -> Any:
+        return cl.enqueue_marker(self.handle)
+
+    def seconds_between(self, start: Any, end: Any) -> float | None:
+        try:
+            end.wait()
+            nanoseconds = end.profile.end - start.profile.end
+        except cl.Error:  # not every driver times a marker
+            return None
+        return nanoseconds / 1e9 if nanoseconds > 0 else None
+
+    def free_bytes(self) -> int:
+        return self._device.global_mem_size  # OpenCL has no way to ask what others hold
+
+    def threads(self) -> int | None:
+        return self._device.max_compute_units if _is_cpu(self._device) else None
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        if isinstance(error, cl.Error):
+            return "MEM_OBJECT_ALLOCATION_FAILURE" in str(error) or "OUT_OF_HOST_MEMORY" in str(error)
+        return super().is_out_of_memory(error)

@@ -1,0 +1,199 @@
+"""PyTorch: the CPU, CUDA and ROCm (both `cuda:N`), Apple's MPS and Intel's XPU."""
+
+import warnings
+from typing import Any
+
+import torch
+
+from accelmon.worker.backends import host
+from accelmon.worker.backends.base import Connection, Survey, pick
+from accelmon.worker.ceiling import GPU_LANES, Hardware
+from accelmon.workloads.bench import ComputeDevice
+from accelmon.workloads.torch_precision import use_precision
+
+# How the allocators and libraries that raise a plain RuntimeError say it.
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "alloc_failed",
+    "invalid buffer size",
+    "out_of_device_memory",
+)
+
+
+def _build() -> str:
+    if torch.version.hip:
+        return "rocm"
+    if torch.version.cuda:
+        return "cuda"
+    if getattr(torch.version, "xpu", None):
+        return "xpu"
+    return "mps" if torch.backends.mps.is_built() else "cpu"
+
+
+def _gpu(device_id: str, vendor: str, name: str, memory: int | None, precisions: list[str]) -> ComputeDevice:
+    return ComputeDevice(
+        id=device_id,
+        backend="torch",
+        name=name,
+        kind="gpu",
+        vendor=vendor,
+        uuid=None,
+        pci=None,
+        memory_bytes=memory,
+        precisions=precisions,
+    )
+
+
+def _cuda_device(index: int) -> ComputeDevice:
+    card = torch.cuda.get_device_properties(index)
+    if torch.version.hip:
+        vendor, precisions = "amd", ["fp64", "fp32", "fp16", "bf16"]
+    elif card.major >= 8:
+        vendor, precisions = "nvidia", ["fp64", "fp32", "tf32", "fp16", "bf16"]
+    else:
+        vendor, precisions = "nvidia", ["fp64", "fp32", "fp16"]
+    device = _gpu(f"cuda:{index}", vendor, card.name, card.total_memory, precisions)
+    if vendor == "nvidia" and hasattr(card, "uuid"):
+        device["uuid"] = f"GPU-{card.uuid}"
+    elif hasattr(card, "uuid"):  # HIP's sixteen bytes are the ASCII digits of amdgpu's unique_id
+        digits = bytes(card.uuid.bytes).decode("ascii", "replace")
+        device["uuid"] = digits if digits.isalnum() else None
+    if hasattr(card, "pci_bus_id"):
+        device["pci"] = f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0"
+    return device
+
+
+def _xpu_device(index: int) -> ComputeDevice:
+    card = torch.xpu.get_device_properties(index)
+    precisions = [*(["fp64"] if card.has_fp64 else []), "fp32", *(["fp16"] if card.has_fp16 else []), "bf16"]
+    return _gpu(f"xpu:{index}", "intel", card.name, card.total_memory, precisions)
+
+
+def _mps_device() -> ComputeDevice:
+    mps: Any = torch.backends.mps
+    has_bf16 = hasattr(mps, "is_macos_or_newer") and mps.is_macos_or_newer(14, 0)
+    name = mps.get_name() if hasattr(mps, "get_name") else "Apple GPU"
+    memory = torch.mps.recommended_max_memory() if hasattr(torch.mps, "recommended_max_memory") else None
+    return _gpu("mps", "apple", name, memory, ["fp32", "fp16", *(["bf16"] if has_bf16 else [])])
+
+
+def _accelerators() -> list[ComputeDevice]:
+    if torch.cuda.is_available():
+        return [_cuda_device(index) for index in range(torch.cuda.device_count())]
+    if torch.xpu.is_available():
+        return [_xpu_device(index) for index in range(torch.xpu.device_count())]
+    return [_mps_device()] if torch.backends.mps.is_available() else []
+
+
+def _cpu() -> ComputeDevice:
+    return host.cpu_device("cpu", "torch", ["fp64", "fp32", "fp16", "bf16"])
+
+
+def survey() -> Survey:
+    # Torch tells of a driver that is too old, for one, only in a warning.
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        try:
+            found = _accelerators()
+            cause = str(warned[0].message) if warned and not found else None
+        except RuntimeError as error:
+            found, cause = [], str(error)
+    problem = cause and f"PyTorch cannot use a GPU: {cause.strip().splitlines()[0]}"
+    return {
+        "devices": [*found, _cpu()],
+        "state": {"version": str(torch.__version__), "problem": problem, "build": _build()},
+    }
+
+
+def connect(device_id: str) -> Connection:
+    if device_id == "cpu":
+        return TorchConnection(_cpu())
+    device = pick(_accelerators(), device_id)
+    return MpsConnection(device) if device_id == "mps" else StreamConnection(device)
+
+
+class TorchConnection(Connection):
+    def __init__(self, device: ComputeDevice) -> None:
+        super().__init__(device)
+        self.handle = torch.device(device["id"])
+        self.hardware = host.cpu_hardware() if device["kind"] == "cpu" else None
+        self.versions["torch"] = str(torch.__version__)
+        self._default_threads = torch.get_num_threads()
+
+    def begin_case(self, precision: str) -> None:
+        use_precision(precision)
+        if torch.get_num_threads() != self._default_threads:
+            torch.set_num_threads(self._default_threads)
+
+    def threads(self) -> int | None:
+        return torch.get_num_threads() if self.device["kind"] == "cpu" else None
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        said = isinstance(error, RuntimeError) and any(text in str(error).lower() for text in _OUT_OF_MEMORY)
+        return said or super().is_out_of_memory(error)
+
+
+class MpsConnection(TorchConnection):
+    def wait(self) -> None:
+        torch.mps.synchronize()
+
+    def free_bytes(self) -> int | None:
+        torch.mps.empty_cache()
+        total = self.device["memory_bytes"]
+        return None if total is None else max(0, total - torch.mps.driver_allocated_memory())
+
+
+class StreamConnection(TorchConnection):
+    """CUDA, ROCm and XPU, whose modules in torch are alike."""
+
+    def __init__(self, device: ComputeDevice) -> None:
+        super().__init__(device)
+        self._module = getattr(torch, self.handle.type)
+        self._module.set_device(self.handle)
+        card = self._module.get_device_properties(self.handle)
+        self.shares_host_memory = bool(
+            getattr(card, "is_integrated", False) or getattr(card, "is_integrated_gpu", False)
+        )
+        if self.handle.type == "xpu":
+            self.versions["xpu driver"] = card.driver_version
+            return
+        self.versions[_build()] = str(torch.version.hip or torch.version.cuda)
+        if torch.backends.cudnn.is_available():  # type: ignore[no-untyped-call]
+            self.versions["cudnn"] = str(torch.backends.cudnn.version())  # type: ignore[no-untyped-call]
+        # On ROCm this starts MIOpen's search, which can take many minutes a model.
+        torch.backends.cudnn.benchmark = self.settings["cudnn.benchmark"] = not torch.version.hip
+        self.hardware = _cuda_hardware(card, str(device["vendor"]))
+
+    def wait(self) -> None:
+        self._module.synchronize(self.handle)
+
+    def mark(self) -> Any:
+        if self.handle.type == "xpu":
+            return None  # only some builds and drivers can time its events
+        event = self._module.Event(enable_timing=True)
+        event.record(self._module.current_stream(self.handle))
+        return event
+
+    def seconds_between(self, start: Any, end: Any) -> float | None:
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1000
+
+    def free_bytes(self) -> int | None:
+        self._module.empty_cache()
+        try:
+            return int(self._module.mem_get_info(self.handle)[0])
+        except (AttributeError, RuntimeError):  # older XPU builds, and Intel's integrated GPUs
+            return self.device["memory_bytes"]
+
+
+def _cuda_hardware(card: Any, vendor: str) -> Hardware | None:
+    """Torch gives clocks in kHz, and older releases give none."""
+    if not getattr(card, "clock_rate", 0):
+        return None
+    # Only NVIDIA's memory clock is half the data rate whatever the kind of memory.
+    bandwidth = 2e3 * card.memory_clock_rate * card.memory_bus_width / 8 if vendor == "nvidia" else 0
+    return Hardware(
+        card.multi_processor_count, card.clock_rate * 1e3, GPU_LANES[vendor], bandwidth, card.L2_cache_size
+    )

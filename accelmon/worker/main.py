@@ -1,0 +1,114 @@
+"""The worker process. protocol.py says how it is spoken to."""
+
+import gc
+import json
+import math
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from functools import partial
+from queue import SimpleQueue
+from threading import Event, Thread
+from typing import Any, TextIO
+
+from accelmon.worker import backends
+from accelmon.worker.backends import host
+from accelmon.worker.backends.base import Connection
+from accelmon.worker.case import CaseBench, run_case, without_timings
+from accelmon.worker.lifetime import follow_parent, take_stdin, take_stdout
+from accelmon.worker.probe import why_not
+from accelmon.worker.protocol import Order, Ready
+from accelmon.worker.timing import CASE_WARM_UP_S, DEVICE_WARM_UP_S
+from accelmon.workloads.bench import CaseFailed
+
+_SPEED_VARIABLES = (
+    *host.THREAD_VARIABLES,
+    "MKL_NUM_THREADS",
+    "CUDA_LAUNCH_BLOCKING",
+    "NVIDIA_TF32_OVERRIDE",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_TUNABLEOP_ENABLED",
+    "PYTORCH_ENABLE_MPS_FALLBACK",
+    "HSA_OVERRIDE_GFX_VERSION",
+)
+
+
+def _plain(value: Any) -> Any:
+    """What strict JSON can hold. Workloads hand back NumPy's numbers, and at times NaN."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def _send(pipe: TextIO, message: Mapping[str, Any]) -> None:
+    try:
+        pipe.write(json.dumps(_plain(message)) + "\n")
+    except OSError:
+        os._exit(0)  # the runner has gone
+
+
+def _listen(pipe: TextIO, orders: "SimpleQueue[tuple[Order, Event]]") -> None:
+    stop = Event()
+    try:
+        for line in pipe:
+            message = json.loads(line)
+            if message.get("stop"):
+                stop.set()
+            else:
+                stop = Event()  # a stop that came too late for one case must not end the next
+                orders.put((message, stop))
+    finally:
+        os._exit(0)
+
+
+def _connect(device_id: str) -> Connection | str:
+    """The open device, or why it would not open."""
+    backend = backends.backend_of(device_id)
+    try:
+        return backends.load(backend).connect(device_id)
+    except CaseFailed as error:
+        return str(error)
+    except Exception as error:
+        return why_not(backend, error)
+
+
+def _ready(connection: Connection | str) -> Ready:
+    versions = {"python": platform.python_version()}
+    settings: dict[str, Any] = {name: os.environ[name] for name in _SPEED_VARIABLES if name in os.environ}
+    if isinstance(connection, Connection):
+        versions |= connection.versions
+        settings |= connection.settings
+        if threads := connection.threads():
+            settings[f"{connection.device['id']} threads"] = threads
+    return Ready(event="ready", versions=versions, settings=settings)
+
+
+def main() -> None:
+    follow_parent()
+    send = partial(_send, take_stdout())
+    orders: SimpleQueue[tuple[Order, Event]] = SimpleQueue()
+    Thread(target=_listen, args=(take_stdin(), orders), daemon=True).start()
+    if len(sys.argv) > 2:
+        host.limit_threads(float(sys.argv[2]))
+    connection = _connect(sys.argv[1])
+    send(_ready(connection))
+    gc.freeze()  # or each collection below would walk the whole framework
+    warm_up_s = DEVICE_WARM_UP_S
+    while True:
+        order, stop = orders.get()
+        if isinstance(connection, str):
+            send(without_timings("failed", connection))
+            continue
+        outcome = run_case(CaseBench(connection, order, send, stop, warm_up_s))
+        gc.collect()  # first, since the runner measures free memory for the next case
+        send(outcome)
+        if outcome["status"] == "ok":
+            warm_up_s = CASE_WARM_UP_S

@@ -1,0 +1,111 @@
+"""The measuring loop. docs/timing.md gives the method and its reasons."""
+
+import math
+from collections.abc import Callable
+from statistics import median
+from time import perf_counter
+
+from accelmon.worker.backends.base import Connection
+from accelmon.worker.blocks import Blocks
+from accelmon.worker.ceiling import ceiling
+from accelmon.workloads.bench import Bench, CaseFailed, Measurement, Rate, Trial
+
+DEVICE_WARM_UP_S = 0.5
+CASE_WARM_UP_S = 0.03
+
+_BLOCK_S = 0.025  # long beside the cost of a wait, short beside a user's patience
+_SHORTEST_BLOCK_S = 0.005
+_LONG_BLOCK_S = 0.004  # below this the cost of the wait alone could part the two clocks
+_PROGRESS_EVERY_S = 0.1
+
+
+class Stopwatch:
+    """Times blocks of calls by the host's clock, and by the device's beside it."""
+
+    def __init__(self, connection: Connection, call: Callable[[], object]) -> None:
+        self._connection = connection
+        self._call = call
+        self.host_s = self.device_s = 0.0  # of the long blocks that both clocks timed
+
+    def block(self, calls: int) -> float:
+        connection, call = self._connection, self._call
+        first = connection.mark()
+        started = perf_counter()
+        for _ in range(calls):
+            call()
+        last = connection.mark()
+        connection.wait()
+        host_s = max(perf_counter() - started, 1e-9)
+        device_s = None if first is None else connection.seconds_between(first, last)
+        if device_s is not None and max(host_s, device_s) >= _LONG_BLOCK_S:
+            self.host_s += host_s
+            self.device_s += device_s
+        return host_s
+
+
+def _warm_up(bench: Bench, watch: Stopwatch, warm_up_s: float) -> int:
+    """Returns how many calls fill a block."""
+    block_s = min(max(bench.min_time_s / 20, _SHORTEST_BLOCK_S), _BLOCK_S)
+    calls, started = 1, perf_counter()
+    while True:
+        seconds = watch.block(calls)
+        filling = math.ceil(calls * block_s / seconds)
+        warm = perf_counter() - started >= warm_up_s
+        if bench.stop_requested or (warm and filling <= 2 * calls):
+            return min(filling, 2 * calls)
+        calls = min(filling, 10 * calls)
+
+
+def _show(bench: Bench, blocks: Blocks, rate: Rate) -> None:
+    if math.isinf(blocks.min_time_s):
+        bench.progress(None, "timing", rate)
+        return
+    # Past the floor, what is left is the wait for the median to settle.
+    end_s = blocks.min_time_s if blocks.elapsed_s < blocks.min_time_s else blocks.cap_s
+    fraction = min(blocks.elapsed_s / max(blocks.min_time_s, 1e-9), 0.99)
+    bench.progress(fraction, "timing", rate, max(end_s - blocks.elapsed_s, 0))
+
+
+def _time_blocks(bench: Bench, watch: Stopwatch, trial: Trial, calls: int) -> tuple[Blocks, str]:
+    blocks, shown = Blocks(bench.min_time_s), 0.0
+    while True:
+        blocks.add(watch.block(calls), calls)
+        if trial.give_up and trial.give_up():
+            return blocks, "gave-up"
+        if why := "stopped" if bench.stop_requested else blocks.why_enough():
+            return blocks, why
+        if perf_counter() - shown >= _PROGRESS_EVERY_S:
+            shown = perf_counter()
+            _show(bench, blocks, {"value": trial.work / median(blocks.timings), "unit": trial.unit})
+
+
+def measure(bench: Bench, connection: Connection, trial: Trial, warm_up_s: float) -> Measurement:
+    if not 0 < trial.work < math.inf:
+        raise CaseFailed(f"The workload says that a call does {trial.work} work. It must be above zero.")
+    bench.progress(0, "warming up")
+    connection.wait()
+    first_call_s = Stopwatch(connection, trial.call).block(1)
+    calls = _warm_up(bench, Stopwatch(connection, trial.call), warm_up_s)
+    if trial.poison:
+        trial.poison()
+        connection.wait()
+
+    watch = Stopwatch(connection, trial.call)
+    with bench.timed_span():
+        blocks, why = _time_blocks(bench, watch, trial, calls)
+    timings = blocks.timings
+    result = Measurement(timings, {"value": trial.work / median(timings), "unit": trial.unit}, 0)
+    result.work_done = trial.work * blocks.calls
+    result.details = {"first_call_s": first_call_s, "calls": blocks.calls, "stop_reason": why}
+    if watch.host_s:
+        result.details["device_clock_ratio"] = ratio = watch.device_s / watch.host_s
+        if not 0.5 <= ratio <= 2:
+            result.flags.append("timer-mismatch")
+    most = ceiling(connection.hardware, trial.unit, bench.params.get("precision"), trial.work)
+    if most is not None and result.rate["value"] > most:
+        result.flags.append("implausible")
+        result.details["ceiling_rate"] = most
+    if trial.check:
+        bench.progress(1, "checking", result.rate, 0)
+        result.check = trial.check()
+    return result

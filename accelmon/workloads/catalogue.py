@@ -1,0 +1,61 @@
+"""Every workload: the built-in ones, and those that other packages add through an entry point."""
+
+import re
+import sys
+from contextlib import redirect_stdout
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from accelmon.workloads.spec import Workload
+
+ENTRY_POINT_GROUP = "accelmon.workloads"
+
+_FOLDERS = ("kernels", "training")
+_FIRST = ("matmul", "vector_add", "cifar10")  # lead their group; the rest follow by name
+
+
+@cache
+def built_in() -> dict[str, Workload]:
+    """A module that assigns WORKLOAD is one. No other is imported, so those may load what they like."""
+    found = []
+    for folder in _FOLDERS:
+        paths = (Path(__file__).parent / folder).glob("*.py")
+        for path in sorted(paths, key=lambda path: (path.stem not in _FIRST, path.stem)):
+            if re.search(rb"^WORKLOAD\b", path.read_bytes(), re.MULTILINE):
+                found.append(import_module(f"{__package__}.{folder}.{path.stem}").WORKLOAD)
+    return {workload.id: workload for workload in found}
+
+
+@cache
+def _plug_ins() -> tuple[dict[str, Workload], dict[str, str]]:
+    from importlib.metadata import entry_points
+
+    loaded: dict[str, Workload] = {}
+    broken: dict[str, str] = {}
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            with redirect_stdout(sys.stderr):  # stdout may be carrying JSON
+                workload = entry.load()
+            if not isinstance(workload, Workload):
+                raise TypeError(f"it must be an accelmon.Workload, not a {type(workload).__name__}")
+            if workload.id in built_in() or workload.id in loaded:
+                raise ValueError(f"there is already a workload named {workload.id!r}")
+            loaded[workload.id] = workload
+        except (Exception, SystemExit) as error:
+            package = entry.dist.name if entry.dist else "its package"
+            broken[entry.name] = (
+                f"The workload {entry.name!r} ({entry.value}) did not load: "
+                f"{type(error).__name__}: {error}. Mend or uninstall {package}."
+            )
+    return loaded, broken
+
+
+def catalogue() -> dict[str, Workload]:
+    """In the order to show them."""
+    return built_in() | _plug_ins()[0]
+
+
+def broken_plug_ins() -> dict[str, str]:
+    """Entry point's name -> why it is not in the catalogue, and what to do."""
+    return _plug_ins()[1]

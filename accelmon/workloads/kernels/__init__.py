@@ -1,0 +1,1 @@
+"""Internal. Workloads that time one operation. Each file that assigns WORKLOAD is one."""

@@ -1,0 +1,1 @@
+"""Internal. The OpenCL kernels, and what builds, tunes and launches them."""

@@ -1,0 +1,97 @@
+"""The two families of tuned matmul kernel, and the shapes of each that are worth trying on a device."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from accelmon.workloads.kernels.arrays import Arrays
+from accelmon.workloads.kernels.opencl.program import built_in, launcher
+from accelmon.workloads.kernels.products import Multiplier
+
+Shape = dict[str, int]  # the macros that a kernel is built with
+
+_BLOCKS_A_CORE = 4  # so that a core that is held up leaves the others something to take
+
+
+def _number_size(arrays: Arrays) -> int:
+    return 8 if arrays.precision == "fp64" else 4
+
+
+def packed_shapes(arrays: Arrays) -> list[Shape]:
+    device, size = arrays.handle.device, _number_size(arrays)
+    width = min(max(device.native_vector_width_float * 4 // size, 2), 16)
+
+    def shape(rows: int, vectors: int, depth: int, panels: int, fused: int = 0) -> Shape:
+        while depth * panels * vectors * width * size > device.local_mem_size:
+            depth, panels = (depth // 2, panels) if depth > 8 * panels else (depth, panels // 2)
+        columns = panels * vectors * width
+        return {
+            "ROWS": rows,
+            "VECTORS": vectors,
+            "WIDTH": width,
+            "DEPTH": depth,
+            "COLUMNS": columns,
+            "FUSED": fused,
+        }
+
+    # 6 by 2 vectors fills AVX2's 16 registers; 6 by 4 suits the 32 of AVX-512 and NEON.
+    return [
+        shape(6, 2, 256, 16),
+        shape(6, 2, 256, 16, fused=1),
+        shape(6, 2, 512, 8),
+        shape(6, 2, 256, 8),
+        shape(4, 2, 256, 16),
+        shape(6, 4, 256, 4),
+    ]
+
+
+def tiled_shapes(arrays: Arrays) -> list[Shape]:
+    device = arrays.handle.device
+    return [
+        {"SIDE": side, "EACH": each, "DEPTH": depth}
+        for side, each, depth in (
+            (16, 4, 16),
+            (16, 8, 8),
+            (16, 8, 16),
+            (8, 8, 8),
+            (8, 4, 16),
+            (16, 2, 16),
+            (4, 4, 4),
+        )
+        if side * side <= device.max_work_group_size
+        and depth * (2 * side * each + 1) * _number_size(arrays) <= device.local_mem_size
+    ]
+
+
+def shapes_for(arrays: Arrays) -> list[Shape]:
+    """The likeliest to be best comes first."""
+    is_cpu = arrays.handle.device.type & cl.device_type.CPU
+    return packed_shapes(arrays) if is_cpu else tiled_shapes(arrays)
+
+
+def _packed(
+    queue: cl.CommandQueue, kernel: cl.Kernel, shape: Shape, a: Any, b: Any, c: Any, n: int, batch: int
+) -> Callable[[], object]:
+    # Each block packs B anew, so blocks are as tall as leaves enough of them for the cores.
+    across = -(-n // shape["COLUMNS"])
+    down = -(-_BLOCKS_A_CORE * queue.device.max_compute_units // (across * batch))
+    height = -(-n // (down * shape["ROWS"])) * shape["ROWS"]
+    items = (across, -(-n // height), batch)
+    return launcher(queue, kernel, items, (1, 1, 1), np.int32(n), a, b, c, np.int32(height))
+
+
+def _tiled(
+    queue: cl.CommandQueue, kernel: cl.Kernel, shape: Shape, a: Any, b: Any, c: Any, n: int, batch: int
+) -> Callable[[], object]:
+    side = -(-n // shape["EACH"])
+    return launcher(
+        queue, kernel, (side, side, batch), (shape["SIDE"], shape["SIDE"], 1), np.int32(n), a, b, c
+    )
+
+
+def multiplier_of(arrays: Arrays, shape: Shape) -> Multiplier:
+    file_name, launch = ("matmul_tiled.cl", _tiled) if "SIDE" in shape else ("matmul_packed.cl", _packed)
+    return partial(launch, arrays.handle, cl.Kernel(built_in(arrays, file_name, **shape), "matmul"), shape)

@@ -1,0 +1,111 @@
+// Matmul for CPUs. A work-group is one work-item, which makes a block of C, `height` by COLUMNS.
+//
+// It packs DEPTH rows of B at a time into local memory, as panels VECTORS * WIDTH wide, where they stay in
+// the L2 cache. ROWS rows of A stay in L1 and meet each panel in turn, with the sums in registers.
+
+#define PANEL (VECTORS * WIDTH)
+#define vector NUMBER(WIDTH)
+
+#if FUSED
+#define MULTIPLY_ADD(a, b, c) fma(a, b, c)
+#else
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#endif
+
+// `count` elements are there; past the matrix's edge a vector is padded with zeros.
+static inline vector load_part(__global const real *from, const int count)
+{
+    if (count >= WIDTH)
+        return LOADN(WIDTH, from);
+    number part[WIDTH];
+    for (int i = 0; i < WIDTH; i++)
+        part[i] = i < count ? LOAD(from, i) : 0;
+    return JOIN(vload, WIDTH)(0, part);
+}
+
+static inline void store_part(__global real *to, const int count, const vector value)
+{
+    number part[WIDTH];
+    JOIN(vstore, WIDTH)(value, 0, part);
+    for (int i = 0; i < min(count, WIDTH); i++)
+        STORE(to, i, part[i]);
+}
+
+__kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void matmul(const int n, __global const real *a, __global const real *b, __global real *c, const int height)
+{
+    __local vector packed_b[COLUMNS / PANEL][DEPTH][VECTORS];
+    number packed_a[ROWS][DEPTH];
+
+    const size_t stride = n, first = get_global_id(2) * stride * stride;
+    const int left = get_global_id(0) * COLUMNS, top = get_global_id(1) * height;
+    const int columns = min(COLUMNS, n - left), bottom = min(top + height, n);
+    const int panels = (columns + PANEL - 1) / PANEL;
+    a += first;
+    b += first + left;
+    c += first + left;
+
+    for (int front = 0; front < n; front += DEPTH) {
+        const int depth = min(DEPTH, n - front);
+        for (int k = 0; k < depth; k++)
+            for (int p = 0; p < panels; p++)
+                #pragma unroll
+                for (int v = 0; v < VECTORS; v++) {
+                    const int column = p * PANEL + v * WIDTH;
+                    packed_b[p][k][v] = load_part(b + (front + k) * stride + column, columns - column);
+                }
+
+        for (int row = top; row < bottom; row += ROWS) {
+            for (int r = 0; r < ROWS; r++) {
+                __global const real *from = a + min(row + r, n - 1) * stride + front;
+                for (int k = 0; k < depth; k++)
+                    packed_a[r][k] = LOAD(from, k);
+            }
+
+            for (int p = 0; p < panels; p++) {
+                vector sum[ROWS][VECTORS];
+                #pragma unroll
+                for (int r = 0; r < ROWS; r++)
+                    #pragma unroll
+                    for (int v = 0; v < VECTORS; v++)
+                        sum[r][v] = 0;
+
+                #pragma unroll 4
+                for (int k = 0; k < depth; k++)
+                    #pragma unroll
+                    for (int r = 0; r < ROWS; r++)
+                        #pragma unroll
+                        for (int v = 0; v < VECTORS; v++)
+                            sum[r][v] = MULTIPLY_ADD((vector)packed_a[r][k], packed_b[p][k][v], sum[r][v]);
+
+                __global real *to = c + row * stride + p * PANEL;
+                const int count = columns - p * PANEL;
+                if (count >= PANEL && row + ROWS <= bottom) {
+                    #pragma unroll
+                    for (int r = 0; r < ROWS; r++)
+                        #pragma unroll
+                        for (int v = 0; v < VECTORS; v++) {
+                            __global real *place = to + r * stride + v * WIDTH;
+                            STOREN(WIDTH, place, front ? sum[r][v] + LOADN(WIDTH, place) : sum[r][v]);
+                        }
+                    continue;
+                }
+
+                // A tile on the edge goes through memory: a variable index would push `sum` out of registers.
+                vector edge[ROWS][VECTORS];
+                #pragma unroll
+                for (int r = 0; r < ROWS; r++)
+                    #pragma unroll
+                    for (int v = 0; v < VECTORS; v++)
+                        edge[r][v] = sum[r][v];
+                #pragma unroll 1
+                for (int i = 0; i < min(ROWS, bottom - row) * VECTORS; i++) {
+                    const int r = i / VECTORS, v = i % VECTORS;
+                    __global real *place = to + r * stride + v * WIDTH;
+                    const int there = count - v * WIDTH;
+                    store_part(place, there, front ? edge[r][v] + load_part(place, there) : edge[r][v]);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+"""Builds OpenCL kernels, ours and users' own."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from accelmon.workloads.bench import CaseFailed
+from accelmon.workloads.kernels.arrays import Arrays
+
+_FOLDER = Path(__file__).parent
+_LARGEST_SOURCE = 2**22
+_ARGUMENTS = "const int n, __global const real *a, __global const real *b, __global real *c"
+
+
+def _compile(arrays: Arrays, source: str, label: str, defines: Mapping[str, int]) -> cl.Program:
+    head = "".join(
+        f"#define {name} {value}\n" for name, value in {arrays.precision.upper(): 1, **defines}.items()
+    )
+    prelude = (_FOLDER / "prelude.cl").read_text(encoding="utf-8")
+    # The #line makes the compiler's log count lines as the user's editor does.
+    file_name = re.sub(r"[^\w.-]", "_", label, flags=re.ASCII)
+    program = cl.Program(arrays.handle.context, f'{head}{prelude}#line 1 "{file_name}"\n{source}')
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            return program.build()
+    except cl.Error as error:
+        # PyOpenCL wraps the log between a line that names the device and one that gives the options.
+        log = re.sub(r"\A.*?Build on <.*?>:|\(options: .*\Z", "", str(error), flags=re.DOTALL)
+        raise CaseFailed(f"{label} does not build:\n{log.strip()[:4000]}") from error
+
+
+def built_in(arrays: Arrays, file_name: str, **defines: int) -> cl.Program:
+    return _compile(arrays, (_FOLDER / file_name).read_text(encoding="utf-8"), file_name, defines)
+
+
+def users_kernel(arrays: Arrays, path: Path, name: str) -> cl.Kernel:
+    signature = f"__kernel void {name}({_ARGUMENTS})"
+    try:
+        with path.open("rb") as file:
+            raw = file.read(_LARGEST_SOURCE + 1)
+    except OSError as error:
+        raise CaseFailed(f"Cannot read the kernel {path}: {error.strerror}.") from error
+    source = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    if len(raw) > _LARGEST_SOURCE or "\0" in source:
+        raise CaseFailed(f"{path} is not OpenCL source: it is binary, or over 4 MiB.")
+    program = _compile(arrays, source, path.name, {})
+    try:
+        kernel = cl.Kernel(program, name)
+    except cl.Error as error:
+        raise CaseFailed(f"{path.name} has no kernel named {name}. It must have: {signature}") from error
+    if kernel.num_args != 4:
+        raise CaseFailed(f"{name} in {path.name} takes {kernel.num_args} arguments. It must be: {signature}")
+    return kernel
+
+
+def required_group(queue: cl.CommandQueue, kernel: cl.Kernel) -> tuple[int, ...] | None:
+    """The kernel's reqd_work_group_size, if it has one."""
+    size: Any = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, queue.device)
+    return tuple(size) if any(size) else None
+
+
+def largest_group(queue: cl.CommandQueue, kernel: cl.Kernel) -> int:
+    size: Any = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, queue.device)
+    return min(int(size), queue.device.max_work_item_sizes[0])
+
+
+def launcher(
+    queue: cl.CommandQueue,
+    kernel: cl.Kernel,
+    items: tuple[int, ...],
+    group: tuple[int, ...] | None,
+    *arguments: Any,
+) -> Callable[[], object]:
+    """The call that queues the kernel, with `items` rounded up to whole groups."""
+    if group:
+        items = tuple(-(-count // size) * size for count, size in zip(items, group, strict=True))
+    # A kernel of its own, since arguments belong to the kernel; setting them once keeps the call cheap.
+    own = cl.Kernel(kernel.program, kernel.function_name)
+    try:
+        own.set_args(*arguments)
+    except cl.Error as error:
+        raise CaseFailed(f"{own.function_name} does not take the documented arguments: {error}") from error
+
+    def launch(_kept_alive: object = arguments) -> object:
+        return cl.enqueue_nd_range_kernel(queue, own, items, group)
+
+    return launch
