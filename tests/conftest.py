@@ -1,9 +1,13 @@
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from hypothesis import settings
+
+from tests.rigs.machine import Machine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -39,3 +43,18 @@ def accelmon():
         return done
 
     return run
+
+
+@pytest.fixture
+def simulate(tmp_path, monkeypatch):
+    """`simulate(nvidia=2, amd=1)` returns a Machine, whose cards every process started afterwards sees."""
+    if sys.platform != "linux" or not shutil.which("cc"):
+        pytest.skip("the simulated drivers need Linux and a C compiler")
+
+    def build(nvidia=0, amd=0):
+        machine = Machine(tempfile.mkdtemp(prefix="rig", dir=tmp_path), nvidia, amd)
+        for name, value in machine.environment.items():
+            monkeypatch.setenv(name, value)
+        return machine
+
+    return build

@@ -114,3 +114,13 @@ def new_process(pid: int, **known: Any) -> Process:
 def all_devices(sample: Sample) -> list[Device]:
     """The accelerators, then the CPU."""
     return [*sample["devices"], sample["cpu"]] if sample["cpu"] else sample["devices"]
+
+
+def new_problem(code: str, message: str, device: str | None = None) -> Problem:
+    return {"code": code, "device": device, "message": message}
+
+
+def without_readings(device: Device, status: Status, age_s: float = 0.0) -> Device:
+    """The row of a device that cannot be read now: which one it is, and nothing that may have changed."""
+    identity = {key: device[key] for key in ("name", "uuid", "pci", "driver")}
+    return new_device(device["id"], device["source"], status=status, age_s=round(age_s, 3), **identity)

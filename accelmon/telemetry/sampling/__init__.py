@@ -1,0 +1,1 @@
+"""Internal. What runs in the sampler process."""

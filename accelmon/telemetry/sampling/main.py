@@ -1,0 +1,164 @@
+"""The sampler process. Its one argument is an `Orders`, as JSON; it writes one Sample a line.
+
+After a crash it also writes `?KEY` before it calls each driver, so that the next crash names its cause.
+"""
+
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+from typing import NoReturn
+
+from accelmon.common.processes import process_tree
+from accelmon.telemetry.sample import SCHEMA, Problem, Sample, new_problem
+from accelmon.telemetry.sampling.orders import Orders
+from accelmon.telemetry.sampling.slots import Readers, Slot
+from accelmon.telemetry.sampling.vendors import Vendor
+from accelmon.telemetry.sources import SOURCES
+from accelmon.telemetry.sources.cpu import Cpu
+from accelmon.telemetry.sources.diagnosis import no_gpu
+
+
+def _forced_sources(settings: dict[str, str]) -> tuple[dict[str, str], list[Problem]]:
+    forced, problems = {}, []
+    for vendor, source in settings.items():
+        if source in SOURCES.get(vendor, ()):
+            forced[vendor] = source
+            continue
+        choices = ", ".join(SOURCES.get(vendor, SOURCES))
+        what = f"{vendor} source {source!r}" if vendor in SOURCES else f"vendor {vendor!r}"
+        message = f"The settings' [sources] name an unknown {what}, which is ignored. Choose from: {choices}."
+        problems.append(new_problem("bad-setting", message))
+    return forced, problems
+
+
+class Machine:
+    """Every vendor's cards, and the CPU."""
+
+    def __init__(self, orders: Orders, write: "Output") -> None:
+        def announce(key: str) -> None:
+            if orders["careful"]:
+                write(f"?{key}")
+
+        now = time.monotonic()
+        not_before = dict.fromkeys(orders["suspects"], now + orders["rest_s"])
+        forced, self._problems = _forced_sources(orders["sources"])
+        self._vendors = [
+            Vendor(name, forced.get(name), orders["interval"], not_before, announce)
+            for name in orders["vendors"] or SOURCES
+        ]
+        self._host = socket.gethostname()
+        self._readers = Readers(announce)
+        for vendor in self._vendors:
+            vendor.tend(now)
+        self._cpu = Slot(Cpu(), "cpu")
+
+    def settle(self, wait_s: float) -> None:
+        """Takes a first reading, moving past the sources that fail at it, for `wait_s` at most."""
+        deadline = time.monotonic() + wait_s
+        while True:
+            for vendor in self._vendors:
+                vendor.wait(deadline)
+            unread = [slot for slot in self._slots() if not slot.read_at]
+            self._readers.lap(unread, max(0.1, deadline - time.monotonic()))
+            failed = [vendor for vendor in self._vendors if any(slot.failure for slot in vendor.slots)]
+            if not failed:
+                return
+            for vendor in failed:
+                vendor.tend(time.monotonic())
+
+    def _slots(self) -> list[Slot]:
+        return [self._cpu, *(slot for vendor in self._vendors for slot in vendor.slots)]
+
+    def read(self, wait_s: float) -> Sample:
+        began = time.monotonic()
+        for vendor in self._vendors:
+            vendor.tend(began)
+        self._readers.lap(self._slots(), wait_s)
+        return self.sample(began)
+
+    def sample(self, began: float) -> Sample:
+        now, clock = time.monotonic(), time.time()
+        fresh = sorted(slot.read_at for slot in self._slots() if slot.read_at >= began)
+        (cpu,), problems = self._cpu.rows(began, now)
+        devices = []
+        for vendor in self._vendors:
+            rows, faults = vendor.rows(began, now)
+            devices += rows
+            problems += faults
+        if not devices and not problems:
+            problems.append(no_gpu())
+        return {
+            "schema": SCHEMA,
+            "time": round(clock - (now - fresh[len(fresh) // 2] if fresh else 0), 4),
+            "host": self._host,
+            "cpu": cpu,
+            "devices": devices,
+            "problems": problems + self._problems,
+        }
+
+
+class Output:
+    """The pipe to the parent, kept from libraries that print."""
+
+    def __init__(self) -> None:
+        self._pipe = os.fdopen(os.dup(1), "wb")
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        for descriptor in (1, 2):
+            os.dup2(nowhere, descriptor)
+
+    def __call__(self, line: str) -> None:
+        try:
+            self._pipe.write(f"{line}\n".encode("utf-8", "replace"))
+            self._pipe.flush()
+        except OSError:
+            _end()
+
+
+def _end() -> NoReturn:
+    """Takes our vendor tools along, and waits for no thread that is stuck in a driver."""
+    if sys.platform == "win32":
+        for child in process_tree(os.getpid())[1:]:
+            child.kill()
+    elif os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def _end_with(parent: int) -> None:
+    """Our input closes when the parent dies, unless a fork of the parent holds it open."""
+    if sys.platform == "win32":
+        os.read(0, 1)
+    else:
+        while os.getppid() == parent and not select.select([0], [], [], 1)[0]:
+            pass
+    _end()
+
+
+def _stream(orders: Orders, write: Output) -> NoReturn:
+    encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
+    interval = orders["interval"]
+    machine = Machine(orders, write)
+    machine.settle(orders["start_s"])
+    due = time.monotonic() + min(interval, 0.1)  # load and power are rates, which take two readings
+    if orders["hurry"]:
+        write(encode(machine.sample(0.0)))
+    while True:
+        time.sleep(max(0.0, due - time.monotonic()))
+        write(encode(machine.read(interval / 2)))
+        due = max(due + interval, time.monotonic() + interval / 4)
+
+
+def main() -> None:
+    orders: Orders = json.loads(sys.argv[1])
+    write = Output()
+    threading.Thread(target=_end_with, args=[orders["parent"]], daemon=True).start()
+    try:
+        _stream(orders, write)
+    except Exception as error:
+        write(f"{error!r}")
+        os._exit(1)

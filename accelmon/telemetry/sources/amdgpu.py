@@ -1,0 +1,166 @@
+"""AMD cards through amdgpu's sysfs."""
+
+import re
+from pathlib import Path
+
+from accelmon.common.text import printable
+from accelmon.telemetry.sample import Device, Process, new_device, without_readings
+from accelmon.telemetry.sources import sysfs
+from accelmon.telemetry.sources.base import (
+    ABSENT,
+    DeviceLostError,
+    Every,
+    Probe,
+    SourceError,
+    percent,
+    scaled,
+)
+from accelmon.telemetry.sources.drm import Clients
+from accelmon.telemetry.sources.holders import describe
+from accelmon.telemetry.sources.sysfs import entries, read_int, read_table, read_text, system_path
+
+_NO_VALUE = 0xFFFF  # in the firmware's tables, which reaches hwmon multiplied by the unit
+_KFD = "sys/class/kfd/kfd"
+
+
+def open_amdgpu(interval: float) -> list[Probe]:
+    """By PCI device, so that an MI300's partitions and a server's management chip are not taken for cards."""
+    folders = sysfs.bound_devices("amdgpu")
+    if not folders:
+        raise SourceError(ABSENT, "The amdgpu driver has no card in /sys.")
+    if not any(sysfs.is_asleep(folder) or (folder / "mem_info_vram_total").exists() for folder in folders):
+        raise SourceError(
+            "source-failed", "amdgpu's files in /sys are hidden, or the kernel is older than 5.2."
+        )
+    return [Card(index, folder) for index, folder in enumerate(folders)]
+
+
+def _sensor(path: str | None, unit: int) -> float | None:
+    value = read_int(path)
+    return None if value is None or value == _NO_VALUE * unit else round(value / unit, 3)
+
+
+def _marketing_name(folder: Path) -> str | None:
+    """libdrm's table tells apart the cards that share a chip, by their revision."""
+    model, revision = (read_text(folder / name) for name in ("device", "revision"))
+    if not model or not revision:
+        return None
+    table = (sysfs.read_bytes("/usr/share/libdrm/amdgpu.ids", 2**20) or b"").decode("utf-8", "replace")
+    found = re.search(rf"(?mi)^{re.escape(model[2:])},\s*{re.escape(revision[2:])},\s*(.+)$", table)
+    return found[1] if found else None
+
+
+def _kfd_ids(pci: str) -> list[int]:
+    """The numbers by which ROCm knows a card: one for each partition, which differ in the function's bits."""
+    domain, bus, slot = (int(part, 16) for part in re.split("[:.]", pci)[:3])
+    ids = []
+    for node in entries(system_path(f"{_KFD}/topology/nodes"), "*"):
+        properties = read_table(node / "properties")
+        place = properties.get("domain", 0), (properties.get("location_id", 0) & 0xFFFF) >> 3
+        if place == (domain, bus << 5 | slot) and (gpu_id := read_int(node / "gpu_id")):
+            ids.append(gpu_id)
+    return ids
+
+
+class Holders:
+    """Who holds a card: ROCm's processes from KFD, which anyone may read, and those that draw from DRM."""
+
+    def __init__(self, pci: str) -> None:
+        self._kfd_ids = _kfd_ids(pci)
+        self._kfd_processes = system_path(f"{_KFD}/proc")
+        self._clients = Clients(pci, ("vram",))
+
+    def read(self) -> list[Process]:
+        computing = {}
+        for folder in entries(self._kfd_processes, "[0-9]*") if self._kfd_ids else ():
+            # A ROCm process has files for every card that it can see, used or not.
+            memory = sum(read_int(folder / f"vram_{gpu_id}") or 0 for gpu_id in self._kfd_ids)
+            if memory or any(read_int(file) in self._kfd_ids for file in entries(folder, "queues/*/gpuid")):
+                computing[int(folder.name)] = memory
+        processes = [describe(pid, kind="compute", memory_bytes=used) for pid, used in computing.items()]
+        return processes + [
+            describe(
+                pid, True, kind="graphics", memory_bytes=use.memory_bytes, utilization_percent=use.percent
+            )
+            for pid, use in self._clients.read().items()
+            if pid not in computing and (use.memory_bytes or use.percent)
+        ]
+
+
+class Card(Probe):
+    def __init__(self, index: int, folder: Path) -> None:
+        self._folder = folder
+        driver = read_text(system_path("sys/module/amdgpu/version"))  # only AMD's own builds have one
+        driver = driver or read_text(system_path("proc/sys/kernel/osrelease"))
+        name = _marketing_name(folder) or sysfs.pci_name(folder)
+        self._row = new_device(f"amd:{index}", "sysfs", pci=folder.name, name=name, driver=driver)
+        self.expected = [self._row.copy()]
+        self._opened = False
+
+    def read(self) -> list[Device]:
+        if sysfs.is_asleep(self._folder):
+            return [without_readings(self._row, "asleep")]
+        if not self._opened:
+            self._open()
+        self._read_gauges()
+        silent = self._row["utilization_percent"] is None and self._row["temperature_c"] is None
+        check_health = self._health.due()
+        if silent or check_health:
+            self._check_presence()
+        if check_health:
+            self._read_health()
+        if self._activity.due():
+            self._row["pcie"] = None if self._row["memory_shared"] else sysfs.pcie_link(self._folder)
+            self._row["processes"] = self._holders.read()
+        return [self._row.copy()]
+
+    def _check_presence(self) -> None:
+        if sysfs.is_off_the_bus(self._folder):
+            self._opened = False
+            raise DeviceLostError(
+                "has fallen off the bus: reset it or reboot, and check its power and cooling."
+            )
+
+    def _open(self) -> None:
+        """Again after a loss, as hwmon then comes back under another number."""
+        self._check_presence()
+        folder, row = self._folder, self._row
+        self._hwmon = hwmon = next(iter(entries(folder, "hwmon/hwmon*")), folder / "hwmon")
+        sensors = {read_text(label): label.name[:5] for label in entries(hwmon, "temp?_label")}
+        self._thermometer = f"{hwmon}/{sensors.get('edge') or sensors.get('junction') or 'temp1'}_input"
+        self._power_files = [str(f) for f in (hwmon / "power1_input", hwmon / "power1_average") if f.exists()]
+        name, unique = read_text(folder / "product_name"), read_text(folder / "unique_id")
+        row["name"] = printable(name) if name else row["name"]
+        row["uuid"] = f"GPU-{unique}" if unique and unique.strip("0") else None
+        row["memory_total_bytes"] = read_int(folder / "mem_info_vram_total")
+        row["memory_shared"] = (hwmon / "in1_input").exists()  # the north bridge's voltage: only APUs have it
+        if row["memory_shared"]:
+            row["gtt_total_bytes"] = read_int(folder / "mem_info_gtt_total")
+        row["default_power_limit_w"] = _sensor(f"{hwmon}/power1_cap_default", 10**6) or None
+        levels = re.findall(r"(?i)(\d+)mhz", read_text(folder / "pp_dpm_sclk") or "")
+        row["max_clock_mhz"] = max(map(int, levels), default=None)
+        self.expected = [without_readings(row, "stale")]
+        self._holders = Holders(folder.name)
+        self._activity, self._health = Every(0.5), Every(2.0)
+        self._opened = True
+
+    def _read_gauges(self) -> None:
+        folder, row = self._folder, self._row
+        row["utilization_percent"] = percent(read_int(f"{folder}/gpu_busy_percent"))
+        row["memory_used_bytes"] = read_int(f"{folder}/mem_info_vram_used")
+        if row["memory_shared"]:
+            row["gtt_used_bytes"] = read_int(f"{folder}/mem_info_gtt_used")
+        row["temperature_c"] = _sensor(self._thermometer, 1000)
+        readings = (_sensor(file, 10**6) for file in self._power_files)
+        row["power_w"] = next((watts for watts in readings if watts is not None), None)
+        row["clock_mhz"] = _sensor(f"{self._hwmon}/freq1_input", 10**6)
+
+    def _read_health(self) -> None:
+        row = self._row
+        row["power_limit_w"] = _sensor(f"{self._hwmon}/power1_cap", 10**6) or None
+        duty = scaled(read_int(self._hwmon / "pwm1"), (read_int(self._hwmon / "pwm1_max") or 255) / 100)
+        row["fan_percent"] = None if duty is None else percent(round(duty))
+        blocks = [read_table(file) for file in entries(self._folder, "ras/*_err_count")]
+        corrected, uncorrected = ([block[key] for block in blocks if key in block] for key in ("ce", "ue"))
+        row["corrected_errors"] = sum(corrected) if corrected else None
+        row["uncorrected_errors"] = sum(uncorrected) if uncorrected else None

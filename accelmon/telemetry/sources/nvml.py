@@ -1,0 +1,211 @@
+"""NVIDIA cards through NVML."""
+
+import time
+from pathlib import Path
+
+import psutil
+import pynvml
+
+from accelmon.common.text import printable
+from accelmon.telemetry.formats.values import throttle_reasons
+from accelmon.telemetry.sample import Device, Link, Process, Slice, new_device, new_problem, without_readings
+from accelmon.telemetry.sources.base import (
+    ABSENT,
+    DeviceLostError,
+    Every,
+    Probe,
+    SourceError,
+    percent,
+    scaled,
+)
+from accelmon.telemetry.sources.holders import describe
+from accelmon.telemetry.sources.nvml_calls import Calls, driver_version, known, open_card, start
+from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, is_off_the_bus, pci_name
+
+_INSTANT_POWER = (186,)  # a field's id; nvmlDeviceGetPowerUsage is a 1 s mean on most cards
+_VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal")
+_GRAPHICS_CLOCK = _DIE_SENSOR = _SINCE_LOAD = 0
+_INTEGRATED = ("GB10", "Orin", "Thor")
+_PROCESS_LISTS = {"Graphics": "graphics", "MPSCompute": "compute", "Compute": "compute"}
+
+
+def open_nvml(interval: float) -> list[Probe]:
+    on_bus = bound_devices("nvidia")
+    if any(map(is_asleep, on_bus)):  # NVML numbers cards in bus order, so it need not be asked
+        return [Card(index, on_bus, on_bus[index]) for index in range(len(on_bus))]
+    start()
+    count = pynvml.nvmlDeviceGetCount()
+    if not count:
+        raise SourceError(ABSENT, "NVIDIA's driver is loaded and shows no card to this process.")
+    return [Card(index, on_bus, None) for index in range(count)]
+
+
+def is_integrated(name: str | None) -> bool:
+    return any(part in (name or "") for part in _INTEGRATED)
+
+
+class Card(Probe):
+    def __init__(self, index: int, on_bus: list[Path], folder: Path | None) -> None:
+        self._index, self._on_bus, self._folder = index, on_bus, folder
+        self._row = new_device(f"nvidia:{index}", "nvml")
+        if folder:
+            self._row.update({"pci": folder.name, "name": pci_name(folder)})
+        self.expected = [self._row.copy()]
+        self._calls: Calls | None = None
+        self._has_instant_power = True
+        self._activity, self._health = Every(0.5), Every(2.0)
+
+    def read(self) -> list[Device]:
+        if self._folder and is_asleep(self._folder):
+            return [without_readings(self._row, "asleep")]
+        try:
+            calls = self._calls or self._open()
+            if calls is None:
+                return []
+            self._read_gauges(calls)
+            if self._health.due():
+                self._read_health(calls)
+            if self._activity.due():
+                self._read_activity(calls)
+        except DeviceLostError:
+            self._calls = None
+            raise
+        return [self._row.copy()]
+
+    def _open(self) -> Calls | None:
+        start(attach=False)
+        row = self._row
+        self._calls = calls = open_card(self._index, row["pci"])
+        if calls is None:
+            message = f"{row['id']} is not shown, as this process is not allowed to use it."
+            self.problems, self.period_s = [new_problem("no-permission", message)], 10.0
+            return None
+        self.problems, self.period_s = [], 0.0
+        name, bus = calls.ask("Name"), calls.ask("PciInfo")
+        row["name"] = printable(name) if name else None
+        row["uuid"], row["driver"] = calls.ask("UUID"), driver_version()
+        if bus is not None:
+            row["pci"] = f"{bus.domain:04x}:{bus.bus:02x}:{bus.device:02x}.0"
+        self._folder = next((folder for folder in self._on_bus if folder.name == row["pci"]), None)
+        self.expected = [without_readings(row, "stale")]
+        row["memory_shared"] = is_integrated(name)
+        row["max_clock_mhz"] = calls.number("MaxClockInfo", _GRAPHICS_CLOCK)
+        row["default_power_limit_w"] = scaled(calls.number("PowerManagementDefaultLimit") or None, 1000)
+        self._activity, self._health = Every(0.5), Every(2.0)
+        return calls
+
+    def _read_gauges(self, calls: Calls) -> None:
+        row = self._row
+        rates = calls.ask("UtilizationRates")
+        row["utilization_percent"] = None if rates is None else percent(rates.gpu)
+        if row["memory_shared"]:
+            memory = psutil.virtual_memory()
+            row["memory_used_bytes"], row["memory_total_bytes"] = (
+                memory.total - memory.available,
+                memory.total,
+            )
+        else:
+            row["memory_used_bytes"], row["memory_total_bytes"] = calls.memory()
+        row["power_w"] = scaled(self._milliwatts(calls), 1000)
+        row["energy_counter_j"] = scaled(calls.number("TotalEnergyConsumption"), 1000)
+        row["clock_mhz"] = calls.number("ClockInfo", _GRAPHICS_CLOCK)
+        degrees = known(calls.newest("TemperatureV", "Temperature", _DIE_SENSOR))
+        row["temperature_c"] = None if degrees == -1 else degrees
+        reasons = known(calls.newest("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"))
+        row["throttle"] = None if reasons is None else throttle_reasons(reasons)
+        silent = rates is None and row["clock_mhz"] is None and row["temperature_c"] is None
+        if silent and self._folder and is_off_the_bus(self._folder):  # some drivers only say "unknown error"
+            raise DeviceLostError("has fallen off the bus: reset it or reboot.")
+
+    def _milliwatts(self, calls: Calls) -> float | None:
+        fields = calls.ask("FieldValues", _INSTANT_POWER) if self._has_instant_power else None
+        if fields is not None:
+            field = fields[0]
+            status, kind = field.nvmlReturn, field.valueType
+            if status == pynvml.NVML_SUCCESS and kind < len(_VALUE_MEMBERS):
+                instant: float | None = known(getattr(field.value, _VALUE_MEMBERS[kind]))
+                return instant
+            self._has_instant_power = status != pynvml.NVML_ERROR_NOT_SUPPORTED
+        mean: float | None = calls.number("PowerUsage")
+        return mean
+
+    def _read_health(self, calls: Calls) -> None:
+        row = self._row
+        row["power_limit_w"] = scaled(calls.number("EnforcedPowerLimit") or None, 1000)
+        row["fan_percent"] = calls.number("FanSpeed")
+        row["corrected_errors"] = calls.number("TotalEccErrors", 0, _SINCE_LOAD)
+        row["uncorrected_errors"] = calls.number("TotalEccErrors", 1, _SINCE_LOAD)
+        slices = _slices(calls)
+        if (slices is None) != (row["slices"] is None):
+            calls.ask_again()  # MIG decides what is supported
+        row["slices"] = slices
+
+    def _read_activity(self, calls: Calls) -> None:
+        link: Link = {
+            "generation": calls.number("CurrPcieLinkGeneration") or None,
+            "width": calls.number("CurrPcieLinkWidth") or None,
+            "max_generation": calls.number("MaxPcieLinkGeneration") or None,
+            "max_width": calls.number("MaxPcieLinkWidth") or None,
+        }
+        self._row["pcie"] = link if any(link.values()) else None
+        self._row["processes"] = _processes(calls, self._row["slices"] is not None)
+
+
+def _instances(calls: Calls) -> list[Calls]:
+    """Asked for anew each time, as their handles die when MIG is reconfigured."""
+    handles = (calls.ask("MigDeviceHandleByIndex", i) for i in range(calls.number("MaxMigDeviceCount") or 0))
+    return [Calls(handle) for handle in handles if handle is not None]
+
+
+def _slices(calls: Calls) -> list[Slice] | None:
+    mode = calls.ask("MigMode")
+    if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
+        return None
+    slices: list[Slice] = []
+    for instance in _instances(calls):
+        name, uuid, (used, total) = instance.ask("Name"), instance.ask("UUID"), instance.memory()
+        slices.append({"name": name, "uuid": uuid, "memory_used_bytes": used, "memory_total_bytes": total})
+    return slices
+
+
+def _holders(calls: Calls) -> dict[int, tuple[str, int | None]] | None:
+    """PID -> kind and memory. One that both draws and computes is in two lists, with the same memory."""
+    holders: dict[int, tuple[str, int | None]] = {}
+    for prefix, kind in _PROCESS_LISTS.items():
+        found = calls.newest(f"{prefix}RunningProcesses_v3", f"{prefix}RunningProcesses_v2")
+        if found is None and prefix == "Compute":
+            return None
+        memory: dict[int, int | None] = {}
+        for entry in found or ():
+            used = known(entry.usedGpuMemory)
+            memory[entry.pid] = None if used is None else used + (memory.get(entry.pid) or 0)
+        holders |= {pid: (kind, used) for pid, used in memory.items()}
+    return holders
+
+
+def _processes(calls: Calls, sliced: bool) -> list[Process] | None:
+    holders = _holders(calls)
+    if holders is None and sliced:  # a sliced card answers only root, but its instances answer anyone
+        answers = [found for instance in _instances(calls) if (found := _holders(instance)) is not None]
+        holders = {pid: use for found in answers for pid, use in found.items()} if answers else None
+    if not holders:
+        return None if holders is None else []
+    loads = _process_loads(calls)
+    return [
+        describe(
+            pid,
+            kind=kind,
+            memory_bytes=used,
+            utilization_percent=None if loads is None else loads.get(pid, 0),
+        )
+        for pid, (kind, used) in holders.items()
+    ]
+
+
+def _process_loads(calls: Calls) -> dict[int, float | None] | None:
+    """Over the last second. The driver leaves out idle processes, and has no list at all if all were."""
+    try:
+        samples = pynvml.nvmlDeviceGetProcessUtilization(calls.handle, int((time.time() - 1) * 1e6))
+    except pynvml.NVMLError as error:
+        return {} if error.value == pynvml.NVML_ERROR_NOT_FOUND else None
+    return {sample.pid: percent(sample.smUtil) for sample in sorted(samples, key=lambda s: s.timeStamp)}

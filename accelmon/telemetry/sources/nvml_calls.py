@@ -1,0 +1,121 @@
+"""NVML through nvidia-ml-py, with one guard round every call."""
+
+import threading
+from typing import Any
+
+import pynvml
+
+from accelmon.telemetry.sources.base import ABSENT, DeviceLostError, SourceError
+
+MISMATCH = (
+    "NVIDIA's driver and its library are different versions, as happens after an update: "
+    "reboot, or reload the nvidia kernel modules."
+)
+_NEVER = (3, 13, 25, 26)  # unsupported, no such function, no such struct version, deprecated
+_LOST = {
+    15: "has fallen off the bus: reset it or reboot, and check its power and cooling.",
+    16: "needs a reset: run `nvidia-smi --gpu-reset` as root, or reboot.",
+    28: "is no longer found by the driver: reset it or reboot.",
+}
+_SENTINELS = frozenset({2**31 - 1, 2**32 - 1, 2**63 - 1, 2**64 - 1})
+_NO_ATTACH = 2
+_starting = threading.Lock()
+_started = False
+
+
+def start(attach: bool = True) -> None:
+    """Attaching wakes every card. Without it, each is attached as its handle is asked for."""
+    global _started
+    with _starting:
+        try:
+            if not _started:
+                pynvml.nvmlInitWithFlags(0 if attach else _NO_ATTACH)
+        except pynvml.NVMLError as error:
+            raise _start_error(error) from error
+        _started = True
+
+
+def _start_error(error: Any) -> SourceError:
+    if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+        return SourceError(
+            ABSENT, "NVIDIA's management library is not installed; it comes with their driver."
+        )
+    if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+        return SourceError("driver-mismatch", MISMATCH)
+    if error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED:
+        message = "NVIDIA's library is installed but its driver is not loaded: run `sudo modprobe nvidia`."
+        return SourceError("driver-not-loaded", message)
+    if error.value in (pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_OPERATING_SYSTEM):
+        message = "NVIDIA's driver refuses access: check /dev/nvidia*, or ask the scheduler for a GPU."
+        return SourceError("no-permission", message)
+    return SourceError("source-failed", f"NVML could not start ({error}): look in the kernel log.")
+
+
+def known(value: Any) -> Any:
+    """None for NaN and for the all-ones values that stand for no reading."""
+    return None if value != value or value in _SENTINELS else value
+
+
+class Calls:
+    """Calls on one device. What it cannot answer is None, and what it never will is not asked again."""
+
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self._refused: set[tuple[Any, ...]] = set()
+
+    def ask(self, name: str, *arguments: Any) -> Any:
+        if (name, arguments) in self._refused:
+            return None
+        try:
+            return getattr(pynvml, f"nvmlDeviceGet{name}")(self.handle, *arguments)
+        except pynvml.NVMLError as error:
+            if error.value in _LOST:
+                raise DeviceLostError(_LOST[error.value]) from error
+            if error.value in _NEVER:
+                self._refused.add((name, arguments))
+        except AttributeError:  # an older nvidia-ml-py
+            self._refused.add((name, arguments))
+        except UnicodeDecodeError:
+            pass
+        return None
+
+    def number(self, name: str, *arguments: Any) -> Any:
+        return known(self.ask(name, *arguments))
+
+    def newest(self, name: str, older_name: str, *arguments: Any) -> Any:
+        """For a call that was renamed."""
+        answer = self.ask(name, *arguments)
+        return self.ask(older_name, *arguments) if answer is None else answer
+
+    def refuses(self, name: str, *arguments: Any) -> bool:
+        return (name, arguments) in self._refused
+
+    def ask_again(self) -> None:
+        self._refused.clear()
+
+    def memory(self) -> tuple[int | None, int | None]:
+        """Used and total. Version 2 leaves out what the driver reserves, as nvidia-smi does."""
+        memory = self.ask("MemoryInfo", pynvml.nvmlMemory_v2)
+        if self.refuses("MemoryInfo", pynvml.nvmlMemory_v2):
+            memory = self.ask("MemoryInfo")
+        return (None, None) if memory is None else (known(memory.used), known(memory.total) or None)
+
+
+def open_card(index: int, pci: str | None) -> Calls | None:
+    """None for a card that the driver counts but that we are not allowed."""
+    try:
+        if pci:
+            return Calls(pynvml.nvmlDeviceGetHandleByPciBusId(pci))
+        return Calls(pynvml.nvmlDeviceGetHandleByIndex(index))
+    except pynvml.NVMLError as error:
+        if error.value in (pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_OPERATING_SYSTEM):
+            return None
+        cause = _LOST.get(error.value, f"cannot be opened ({error}): look in the kernel log for an Xid.")
+        raise DeviceLostError(cause) from error
+
+
+def driver_version() -> str | None:
+    try:
+        return str(pynvml.nvmlSystemGetDriverVersion())
+    except (pynvml.NVMLError, UnicodeDecodeError):
+        return None

@@ -1,0 +1,133 @@
+"""Linux's /sys and /proc, where any file may be missing or refuse to be read."""
+
+import os
+import re
+from pathlib import Path
+
+from accelmon.telemetry.sample import Link
+
+_SENTINELS = frozenset({2**32 - 1, 2**63 - 1, 2**64 - 1})
+_PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
+PCI_VENDORS = {"nvidia": "0x10de", "amd": "0x1002", "intel": "0x8086"}
+
+
+def system_path(relative: str) -> Path:
+    """ACCELMON_ROOT names a folder that stands in for `/`, which is how simulated cards are read."""
+    return Path(os.environ.get("ACCELMON_ROOT") or "/", relative)
+
+
+def read_bytes(path: Path | str, limit: int = 16384) -> bytes | None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)  # several times cheaper than open()
+        try:
+            return os.read(descriptor, limit)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+
+
+def read_text(path: Path | str) -> str | None:
+    try:
+        return (read_bytes(path) or b"").decode("utf-8").strip() or None
+    except UnicodeDecodeError:
+        return None
+
+
+def read_int(path: Path | str | None) -> int | None:
+    try:
+        value = int(read_bytes(path, 64) or b"") if path else None
+    except ValueError:
+        return None
+    return None if value in _SENTINELS else value
+
+
+def read_table(path: Path | str) -> dict[str, int]:
+    """The `name 12` and `name: 12` lines of a file."""
+    return {name: int(value) for name, value in re.findall(r"(?m)^(\w+):? +(\d+)$", read_text(path) or "")}
+
+
+def entries(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return sorted(folder.glob(pattern))
+    except OSError:
+        return []
+
+
+def link_target(path: Path) -> str | None:
+    try:
+        return path.readlink().name
+    except OSError:
+        return None
+
+
+def bound_devices(driver: str) -> list[Path]:
+    """The PCI devices that a kernel driver has taken, in bus order. Each folder's name is its address."""
+    links = entries(system_path(f"sys/bus/pci/drivers/{driver}"), "*:*:*.*")
+    return [link.resolve() for link in links]
+
+
+def graphics_devices(vendor: str) -> list[Path]:
+    """A vendor's display controllers and accelerators, with a driver or not."""
+    return [
+        device
+        for device in entries(system_path("sys/bus/pci/devices"), "*")
+        if read_text(device / "vendor") == PCI_VENDORS[vendor]
+        and (read_text(device / "class") or "").startswith(("0x03", "0x12"))
+    ]
+
+
+def is_asleep(device: Path | str) -> bool:
+    """This file is the kernel's own record, so reading it wakes nothing."""
+    return (read_bytes(f"{device}/power/runtime_status") or b"").startswith(b"suspend")
+
+
+def is_off_the_bus(device: Path) -> bool:
+    """Wakes the card. An empty slot answers with all ones."""
+    return read_bytes(device / "config", 2) == b"\xff\xff" or read_text(device / "vendor") is None
+
+
+def _generation(path: Path) -> int | None:
+    speed = re.match(r"\d+(\.\d+)?", read_text(path) or "")
+    return _PCIE_GENERATIONS.get(float(speed[0])) if speed else None
+
+
+def _width(path: Path) -> int | None:
+    width = read_int(path)
+    return width if width and width <= 32 else None
+
+
+def _slot_side(device: Path) -> Path:
+    """Many cards hold a PCIe switch of their own, whose inner link always reads full speed."""
+    vendor = read_text(device / "vendor")
+    outer = device.parent.parent
+    if read_text(device.parent / "vendor") == vendor and read_text(outer / "vendor") == vendor:
+        return outer if read_text(outer.parent / "vendor") else device
+    return device
+
+
+def pcie_link(device: Path) -> Link | None:
+    port = _slot_side(device)
+    link: Link = {
+        "generation": _generation(port / "current_link_speed"),
+        "width": _width(port / "current_link_width"),
+        "max_generation": _generation(port / "max_link_speed"),
+        "max_width": _width(port / "max_link_width"),
+    }
+    return link if any(link.values()) else None
+
+
+def pci_name(device: Path) -> str | None:
+    """From the system's PCI database, where it has one."""
+    vendor, model = (read_text(device / name) for name in ("vendor", "device"))
+    if not vendor or not model:
+        return None
+    for folder in ("misc", "hwdata"):
+        database = read_bytes(f"/usr/share/{folder}/pci.ids", 2**23) or b""
+        start = database.find(f"\n{vendor[2:]}  ".encode())
+        models = re.match(rb"\n.*(\n[\t#].*)*", database[start:]) if start >= 0 else None
+        found = models and re.search(rb"\n\t%s  (.*)" % re.escape(model[2:].encode()), models[0])
+        if found:
+            name = found[1].decode("utf-8", "replace")
+            return name.partition("[")[2].rstrip("]") or name  # "DG2 [Arc A770]"
+    return None

@@ -1,0 +1,1 @@
+"""Simulated drivers, tools and servers."""

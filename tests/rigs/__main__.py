@@ -1,0 +1,38 @@
+"""Runs a command on simulated cards: `python -m tests.rigs --nvidia 8 --amd 0 -- accelmon`."""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+
+from tests.rigs.machine import Machine
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.rigs", description=__doc__)
+    parser.add_argument("--nvidia", type=int, default=0, choices=range(81), metavar="0..80")
+    parser.add_argument("--amd", type=int, default=0, choices=range(81), metavar="0..80")
+    parser.add_argument("--load", type=int, help="a constant load, in place of the 6 s triangle wave")
+    parser.add_argument("command", nargs="+")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="accelmon-rig-") as folder:
+        machine = Machine(folder, options.nvidia, options.amd)
+        if options.load is not None:
+            for card in machine.nvidia + machine.amd:
+                card.constant(options.load)
+        command = subprocess.Popen(options.command, env=os.environ | machine.environment)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(ending, lambda number, _: command.send_signal(number))
+        while machine.amd and options.load is None and command.poll() is None:
+            for index, card in enumerate(machine.amd):  # files do not move by themselves
+                card.constant(round(100 - abs((time.time() + 0.7 * index) % 6 - 3) * 100 / 3))
+            time.sleep(0.1)
+        status = command.wait()
+    sys.exit(128 - status if status < 0 else status)
+
+
+main()

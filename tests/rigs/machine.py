@@ -1,0 +1,16 @@
+"""A machine with simulated cards. Programs started with its `environment` see those cards and no others."""
+
+from pathlib import Path
+
+from tests.rigs.nvml import NvidiaDriver
+from tests.rigs.sysfs import AmdCard, Root
+
+
+class Machine:
+    def __init__(self, folder, nvidia=0, amd=0):
+        self.folder = Path(folder)
+        self.root = Root(self.folder / "root")
+        self.amd = [AmdCard(self.root, index) for index in range(amd)]
+        self.driver = NvidiaDriver(self.folder, nvidia)
+        self.nvidia = self.driver.cards
+        self.environment = {"ACCELMON_ROOT": str(self.root.path), **self.driver.environment}

@@ -1,0 +1,212 @@
+/* A simulated libnvidia-ml.so.1. Its whole state is a file that nvml.py maps too, and changes at any time. */
+#include <fcntl.h>
+#include <math.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef unsigned u32;
+typedef unsigned long long u64;
+enum { OK, BAD_ARGUMENT = 2, UNSUPPORTED, NO_PERMISSION, NOT_FOUND = 6, TOO_SMALL, NOT_LOADED = 9, LOST = 15 };
+enum { HEALTHY, FAULT_LOST, FAULT_HANG, FAULT_CRASH, FAULT_FORBIDDEN, FAULT_SENTINELS, FAULT_SLOW };
+/* The order of CALLS in nvml.py. */
+enum { IDENTITY, UTILIZATION, MEMORY, MEMORY_V2, TEMPERATURE, TEMPERATURE_V, POWER, INSTANT_POWER, LIMIT, CLOCK,
+       ENERGY, FAN, THROTTLE, EVENT_REASONS, PCIE, ECC, PROCESSES, PROCESS_LOAD, CALLS };
+
+typedef struct { int64_t pid, memory, load, graphics; } Holder;
+typedef struct {
+    double since, energy_j, low, high, period_s, burst_s, idle_w, full_w, power_limit_w, default_power_limit_w;
+    int64_t fault, memory_used, memory_total, reserved, temperature_c, clock_mhz, max_clock_mhz, fan_percent,
+        throttle, pcie_generation, pcie_width, corrected_errors, uncorrected_errors, slices, holders, errors[CALLS];
+    Holder holder[16];
+    char name[96];
+} Card;
+typedef struct { int64_t current, calls; Card versions[4]; } Slot; /* a change is written aside, then made current */
+typedef struct { int64_t count, init_error, init_fault, attached_all; Slot slots[80]; } State;
+
+static State *state;
+
+/* A handle is the card's number plus one, and above that a MIG instance's number plus one. */
+#define INDEX(h) ((int)((uintptr_t)(h) & 0xFF) - 1)
+#define INSTANCE(h) ((int)((uintptr_t)(h) >> 8))
+#define HANDLE(index, instance) ((void *)(uintptr_t)((index) + 1 + ((instance) << 8)))
+#define ENTER(h, call) Card *c; { int error = enter(h, call, &c); if (error) return error; }
+#define VALUE(x) (c->fault == FAULT_SENTINELS ? ~0ULL : (u64)(x))
+#define GET(name, call, type, x) int nvmlDeviceGet##name(void *h, type *out) { ENTER(h, call) *out = VALUE(x); return OK; }
+#define GET_OF(name, call, x) int nvmlDeviceGet##name(void *h, u32 which, u32 *out) { ENTER(h, call) *out = VALUE(x); return OK; }
+
+static double now(void) {
+    struct timespec t;
+    clock_gettime(CLOCK_REALTIME, &t);
+    return t.tv_sec + t.tv_nsec / 1e9;
+}
+
+static int enter(void *h, int call, Card **card) {
+    if (!state || INDEX(h) < 0 || INDEX(h) >= state->count) return BAD_ARGUMENT;
+    volatile Slot *slot = &state->slots[INDEX(h)];
+    slot->calls++;
+    while (slot->versions[slot->current].fault == FAULT_HANG) usleep(50000);
+    Card *c = *card = (Card *)&slot->versions[slot->current];
+    if (c->fault == FAULT_CRASH) raise(SIGSEGV);
+    if (c->fault == FAULT_SLOW) usleep(30000);
+    return c->fault == FAULT_LOST ? LOST : c->fault == FAULT_FORBIDDEN ? NO_PERMISSION : c->errors[call];
+}
+
+/* The load moves between low and high: in bursts if they have a length, else as a triangle. */
+static double load_at(Card *c, double t) {
+    double phase = fmod(t - c->since, c->period_s);
+    double shape = c->burst_s > 0 ? phase < c->burst_s : 1 - fabs(2 * phase / c->period_s - 1);
+    return c->low + (c->high - c->low) * shape;
+}
+
+static double watts_at(Card *c, double t) { return c->idle_w + (c->full_w - c->idle_w) * load_at(c, t) / 100; }
+
+static double joules_at(Card *c, double t) {
+    double elapsed = t - c->since, period = c->period_s, whole = floor(elapsed / period), phase = fmod(elapsed, period);
+    double area = c->burst_s > 0 ? whole * c->burst_s + fmin(phase, c->burst_s)
+        : whole * period / 2 + (phase < period / 2 ? phase * phase / period : period / 2 - pow(period - phase, 2) / period);
+    return c->energy_j + c->idle_w * elapsed + (c->full_w - c->idle_w) * (c->low * elapsed + (c->high - c->low) * area) / 100;
+}
+
+int nvmlInitWithFlags(u32 flags) {
+    const char *path = getenv("ACCELMON_RIG_NVML");
+    int file = state || !path ? -1 : open(path, O_RDWR);
+    if (file >= 0) {
+        state = mmap(NULL, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        close(file);
+    }
+    if (!state) return NOT_LOADED;
+    while (((volatile State *)state)->init_fault == FAULT_HANG) usleep(50000);
+    if (state->init_fault == FAULT_CRASH) raise(SIGSEGV);
+    if (!(flags & 2)) state->attached_all = 1;
+    return state->init_error;
+}
+int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
+int nvmlShutdown(void) { return OK; }
+const char *nvmlErrorString(int error) { return "Simulated error"; }
+int nvmlSystemGetDriverVersion(char *out, u32 size) { snprintf(out, size, "580.65.06"); return OK; }
+int nvmlSystemGetCudaDriverVersion(int *out) { *out = 13000; return OK; }
+int nvmlSystemGetCudaDriverVersion_v2(int *out) { *out = 13000; return OK; }
+int nvmlDeviceGetCount_v2(u32 *out) { *out = state->count; return OK; }
+int nvmlDeviceGetHandleByIndex_v2(u32 index, void **out) { ENTER(HANDLE(index, 0), IDENTITY) *out = HANDLE(index, 0); return OK; }
+int nvmlDeviceGetHandleByPciBusId_v2(const char *id, void **out) {
+    u32 domain, bus;
+    return sscanf(id, "%x:%x", &domain, &bus) == 2 ? nvmlDeviceGetHandleByIndex_v2(bus - 0x10, out) : NOT_FOUND;
+}
+int nvmlDeviceGetName(void *h, char *out, u32 size) {
+    ENTER(h, IDENTITY)
+    snprintf(out, size, INSTANCE(h) ? "%.64s MIG 1g.3gb" : "%s", c->name);
+    return OK;
+}
+int nvmlDeviceGetUUID(void *h, char *out, u32 size) {
+    ENTER(h, IDENTITY)
+    snprintf(out, size, "%s-%08x-%04x-4000-8000-00000000cafe", INSTANCE(h) ? "MIG" : "GPU", INDEX(h), INSTANCE(h));
+    return OK;
+}
+typedef struct { char legacy[16]; u32 domain, bus, device, id, subsystem; char text[32]; } Pci;
+int nvmlDeviceGetPciInfo_v3(void *h, Pci *out) {
+    ENTER(h, IDENTITY)
+    *out = (Pci){.bus = 0x10 + INDEX(h), .id = 0x268410DE};
+    snprintf(out->legacy, 16, "0000:%02X:00.0", out->bus & 0xFF);
+    snprintf(out->text, 32, "00000000:%02X:00.0", out->bus);
+    return OK;
+}
+
+int nvmlDeviceGetUtilizationRates(void *h, u32 out[2]) {
+    ENTER(h, UTILIZATION)
+    if (c->slices) return UNSUPPORTED;
+    out[0] = VALUE(lround(load_at(c, now())));
+    out[1] = out[0] / 2;
+    return OK;
+}
+int nvmlDeviceGetMemoryInfo(void *h, u64 out[3]) { /* total, free, used; here the driver's reserve counts as used */
+    ENTER(h, MEMORY)
+    int parts = INSTANCE(h) ? c->slices : 1;
+    out[0] = VALUE(c->memory_total / parts), out[2] = VALUE((c->memory_used + c->reserved) / parts), out[1] = out[0] - out[2];
+    return OK;
+}
+int nvmlDeviceGetMemoryInfo_v2(void *h, u64 out[5]) { /* version, total, reserved, free, used */
+    ENTER(h, MEMORY_V2)
+    int parts = INSTANCE(h) ? c->slices : 1;
+    out[1] = VALUE(c->memory_total / parts), out[2] = c->reserved / parts, out[4] = VALUE(c->memory_used / parts);
+    out[3] = out[1] - out[2] - out[4];
+    return OK;
+}
+typedef struct { u32 id, scope; int64_t time, latency; u32 type, status; union { double real; u32 whole; } value; } Field;
+int nvmlDeviceGetFieldValues(void *h, int count, Field *fields) {
+    ENTER(h, IDENTITY)
+    for (Field *f = fields; f < fields + count; f++) {
+        f->status = f->id == 186 ? c->errors[INSTANT_POWER] : UNSUPPORTED;
+        f->type = c->fault != FAULT_SENTINELS;
+        if (f->type) f->value.whole = lround(1000 * watts_at(c, now()));
+        else f->value.real = NAN;
+    }
+    return OK;
+}
+int nvmlDeviceGetTemperatureV(void *h, int out[3]) { ENTER(h, TEMPERATURE_V) out[2] = VALUE(c->temperature_c); return OK; }
+int nvmlDeviceGetTotalEccErrors(void *h, u32 uncorrected, u32 counter, u64 *out) {
+    ENTER(h, ECC)
+    *out = VALUE(uncorrected ? c->uncorrected_errors : c->corrected_errors);
+    return OK;
+}
+GET(Index, IDENTITY, u32, INDEX(h))
+GET(PowerUsage, POWER, u32, llround(1000 * (joules_at(c, now()) - joules_at(c, fmax(c->since, now() - 1)))
+    + 1000 * watts_at(c, c->since) * fmax(0, c->since + 1 - now()))) /* the mean over a second, as on Ampere */
+GET(TotalEnergyConsumption, ENERGY, u64, 1000 * joules_at(c, now()))
+GET(EnforcedPowerLimit, LIMIT, u32, 1000 * c->power_limit_w)
+GET(PowerManagementLimit, LIMIT, u32, 1000 * c->power_limit_w)
+GET(PowerManagementDefaultLimit, LIMIT, u32, 1000 * c->default_power_limit_w)
+GET(FanSpeed, FAN, u32, c->fan_percent)
+GET(CurrentClocksEventReasons, EVENT_REASONS, u64, c->throttle)
+GET(CurrentClocksThrottleReasons, THROTTLE, u64, c->throttle)
+GET(CurrPcieLinkGeneration, PCIE, u32, c->pcie_generation)
+GET(CurrPcieLinkWidth, PCIE, u32, c->pcie_width)
+GET(MaxPcieLinkGeneration, PCIE, u32, 4)
+GET(MaxPcieLinkWidth, PCIE, u32, 16)
+GET(PerformanceState, IDENTITY, u32, 0)
+GET(PersistenceMode, IDENTITY, u32, 1)
+GET(ComputeMode, IDENTITY, u32, 0)
+GET(DisplayActive, IDENTITY, u32, 0)
+GET(MaxMigDeviceCount, IDENTITY, u32, c->slices ? 7 : 0)
+GET_OF(Temperature, TEMPERATURE, c->temperature_c)
+GET_OF(ClockInfo, CLOCK, c->clock_mhz)
+GET_OF(MaxClockInfo, CLOCK, c->max_clock_mhz)
+
+int nvmlDeviceGetMigMode(void *h, u32 *current, u32 *pending) { ENTER(h, IDENTITY) *current = *pending = c->slices > 0; return OK; }
+int nvmlDeviceIsMigDeviceHandle(void *h, u32 *out) { *out = INSTANCE(h) > 0; return OK; }
+int nvmlDeviceGetMigDeviceHandleByIndex(void *h, u32 index, void **out) {
+    ENTER(h, IDENTITY)
+    *out = HANDLE(INDEX(h), index + 1);
+    return index < c->slices ? OK : NOT_FOUND;
+}
+
+/* A sliced card refuses its list, as it does to all but root, and its processes are in the first instance. */
+typedef struct { u32 pid; u64 memory; u32 gpu_instance, compute_instance; } Running;
+static int running(void *h, int graphics, u32 *count, Running *out) {
+    ENTER(h, PROCESSES)
+    if (c->slices && !INSTANCE(h)) return NO_PERMISSION;
+    u32 room = *count;
+    *count = 0;
+    for (Holder *p = c->holder; p < c->holder + c->holders && INSTANCE(h) < 2; p++)
+        if (p->graphics == graphics && ++*count <= room) out[*count - 1] = (Running){p->pid, p->memory, ~0u, ~0u};
+    return *count > room ? TOO_SMALL : OK;
+}
+int nvmlDeviceGetComputeRunningProcesses_v3(void *h, u32 *count, Running *out) { return running(h, 0, count, out); }
+int nvmlDeviceGetGraphicsRunningProcesses_v3(void *h, u32 *count, Running *out) { return running(h, 1, count, out); }
+typedef struct { u32 pid; u64 time; u32 sm, memory, encoder, decoder; } Activity;
+int nvmlDeviceGetProcessUtilization(void *h, Activity *out, u32 *count, u64 since) {
+    ENTER(h, PROCESS_LOAD)
+    if (c->slices) return UNSUPPORTED;
+    u32 room = *count;
+    *count = 0;
+    for (Holder *p = c->holder; p < c->holder + c->holders; p++) {
+        u32 load = p->load < 0 ? lround(load_at(c, now())) : p->load;
+        if (load && ++*count <= room) out[*count - 1] = (Activity){p->pid, now() * 1e6, load};
+    }
+    return !*count ? NOT_FOUND : *count > room ? TOO_SMALL : OK;
+}

@@ -1,0 +1,190 @@
+"""Simulated NVIDIA cards, behind the real nvidia-ml-py. Any of it can be changed while a program reads it."""
+
+import ctypes
+import hashlib
+import math
+import mmap
+import os
+import subprocess
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+GIB = 2**30
+UNSUPPORTED, NO_SUCH_FUNCTION, DRIVER_NOT_LOADED, MISMATCH, UNKNOWN_ERROR = 3, 13, 9, 18, 999
+FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow")
+CALLS = (
+    "identity", "utilization", "memory", "memory_v2", "temperature", "temperature_v", "power",
+    "instant_power", "limit", "clock", "energy", "fan", "throttle", "event_reasons", "pcie", "ecc",
+    "processes", "process_load",
+)  # fmt: skip
+THROTTLES = {"idle": 0x1, "power-cap": 0x4, "hardware-slowdown": 0x8, "thermal": 0x20, "power-brake": 0x80}
+
+_REALS = {
+    "since": 0, "energy_j": 0, "low": 0, "high": 100, "period_s": 6, "burst_s": 0,
+    "idle_w": 30, "full_w": 300, "power_limit_w": 320, "default_power_limit_w": 320,
+}  # fmt: skip
+_WHOLES = {
+    "fault": 0, "memory_used": 3 * GIB, "memory_total": 24 * GIB, "reserved": GIB // 2, "temperature_c": 61,
+    "clock_mhz": 1860, "max_clock_mhz": 2100, "fan_percent": 45, "throttle": 0, "pcie_generation": 4,
+    "pcie_width": 16, "corrected_errors": 0, "uncorrected_errors": 0, "slices": 0, "holders": 0,
+}  # fmt: skip
+
+
+class Holder(NamedTuple):
+    """A process on a card. Memory of -1 is unknown, as on Windows; a load of -1 is the whole card's."""
+
+    pid: int
+    memory: int = GIB
+    load: int = -1
+    graphics: bool = False
+
+
+class _Card(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_double) for name in _REALS),
+        *((name, ctypes.c_int64) for name in _WHOLES),
+        ("errors", ctypes.c_int64 * len(CALLS)),
+        ("holder", ctypes.c_int64 * 4 * 16),
+        ("name", ctypes.c_char * 96),
+    )
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = (("current", ctypes.c_int64), ("calls", ctypes.c_int64), ("versions", _Card * 4))
+
+
+class _State(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in ("count", "init_error", "init_fault", "attached_all")),
+        ("slots", _Slot * 80),
+    )
+
+
+def library_folder():
+    """Builds the library, once for each version of its source."""
+    source = Path(__file__).with_suffix(".c")
+    folder = source.parent / "__pycache__" / f"nvml-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
+    library = folder / "libnvidia-ml.so.1"
+    if not library.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = folder / f"draft-{os.getpid()}"
+        subprocess.run(["cc", "-O1", "-shared", "-fPIC", "-o", draft, source, "-lm"], check=True)
+        draft.replace(library)
+    return folder
+
+
+def _joules(card, moment):
+    elapsed = moment - card.since
+    whole, phase = divmod(elapsed, card.period_s)
+    if card.burst_s:
+        area = whole * card.burst_s + min(phase, card.burst_s)
+    else:
+        rising, falling = min(phase, card.period_s / 2), max(0, phase - card.period_s / 2)
+        area = whole * card.period_s / 2 + (rising**2 - falling**2) / card.period_s + falling
+    load_seconds = card.low * elapsed + (card.high - card.low) * area
+    return card.energy_j + card.idle_w * elapsed + (card.full_w - card.idle_w) * load_seconds / 100
+
+
+class NvidiaCard:
+    """Power runs from idle_w to full_w with the load, which starts as a 6 s triangle from 0 to 100."""
+
+    def __init__(self, slot, index):
+        self.id = f"nvidia:{index}"
+        self.pci = f"0000:{0x10 + index:02x}:00.0"
+        self.uuid = f"GPU-{index:08x}-0000-4000-8000-00000000cafe"
+        self._slot = slot
+        self._history = []
+        first = _Card(**_REALS | _WHOLES, name=b"Simulated RTX 24G")
+        first.since, first.energy_j = time.time() - 60 - 0.7 * index, 1000  # out of step with its neighbours
+        self._publish(first)
+
+    @property
+    def calls(self):
+        """How many times the driver has been asked about this card."""
+        return self._slot.calls
+
+    def _publish(self, card):
+        self._history.append(card)
+        spare = (self._slot.current + 1) % len(self._slot.versions)
+        self._slot.versions[spare] = card
+        self._slot.current = spare
+
+    def _draft(self):
+        return _Card.from_buffer_copy(self._history[-1])
+
+    def set(self, *, fault=..., throttle=None, processes=None, name=None, **values):
+        """Takes any key of _REALS or _WHOLES; one of FAULTS; names in THROTTLES; Holders; a name's bytes."""
+        card = self._draft()
+        if values.keys() & {"low", "high", "period_s", "burst_s", "idle_w", "full_w"}:
+            now = time.time()
+            card.energy_j, card.since = _joules(card, now), now
+        if fault is not ...:
+            card.fault = FAULTS.index(fault)
+        if throttle is not None:
+            card.throttle = sum(THROTTLES[reason] for reason in throttle)
+        if processes is not None:
+            card.holders = len(processes)
+            for place, holder in enumerate(processes):
+                card.holder[place] = tuple(Holder(*holder))
+        if name is not None:
+            card.name = name.encode() if isinstance(name, str) else name
+        for key, value in values.items():
+            assert key in _REALS | _WHOLES, key
+            setattr(card, key, value)
+        self._publish(card)
+
+    def constant(self, load):
+        self.set(low=load, high=load)
+
+    def triangle(self, period_s=6):
+        self.set(low=0, high=100, period_s=period_s, burst_s=0)
+
+    def bursts(self, burst_s=0.2, period_s=2):
+        """Full load for burst_s from now, and again each period; idle between."""
+        self.set(low=0, high=100, period_s=period_s, burst_s=burst_s)
+
+    def refuse(self, *calls, error=UNSUPPORTED):
+        """Makes those of CALLS fail; `refuse("energy")` takes the counter away. An error of 0 mends them."""
+        card = self._draft()
+        for call in calls:
+            card.errors[CALLS.index(call)] = error
+        self._publish(card)
+
+    def gb10(self):
+        self.set(name="NVIDIA GB10")
+        self.refuse("memory", "memory_v2", "limit", "fan", "ecc")
+
+    def energy_j(self, start, end):
+        """The exact energy between two moments of time.time(), through every change made."""
+        first, last = (
+            _joules(next(card for card in reversed(self._history) if card.since <= moment), moment)
+            for moment in (start, end)
+        )
+        return last - first
+
+    def load_at(self, moment):
+        card = next(card for card in reversed(self._history) if card.since <= moment)
+        phase = math.fmod(moment - card.since, card.period_s)
+        shape = phase < card.burst_s if card.burst_s else 1 - abs(2 * phase / card.period_s - 1)
+        return card.low + (card.high - card.low) * shape
+
+
+class NvidiaDriver:
+    def __init__(self, folder, count):
+        path = Path(folder) / "nvml-state"
+        path.write_bytes(bytes(ctypes.sizeof(_State)))
+        with path.open("r+b") as file:
+            self._state = _State.from_buffer(mmap.mmap(file.fileno(), 0))
+        self.cards = [NvidiaCard(self._state.slots[index], index) for index in range(count)]
+        self._state.count = count
+        libraries = [str(library_folder()), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+        self.environment = {"ACCELMON_RIG_NVML": str(path), "LD_LIBRARY_PATH": os.pathsep.join(libraries)}
+
+    @property
+    def woke_every_card(self):
+        return bool(self._state.attached_all)
+
+    def fail_to_start(self, error=0, fault=None):
+        """With an error such as MISMATCH, or a fault of "hang" or "crash". With neither, it starts again."""
+        self._state.init_error, self._state.init_fault = error, FAULTS.index(fault)
