@@ -12,11 +12,11 @@ from accelmon.reports.cases import JobResults
 from accelmon.reports.cells import Tone, describe_case, describe_job, format_efficiency, format_rate
 from accelmon.reports.compare import Comparison, Side, compare_two
 from accelmon.reports.speedups import format_ratio
-from accelmon.reports.uncertainty import CONFIDENCE
+from accelmon.reports.uncertainty import CONFIDENCE, Verdict
 from accelmon.runs.flags import advice
 from accelmon.runs.records import Job
 
-_TONES: dict[str, Tone] = {"faster": "good", "slower": "bad", "same": "plain", "unclear": "warn"}
+_TONES: dict[Verdict, Tone] = {"faster": "good", "slower": "bad", "same": "plain", "unclear": "warn"}
 
 
 def comparison_summary(jobs: list[JobResults]) -> list[RenderableType]:
