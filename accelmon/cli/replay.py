@@ -1,0 +1,44 @@
+"""`accelmon replay`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from accelmon.cli.output import console
+
+
+def _print_summary(file: str) -> None:
+    from accelmon.reports.replay import summary_view
+    from accelmon.telemetry.formats.values import FormatError
+    from accelmon.telemetry.logs import read_log
+    from accelmon.telemetry.replay.summary import Summary
+
+    summary, name = Summary(), Path(file).name
+    try:
+        for sample in read_log(file):
+            summary.add(sample)
+    except FormatError:
+        if summary.count:
+            console().print(summary_view(name, summary, "This covers only the part that could be read."))
+        raise
+    console().print(summary_view(name, summary))
+
+
+@click.command("replay", short_help="Play a saved log in the screen, or sum it up.")
+@click.argument("file", type=click.Path(allow_dash=True, readable=False))
+@click.pass_context
+def replay_command(context: click.Context, file: str) -> None:
+    """Play a log of `accelmon watch` or of a vendor's tool, with pause, seek and speed.
+
+    When the output is not a terminal, or FILE is - for standard input, prints the log's summary instead.
+    """
+    if file == "-" or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        _print_summary(file)
+        return
+    from accelmon.cli.screen import open_replay
+    from accelmon.telemetry.replay import Replay
+
+    options = context.find_root().params
+    with Replay(file) as replay:
+        open_replay(replay, theme=options["theme"], ascii_only=options["ascii_only"])

@@ -1,0 +1,173 @@
+"""One machine: its ssh process, started again with back-off, and what to say while it gives no readings."""
+
+import os
+import re
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import IO
+
+from accelmon.common.processes import detached, kill_tree
+from accelmon.telemetry.formats.lines import decoded_lines
+from accelmon.telemetry.formats.values import FormatError
+from accelmon.telemetry.remote import far_side
+from accelmon.telemetry.sample import SCHEMA, Device, Sample, Status, new_problem, without_readings
+
+# Nothing here touches host keys. The user's config holds, but for what would prompt, open a port, take
+# the script's place or make other sessions depend on this one.
+_OPTIONS = (
+    "BatchMode=yes",
+    "ClearAllForwardings=yes",
+    "ForwardX11=no",
+    "ControlMaster=no",
+    "RemoteCommand=none",
+    "ConnectTimeout=10",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=3",
+)
+_FIRST_ANSWER_S = 15.0
+_LATE_S = 2.0
+_HEALTHY_S = 30.0
+_RESTS_S = {"host-down": (1, 60), "host-tool": (5, 300), "host-login": (30, 600), "host-key": (30, 600)}
+_SSH_FAILED = 255
+_REFUSED_LOGIN = re.compile(r"Permission denied \(|Too many authentication failures")
+
+
+def _diagnosis(host: str, status: int, said: list[str], fault: str | None) -> tuple[str, str]:
+    words = " ".join(said)
+    if "Host key verification failed" in words:
+        state = "has changed" if "has changed" in words else "is not known yet"
+        return "host-key", f"its host key {state}. Run `ssh {host}` and check the key."
+    if _REFUSED_LOGIN.search(words):
+        return "host-login", (
+            "it asks for a password, or refuses your key. Load a key with ssh-add, "
+            f"or install one with `ssh-copy-id {host}`."
+        )
+    last = said[-1] if said else ""
+    if status == _SSH_FAILED:
+        return "host-down", f"cannot be reached. {last or 'The connection was lost.'}"
+    if last and not last.startswith("@"):
+        return "host-tool", f"its readings stopped. It said: {last}"
+    return "host-tool", fault or f"its readings stopped, with exit status {status}."
+
+
+class Link:
+    def __init__(self, ssh: str, host: str, interval: float, deliver: Callable[[Sample], None]) -> None:
+        self._host, self._interval, self._deliver = host, interval, deliver
+        self._command = [ssh, "-T", *(f"-o{option}" for option in _OPTIONS), "--", host, far_side.COMMAND]
+        self._closed = threading.Event()
+        self._lock = threading.Lock()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._devices: list[Device] = []
+        self._heard_at = time.monotonic()
+        self._report_at = self._heard_at + _FIRST_ANSWER_S
+        self._failure: tuple[str, str] | None = None
+        threading.Thread(target=self._keep_up, name=f"accelmon-ssh-{host}", daemon=True).start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed.set()
+        self._hang_up()
+
+    def report_if_silent(self) -> None:
+        """Delivers a sample that says why there are no readings, when one is due."""
+        with self._lock:
+            now = time.monotonic()
+            if now < self._report_at:
+                return
+            self._report_at = now + max(1, self._interval)
+            age_s = now - self._heard_at
+            code, why = self._failure or ("host-silent", f"no reading has come for {age_s:.0f} s.")
+            status: Status = "lost" if self._failure else "stale"
+            devices = [without_readings(device, status, age_s) for device in self._devices]
+            problems = [new_problem(code, f"{self._host}: {why}")]
+            self._deliver(
+                Sample(
+                    schema=SCHEMA,
+                    time=time.time(),
+                    host=self._host,
+                    cpu=None,
+                    devices=devices,
+                    problems=problems,
+                )
+            )
+
+    def _hang_up(self) -> None:
+        with self._lock:
+            if self._child and self._child.poll() is None:
+                kill_tree(self._child.pid)  # with its ProxyCommand
+                self._child.wait()
+
+    def _keep_up(self) -> None:
+        rest_s = 0
+        while True:
+            began = time.monotonic()
+            failure = self._connect()
+            with self._lock:
+                if failure != self._failure:
+                    self._failure, self._report_at = failure, 0
+            shortest_s, longest_s = _RESTS_S[failure[0]]
+            rest_s = 0 if self._heard_at - began > _HEALTHY_S else rest_s
+            rest_s = min(max(2 * rest_s, shortest_s), longest_s)
+            if self._closed.wait(rest_s):
+                return
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._closed.is_set():
+                raise OSError("closed")
+            # A jump host does not inherit BatchMode, but with no terminal and no dialog it cannot ask.
+            self._child = subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "SSH_ASKPASS_REQUIRE": "never"},
+                **detached(),
+            )
+            return self._child
+
+    def _connect(self) -> tuple[str, str]:
+        """Delivers samples for as long as they come. Returns the code and cause of their end."""
+        try:
+            child = self._start()
+        except OSError as error:
+            return "host-down", f"ssh cannot be started: {error}."
+        assert child.stdin and child.stdout
+        said: deque[str] = deque(maxlen=5)
+        fault = None
+        with suppress(OSError):  # ssh has ended already, and its output says why
+            os.write(child.stdin.fileno(), far_side.script(self._interval))
+        try:
+            for sample in far_side.samples(_overheard(child.stdout, said)):
+                said.clear()
+                self._take(sample)
+        except FormatError as error:
+            fault = str(error)
+        child.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(2)
+        self._hang_up()
+        child.stdout.close()
+        return _diagnosis(self._host, child.returncode, list(said), fault)
+
+    def _take(self, sample: Sample) -> None:
+        with self._lock:
+            self._devices, self._failure, self._heard_at = sample["devices"], None, time.monotonic()
+            is_polled = (
+                any(device["source"] != "nvidia-smi" for device in self._devices) and not sample["cpu"]
+            )
+            self._report_at = self._heard_at + self._interval + _LATE_S * (3 if is_polled else 1)
+            # Our clock, so that machines whose clocks differ line up.
+            sample["host"], sample["time"] = self._host, round(time.time(), 3)
+            self._deliver(sample)
+
+
+def _overheard(output: IO[bytes], said: deque[str]) -> Iterator[str]:
+    for line in decoded_lines(output):
+        if line.strip() and not line.startswith("{"):
+            said.append(line.strip()[:300])
+        yield line
