@@ -112,6 +112,8 @@ def _run(bench: CaseBench) -> Measurement:
     precision = str(bench.params.get("precision", "fp32"))
     if device["backend"] not in workload.backends:
         raise Unsupported(f"{workload.id} runs only on {', '.join(workload.backends)}.")
+    if workload.needs_own_memory and device["id"] in ("cpu", "numpy"):
+        raise Unsupported(f"{workload.id} needs a device with memory of its own.")
     if precision in PRECISIONS and precision not in device["precisions"]:
         raise Unsupported(f"{device['id']} has no {precision}. It has {', '.join(device['precisions'])}.")
     bench.connection.begin_case(precision)

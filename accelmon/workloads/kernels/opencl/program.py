@@ -27,7 +27,7 @@ def _compile(arrays: Arrays, source: str, label: str, defines: Mapping[str, int]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return program.build()
+            return program.build(["-w"])
     except cl.Error as error:
         # PyOpenCL wraps the log between a line that names the device and one that gives the options.
         log = re.sub(r"\A.*?Build on <.*?>:|\(options: .*\Z", "", str(error), flags=re.DOTALL)
@@ -35,7 +35,8 @@ def _compile(arrays: Arrays, source: str, label: str, defines: Mapping[str, int]
 
 
 def built_in(arrays: Arrays, file_name: str, **defines: int) -> cl.Program:
-    return _compile(arrays, (_FOLDER / file_name).read_text(encoding="utf-8"), file_name, defines)
+    source = (_FOLDER / file_name).read_text(encoding="utf-8")
+    return _compile(arrays, source, file_name, defines)
 
 
 def users_kernel(arrays: Arrays, path: Path, name: str) -> cl.Kernel:

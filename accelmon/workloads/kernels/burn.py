@@ -1,0 +1,118 @@
+"""burn: matrix products for a long time, with every one compared to a product known to be right."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+from accelmon.common.text import counted
+from accelmon.common.units import format_quantity
+from accelmon.workloads.bench import Bench, Measurement
+from accelmon.workloads.kernels.parameters import GROUP, MATRIX_SIZE, PRECISION
+from accelmon.workloads.spec import Preset, Workload
+
+if TYPE_CHECKING:
+    from accelmon.workloads.kernels.arrays import Arrays
+
+SAG_PERCENT = 10  # a healthy card loses a few percent of its boost clock as it warms
+
+WORKLOAD = Workload(
+    id="burn",
+    summary="Stability: sustained load, with every product checked",
+    run=f"{__name__}:run",
+    group=GROUP,
+    parameters=(MATRIX_SIZE, PRECISION),
+    presets={
+        "quick": Preset(accelerator_grids=[{"n": [4096]}], min_time_s=10),
+        "full": Preset([{"n": [2048]}], [{"n": [8192]}], min_time_s=600),
+    },
+)
+
+# What queues one comparison, and what says whether any so far has found a difference over the limit.
+Comparison = tuple[Callable[[], object], Callable[[], bool]]
+
+
+def _comparison(bench: Bench, arrays: "Arrays", product: Any, right: Any, limit: float) -> Comparison:
+    if bench.device["backend"] == "opencl":
+        from accelmon.workloads.kernels.opencl.burn import comparison
+
+        return comparison(arrays, product, right, limit)
+    # NumPy and torch spell these alike, and in both a NaN wins a maximum.
+    library = __import__(bench.device["backend"])
+    difference = arrays.empty(len(product))
+    worst = library.zeros_like(difference[0])
+
+    def compare() -> None:
+        nonlocal worst
+        library.subtract(product, right, out=difference)
+        worst = library.maximum(worst, library.abs(difference, out=difference).max())
+
+    return compare, lambda: not float(worst) <= limit
+
+
+def sag(timings: list[float], work: float) -> dict[str, Any]:
+    """The median rates over the first and the last tenth of the time."""
+
+    def opening_rate(timings: list[float]) -> float:
+        ends = list(accumulate(timings))
+        return work / median(timings[: bisect_left(ends, ends[-1] / 10) + 1])
+
+    first, last = opening_rate(timings), opening_rate(timings[::-1])
+    percent = 100 * (1 - last / first)
+    return {
+        "first_tenth_rate": first,
+        "last_tenth_rate": last,
+        "sag_percent": percent,
+        "sagged": percent > SAG_PERCENT,
+    }
+
+
+def run(bench: Bench) -> Measurement:
+    import numpy as np
+
+    from accelmon.workloads.kernels.arrays import chunks
+    from accelmon.workloads.kernels.checking import TOLERANCES
+    from accelmon.workloads.kernels.products import prepare
+
+    products, multiplier, details = prepare(bench, batch=1, copies=5)
+    arrays, count, trial = products.arrays, products.n**2, products.trial(multiplier)
+    arrays.poison(products.c)
+    trial.call()
+    if not (first := products.check())["passed"]:
+        return Measurement(
+            [], {"value": 0, "unit": trial.unit}, 0, first, "The very first product was wrong."
+        )
+    right, largest = arrays.empty(count), 0.0
+    for start, length in chunks(count):
+        values = arrays.read(products.c, start, length)
+        arrays.write(right, start, values)
+        largest = max(largest, float(np.abs(values).max()))
+    compare, any_wrong = _comparison(bench, arrays, products.c, right, largest * TOLERANCES[arrays.precision])
+    made = 0
+
+    def multiply_and_compare() -> None:
+        nonlocal made
+        made += 1
+        trial.call()
+        compare()
+
+    measurement = bench.time(replace(trial, call=multiply_and_compare, give_up=any_wrong))
+    measurement.details |= {**details, "products": made}
+    if any_wrong():
+        measurement.check = {"method": "float64", "passed": False, "relative_error": None}
+        measurement.message = (
+            f"A product came out wrong within the first {counted(made, 'product')}. "
+            "The device is not stable: check its cooling, its power supply and any overclock."
+        )
+        return measurement
+    measurement.details |= (found := sag(measurement.timings, trial.work))
+    if found["sagged"]:
+        first_rate, last_rate = (
+            format_quantity(found[f"{end}_tenth_rate"], trial.unit) for end in ("first", "last")
+        )
+        measurement.message = (
+            f"The rate sagged from {first_rate} to {last_rate}. Check the cooling, and for other load."
+        )
+    return measurement

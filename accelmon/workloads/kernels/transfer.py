@@ -1,0 +1,106 @@
+"""transfer: copies between the host's memory and the device's."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from accelmon.workloads.bench import Bench, Check, Measurement, Trial
+from accelmon.workloads.kernels.parameters import GROUP
+from accelmon.workloads.spec import Parameter, Preset, Workload
+
+_DIRECTIONS = ("to-device", "to-host")
+
+WORKLOAD = Workload(
+    id="transfer",
+    summary="Link bandwidth: copies between host and device",
+    run=f"{__name__}:run",
+    group=GROUP,
+    backends=("torch", "opencl"),
+    needs_own_memory=True,
+    parameters=(
+        Parameter("bytes", "size of each copy", 2**27, "int"),
+        Parameter("direction", "which way", "to-device", choices=_DIRECTIONS),
+        Parameter("pinned", "from host memory that cannot be paged out", True, "bool"),
+    ),
+    presets={
+        "quick": Preset([{"direction": _DIRECTIONS}]),
+        "full": Preset([{"bytes": [2**30], "direction": _DIRECTIONS}]),
+    },
+)
+
+Link = tuple[Any, Callable[[], object], Callable[[], object]]  # the host's array, the copy up, the copy down
+
+
+def _torch_link(bench: Bench, size: int, pinned: bool) -> Link:
+    import torch
+
+    there = torch.empty(size, dtype=torch.uint8, device=bench.handle)
+    here = torch.empty(size, dtype=torch.uint8, pin_memory=pinned)
+    return (
+        here.numpy(),
+        partial(there.copy_, here, non_blocking=pinned),
+        partial(here.copy_, there, non_blocking=pinned),
+    )
+
+
+def _opencl_link(bench: Bench, size: int, pinned: bool) -> Link:
+    import numpy as np
+    import pyopencl as cl
+
+    from accelmon.workloads.kernels.opencl.arrays import allocate
+
+    queue = bench.handle
+    there = allocate(queue, size)
+    here: Any = np.empty(size, np.uint8)
+    if pinned:  # drivers pin the memory behind a mapped buffer that they allocated on the host
+        staging = allocate(queue, size, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR)
+        here, _ = cl.enqueue_map_buffer(
+            queue, staging, cl.map_flags.READ | cl.map_flags.WRITE, 0, (size,), np.uint8
+        )
+    return here, lambda: cl.enqueue_copy(queue, there, here), lambda: cl.enqueue_copy(queue, here, there)
+
+
+def run(bench: Bench) -> Measurement:
+    import numpy as np
+
+    from accelmon.workloads.kernels.arrays import PERIOD, chunks
+
+    size, to_device = int(bench.params["bytes"]), bench.params["direction"] == "to-device"
+    pinned = bool(bench.params["pinned"]) and bench.device["id"] != "mps"
+    bench.need(size, host_bytes=size)
+    here, up, down = (_torch_link if bench.device["backend"] == "torch" else _opencl_link)(
+        bench, size, pinned
+    )
+    period = np.random.default_rng(1).integers(1, 256, min(size, PERIOD), np.uint8)  # 0 is the poison
+
+    def fill() -> None:
+        for start, count in chunks(size):
+            here[start : start + count] = period[:count]
+
+    def poison() -> None:
+        here.fill(0)
+        if to_device:
+            up()
+            bench.wait()
+            fill()
+
+    def check() -> Check:
+        if to_device:
+            here.fill(0)
+            down()
+            bench.wait()
+        wrong = sum(
+            int(np.count_nonzero(here[at : at + count] != period[:count])) for at, count in chunks(size)
+        )
+        return {"method": "every-byte", "passed": not wrong, "relative_error": wrong / size}
+
+    fill()
+    up()
+    measurement = bench.time(Trial(up if to_device else down, size, "B/s", check, poison))
+    if measurement.check and not measurement.check["passed"]:
+        measurement.message = "Some bytes did not arrive as they were sent."
+    elif bench.device["kind"] == "cpu" or bench.device["vendor"] == "apple":
+        measurement.message = (
+            "This device uses the host's memory, so this is a copy within it, not over a link."
+        )
+    return measurement
