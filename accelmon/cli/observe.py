@@ -1,0 +1,106 @@
+"""`exec` and `attach`."""
+
+import os
+import shlex
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from accelmon.cli.options import Number, detach_option, name_option
+from accelmon.cli.output import print_json, warn
+from accelmon.common.errors import UsageError
+
+if TYPE_CHECKING:
+    from accelmon.runs.observe.details import Finding
+    from accelmon.runs.observe.observer import Observer
+    from accelmon.runs.records import Result
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.option("-d", "--device", metavar="DEVICE", help="Pin it: gpu, cuda:N, nvidia:N, amd:N, cpu, or A+B.")
+@click.option("--wait", is_flag=True, help="First wait until the device, or any GPU, is free.")
+@name_option
+@detach_option
+@click.option("--json", "as_json", is_flag=True, help="With --detach, print the job as JSON.")
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+def exec_command(
+    device: str | None, wait: bool, name: str | None, detach: bool, as_json: bool, command: tuple[str, ...]
+) -> int:
+    """Run your own command and measure it: `time` for GPUs."""
+    from accelmon.runs.observe.execute import execute
+    from accelmon.runs.observe.launch import launch_command, observing
+    from accelmon.runs.observe.pinning import find_pins
+
+    if detach:
+        job = launch_command(command, device, wait, name)
+        if as_json:
+            print_json(job)
+        else:
+            print(f"Job {job['id']} has started. See `accelmon jobs` and `accelmon logs {job['id']}`.")
+        return 0
+    if as_json:
+        raise UsageError(
+            "--json needs --detach, since stdout is the command's. Use `accelmon results --json`."
+        )
+    pins = find_pins(device, wait)
+    with observing(shlex.join(command), name, _tell_finding) as observer:
+        result, status = execute(observer, command, pins, wait=wait, say=_say)
+    _tell_result(observer, result)
+    return _leave_as(status)
+
+
+@click.command("attach")
+@click.argument("pid", type=click.IntRange(min=1))
+@click.option(
+    "--duration", metavar="S", type=Number(min=0, min_open=True), help="Stop after this many seconds."
+)
+def attach_command(pid: int, duration: float | None) -> None:
+    """Measure a running process, and say why it is slow.
+
+    Watches until the process ends or Ctrl-C is pressed, and never disturbs it.
+    """
+    from accelmon.runs.observe.attach import Target, attach
+    from accelmon.runs.observe.keeper import passed_signals
+    from accelmon.runs.observe.launch import observing
+
+    target, stop = Target(pid), threading.Event()
+    for number in passed_signals():
+        signal.signal(number, lambda *_: stop.set())
+    with observing(target.title, None, _tell_finding) as observer:
+        _say(f"Watching PID {pid}. Findings come after 20 s; Ctrl-C stops watching.")
+        result = attach(observer, target, duration, stop.is_set)
+    _tell_result(observer, result)
+
+
+def _say(message: str, prefix: str = "accelmon: ") -> None:
+    with suppress(OSError):  # a terminal that has gone must not change the exit status
+        warn(prefix + message)
+
+
+def _tell_finding(finding: "Finding") -> None:
+    _say(f"{finding['message']} ({finding['evidence']})")
+
+
+def _tell_result(observer: "Observer", result: "Result | None") -> None:
+    from accelmon.reports.observed import observed_text
+
+    _say(observed_text(result) if result else "accelmon: cancelled before the command began.", prefix="")
+    for note in observer.recorder.notes:
+        _say(note)
+
+
+def _leave_as(status: int) -> int:
+    """Dies of the command's signal, as a shell loop stops on Ctrl-C only then."""
+    if status < 0 and sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the command's core file
+        with suppress(OSError):  # SIGKILL has no handler to reset
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+        return 128 - status
+    return status

@@ -1,0 +1,112 @@
+"""Internal, but for the two names that `accelmon` exports: measuring a block of Python."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from accelmon.common.processes import describe_exit, detached, module_command
+
+
+@dataclass
+class Measurement:
+    """What `measure()` gives to `with ... as`."""
+
+    result: dict[str, Any] | None = None
+    """The record that `accelmon results --json` prints. None until the block ends, or if measuring failed."""
+
+
+@contextmanager
+def measure(name: str | None = None, *, quiet: bool = False) -> Iterator[Measurement]:
+    """Measures a block as `accelmon exec` does a command, stores the result, and prints it on stderr.
+
+        with accelmon.measure("epoch") as measured:
+            train()
+        print(measured.result["details"]["wall_s"])
+
+    `name` names the job, and `quiet` prints nothing. A failure to measure is a warning, never an exception.
+    """
+    if not isinstance(name, str | None):
+        raise TypeError(
+            f"The name must be text, not {type(name).__name__}. Write `measure()` or `measure('name')`."
+        )
+    measurement, caller = Measurement(), os.getpid()
+    _await_gpus()
+    runner = _start(name)
+    began = time.monotonic()
+    status, message = "ok", None
+    try:
+        yield measurement
+        _await_gpus()
+    except BaseException as error:
+        if not (isinstance(error, SystemExit) and not error.code):
+            status = "cancelled" if isinstance(error, KeyboardInterrupt) else "failed"
+            message = f"The block raised {type(error).__name__}."
+        raise
+    finally:
+        if runner and os.getpid() == caller:  # a forked child may leave the block too
+            end = {"wall_s": time.monotonic() - began, "status": status, "message": message}
+            measurement.result = _finish(runner, end, quiet)
+
+
+def _await_gpus() -> None:
+    """torch queues work and returns. Waiting for a card that it does not use would open that card."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        for index in range(cuda.device_count()):
+            if cuda.memory_reserved(index):
+                cuda.synchronize(index)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"accelmon: {message}", RuntimeWarning, stacklevel=5)
+
+
+def _ask(runner: subprocess.Popen[bytes], question: dict[str, Any]) -> Any:
+    assert runner.stdin and runner.stdout
+    with suppress(OSError):  # it has ended, and may have answered already
+        runner.stdin.write(json.dumps(question).encode() + b"\n")
+    return json.loads(runner.stdout.readline() or b"null")
+
+
+def _start(name: str | None) -> subprocess.Popen[bytes] | None:
+    try:
+        runner = subprocess.Popen(
+            module_command("accelmon.runs.observe.block"),
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            **detached(),
+        )
+    except OSError as error:
+        _warn(f"this block is not measured, as no process could be started: {error}.")
+        return None
+    script = Path(sys.argv[0]).name if sys.argv and sys.argv[0] not in ("", "-c") else "python"
+    _ask(runner, {"pid": os.getpid(), "name": name, "label": f"{script}: {name or 'measure()'}"})
+    return runner
+
+
+def _finish(runner: subprocess.Popen[bytes], end: dict[str, Any], quiet: bool) -> dict[str, Any] | None:
+    with runner:
+        answer = _ask(runner, end)
+    if not answer:
+        _warn(
+            f"this block was not measured: the process that measures it {describe_exit(runner.returncode)}."
+        )
+        return None
+    for note in answer["notes"]:
+        _warn(note)
+    if not quiet:
+        from accelmon.reports.observed import observed_text
+
+        print(observed_text(answer["result"]), file=sys.stderr, flush=True)
+    result: dict[str, Any] = answer["result"]
+    return result

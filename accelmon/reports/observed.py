@@ -1,0 +1,119 @@
+"""What `exec`, `attach` and `measure()` end with. Rich is slow to load, so only blocks use it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
+
+from accelmon.common.text import printable
+from accelmon.common.units import (
+    UNKNOWN,
+    format_bytes,
+    format_clock,
+    format_number,
+    format_quantity,
+    format_seconds,
+)
+from accelmon.runs.flags import advice
+from accelmon.runs.observe.details import Details
+from accelmon.runs.records import Result, Telemetry
+
+if TYPE_CHECKING:
+    from accelmon.reports.blocks import Block
+
+_TITLES = ("device", "load", "power", "energy", "peak memory", "throttled", "figures of")
+
+
+def observed_summary(result: Result) -> "list[Block]":
+    """Under a table of results, which has shown its status and message."""
+    from accelmon.reports.blocks import Cell, Column, Note, Table
+
+    details = cast(Details, result["details"])
+    blocks: list[Block] = [Note(line) for line in _totals(details)]
+    if rows := _device_rows(result):
+        columns = [Column(title, right=0 < place < len(_TITLES) - 1) for place, title in enumerate(_TITLES)]
+        blocks.append(Table("Devices while it ran", columns, [[Cell(text) for text in row] for row in rows]))
+    blocks += [Note(line, "bad") for line in _failure(result, details)]
+    return blocks + [Note(line, "warn") for line in _findings(details)]
+
+
+def observed_text(result: Result) -> str:
+    details = cast(Details, result["details"])
+    kept = "not kept" if result["id"] is None else f"job {result['job']}"
+    heading = f"accelmon: {result['params']['command']} ({kept})"
+    codes = {finding["code"] for finding in details["findings"]}
+    lines = [
+        *filter(None, [result["message"]]),
+        *_totals(details),
+        *_aligned([_TITLES, *rows] if (rows := _device_rows(result)) else []),
+        *filter(None, [result["telemetry_note"]]),
+        *_failure(result, details),
+        *_findings(details),
+        *(f"{flag}: {advice(flag)}" for flag in result["flags"] if flag not in codes),
+    ]
+    return "\n  ".join(map(printable, [heading, *lines]))
+
+
+def _duration(seconds: float | None) -> str:
+    return (
+        format_clock(seconds) if seconds and seconds >= 600 else format_seconds(seconds) if seconds else "0 s"
+    )
+
+
+def _totals(details: Details) -> Iterator[str]:
+    wall_s, cpu_s = details["wall_s"], details["cpu_s"]
+    cores = f" ({cpu_s / wall_s:.1f} cores)" if cpu_s and wall_s >= 0.1 else ""
+    cpu = UNKNOWN if cpu_s is None else _duration(cpu_s)
+    yield f"{'watched' if details['mode'] == 'attach' else 'wall'} {_duration(wall_s)}, CPU {cpu}{cores}"
+    yield f"peak {_memory(details, details['peak_host_memory_bytes'], details['peak_gpu_memory_bytes'])}"
+
+
+def _memory(details: Details, host_bytes: int | None, gpu_bytes: int | None) -> str:
+    text = f"host memory {format_bytes(host_bytes)}"
+    if details["host_memory_method"] == "rss-sum":
+        text += " (shared pages counted for each process)"
+    if gpu_bytes is not None:
+        whole = " (the whole device's)" if details["gpu_memory_scope"] == "device" else ""
+        text += f", GPU memory {format_bytes(gpu_bytes)}{whole}"
+    return text
+
+
+def _device_rows(result: Result) -> list[tuple[str, ...]]:
+    readings = (result["telemetry"] or {}).items()
+    rows = [(device, *_figures(device, telemetry)) for device, telemetry in readings]
+    return [row for row in rows if set(row[1:-1]) != {UNKNOWN}]
+
+
+def _figures(device: str, telemetry: Telemetry) -> tuple[str, ...]:
+    whole = "the whole machine" if device == "cpu" else "the whole device"
+    return (
+        format_number(telemetry["mean_utilization_percent"], "%"),
+        format_number(telemetry["mean_power_w"], " W"),
+        format_quantity(telemetry["energy_j"], "J"),
+        format_bytes(telemetry["peak_memory_bytes"]),
+        UNKNOWN if telemetry["throttled_s"] is None else _duration(telemetry["throttled_s"]),
+        "this job alone" if telemetry["scope"] == "process" else whole,
+    )
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *figures, last in rows:
+        yield "  ".join([first.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), last])
+
+
+def _failure(result: Result, details: Details) -> Iterator[str]:
+    if result["status"] != "failed":
+        return
+    if details["last_host_memory_bytes"] is not None:
+        memory = _memory(details, details["last_host_memory_bytes"], details["last_gpu_memory_bytes"])
+        yield f"Just before the end: {memory}."
+    if details["signal"] == "SIGKILL":
+        yield "SIGKILL is what the kernel sends when memory runs out, and a scheduler when a limit is passed."
+    if details["last_lines"]:
+        yield "Its last lines:"
+        yield from (f"| {line}" for line in details["last_lines"])
+
+
+def _findings(details: Details) -> Iterator[str]:
+    for finding in details["findings"]:
+        yield f"! {finding['message']}"
+        yield f"  Evidence: {finding['evidence']}."

@@ -1,0 +1,1 @@
+"""Internal. Measuring the user's own work: a command, a running process or a block of Python."""

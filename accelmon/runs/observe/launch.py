@@ -1,0 +1,87 @@
+"""Starting a job that observes: in this process, or detached from it."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from accelmon.common.errors import UsageError
+from accelmon.runs.database import StoreError
+from accelmon.runs.folder import JobFolder
+from accelmon.runs.launch import receive, register, start_runner
+from accelmon.runs.observe.attach import Target, attach
+from accelmon.runs.observe.command import shell_command
+from accelmon.runs.observe.details import Finding
+from accelmon.runs.observe.execute import execute
+from accelmon.runs.observe.observer import INTERVAL_S, Observer
+from accelmon.runs.observe.output import BoundedLog
+from accelmon.runs.observe.pinning import find_pins
+from accelmon.runs.recorder import Recorder
+from accelmon.runs.records import ACTIVE, Job, new_job
+from accelmon.runs.store import Store
+from accelmon.telemetry.sampler import Sampler
+
+__all__ = ["launch_attach", "launch_command", "observing", "shell_command"]
+
+
+@contextmanager
+def observing(
+    title: str, name: str | None, on_finding: Callable[[Finding], None] | None = None
+) -> Iterator[Observer]:
+    """A job whose runner is this process."""
+    with Sampler(INTERVAL_S) as samples:
+        job = new_job("exec", title, 1, name)
+        notes = register(job)
+        recorder = Recorder(job)
+        for note in notes:
+            recorder.note(note)
+        try:
+            yield Observer(recorder, samples, on_finding)
+        except KeyboardInterrupt:
+            if job["status"] in ACTIVE:
+                recorder.end("cancelled")
+            raise
+
+
+def launch_command(
+    command: Sequence[str], device: str | None = None, wait: bool = False, name: str | None = None
+) -> Job:
+    if not shutil.which(command[0]):
+        fault = "is not executable" if os.path.lexists(command[0]) else "was not found"
+        raise UsageError(f"The program {command[0]!r} {fault}. Check its path and permissions.")
+    orders = {"command": command, "pins": find_pins(device, wait), "wait": wait}
+    return _detach(new_job("exec", shlex.join(command), 1, name), orders)
+
+
+def launch_attach(pid: int, duration_s: float | None = None, started: float | None = None) -> Job:
+    target = Target(pid, started)
+    orders = {"pid": pid, "started": target.started, "duration_s": duration_s}
+    return _detach(new_job("exec", target.title, 1), orders)
+
+
+def _detach(job: Job, orders: dict[str, Any]) -> Job:
+    JobFolder(job["uuid"]).prepare()
+    try:
+        job["id"] = Store().add_job(job)
+    except StoreError:  # nobody would stay to be shown the result, so nothing is started
+        JobFolder(job["uuid"]).remove()
+        raise
+    start_runner(job, __name__, orders)
+    return job
+
+
+def main() -> None:
+    """The runner of a detached job."""
+    recorder, orders = receive()
+    with Sampler(INTERVAL_S) as samples:
+        observer = Observer(recorder, samples)
+        if "command" in orders:
+            recorder.tell_launcher()
+            log = BoundedLog(recorder.folder.log)
+            execute(observer, orders["command"], orders["pins"], wait=orders["wait"], log=log)
+        else:
+            target = Target(orders["pid"], orders["started"])
+            recorder.tell_launcher()
+            attach(observer, target, orders["duration_s"], stop=lambda: False)

@@ -1,0 +1,45 @@
+"""Keeps the start and the end of a detached command's output, however much it prints."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+MAX_BYTES = 8 * 2**20
+_HEAD_BYTES = 64 * 2**10
+_TAIL_BYTES = 8192
+_LAST_LINES = 10
+_CUT = b"\n[accelmon: output from here was dropped, to keep this log small]\n"
+
+
+class BoundedLog:
+    """A full disk loses output, but never blocks or breaks the command that prints it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._tail = b""
+
+    def drain(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            while chunk := os.read(pipe.fileno(), 2**16):
+                self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
+                with suppress(OSError):
+                    self._append(chunk)
+
+    def _append(self, chunk: bytes) -> None:
+        with self._path.open("ab") as log:
+            log.write(chunk)
+            size = log.tell()
+        if size > MAX_BYTES:
+            with self._path.open("r+b") as log:
+                log.seek(size - MAX_BYTES // 4)
+                tail = log.read()
+                log.seek(_HEAD_BYTES)
+                log.write(_CUT + (tail.partition(b"\n")[2] or tail))
+                log.truncate()
+
+    def last_lines(self) -> list[str]:
+        """Of a line that a progress bar redrew, only the last drawing."""
+        text = self._tail.decode("utf-8", "replace")
+        lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
+        return [line[:500] for line in lines if line][-_LAST_LINES:]
