@@ -50,6 +50,13 @@ def process_tree(pid: int) -> list[psutil.Process]:
         return []
 
 
+def descends_from(pid: int, ancestor: int) -> bool:
+    try:
+        return pid == ancestor or any(parent.pid == ancestor for parent in psutil.Process(pid).parents())
+    except psutil.Error:
+        return False
+
+
 def kill_tree(pid: int) -> None:
     for process in process_tree(pid):
         with suppress(psutil.Error):
