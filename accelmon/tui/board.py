@@ -1,0 +1,178 @@
+"""The main screen with only the monitor on it: devices and their processes."""
+
+import time
+from collections.abc import Hashable
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.geometry import Region
+from textual.screen import Screen
+
+from accelmon.tui.dialogs.viewer import Viewer
+from accelmon.tui.drawing.canvas import Canvas
+from accelmon.tui.keys import describe_keys
+from accelmon.tui.layout import arrange, needs_tabs
+from accelmon.tui.panes.bars import Footer, Tabs
+from accelmon.tui.panes.devices import DevicesPane
+from accelmon.tui.panes.pane import Pane
+from accelmon.tui.panes.processes import ProcessesPane
+from accelmon.tui.readings import Readings
+from accelmon.tui.shell import Shell
+
+
+class Board(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = ""
+    BINDINGS = [
+        Binding("tab", "next_pane(1)", "pane", tooltip="Go to the next pane"),
+        Binding("shift+tab", "next_pane(-1)", show=False, tooltip="Go to the previous pane"),
+        Binding("z", "zoom", "zoom", tooltip="Fill the screen with this pane, or go back"),
+        Binding("g", "metric", "graph", tooltip="Graph load, memory, power, temperature or clock"),
+        Binding("minus", "span(1)", "longer", tooltip="Graph a longer time, up to a day"),
+        Binding("plus,equals_sign", "span(-1)", "shorter", tooltip="Graph a shorter time"),
+        Binding("p", "pause", "pause", tooltip="Pause the graphs, or return to now"),
+        Binding("left_square_bracket", "look(-1)", show=False, tooltip="Look back in the graphs"),
+        Binding("right_square_bracket", "look(1)", show=False, tooltip="Look forward in the graphs"),
+        Binding("v", "choose_devices", show=False, tooltip="Choose which devices are shown"),
+        Binding("t", "theme", "theme", tooltip="Take the next theme, and keep it"),
+        Binding("escape", "back", show=False, tooltip="Put away a notice, a zoom or an ended job"),
+        Binding("ctrl+l", "repaint", show=False, tooltip="Draw the whole screen again"),
+        Binding("question_mark", "help", "help", tooltip="List every key"),
+        Binding("q", "leave", "quit", tooltip="Quit"),
+    ]
+
+    def __init__(self, readings: Readings) -> None:
+        super().__init__()
+        self.readings = readings
+        self.devices = DevicesPane(readings)
+        self.processes = ProcessesPane(readings.label)
+        self.panes: list[Pane] = [self.devices, self.processes]
+        self.zoomed = False
+        self._footer = Footer()
+        self._canvases: list[Canvas] = []
+        self._places: dict[str, Region] = {}
+        self._states: dict[Canvas, Hashable] = {}
+        self._second = 0.0
+        self.here: Pane = self.devices
+
+    @property
+    def shell(self) -> Shell:
+        return self._footer.shell
+
+    @property
+    def in_tabs(self) -> bool:
+        return needs_tabs(self.app.size.width, self.app.size.height - 1)
+
+    def compose(self) -> ComposeResult:
+        self._canvases = [Tabs(self.panes), *self.panes, self._footer]
+        yield from self._canvases
+
+    def on_mount(self) -> None:
+        self.take_processes()
+        self.go_to(self.devices if self.in_tabs else self.panes[0])
+        self.set_interval(1 / self.shell.looks.redraws_per_second, self.tick)
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def on_screen_resume(self) -> None:
+        self.redraw()
+
+    def on_descendant_focus(self) -> None:
+        if self.focused is not self.here:
+            self.go_to(self.focused)
+        self.redraw()
+
+    def on_descendant_blur(self) -> None:
+        if self.focused is None:  # as after a click on the footer
+            self.go_to(self.here)
+
+    def go_to(self, pane: object) -> None:
+        if isinstance(pane, Pane):
+            self.here = pane
+            self._arrange()
+            self.set_focus(pane, scroll_visible=False)
+
+    def _arrange(self) -> None:
+        width, height = self.app.size
+        keys = self._footer.wanted_height(width)
+        wanted = {pane.id or "": pane.wanted_height(width) for pane in self.panes}
+        places = arrange(width, height - keys, wanted, self.here.id or "", self.zoomed or self.in_tabs)
+        places["footer"] = Region(0, height - keys, width, keys)
+        if places != self._places:
+            self._places = places
+            for canvas in self._canvases:
+                canvas.display = canvas.id in places
+                if place := places.get(canvas.id or ""):
+                    canvas.styles.offset = place.offset
+                    canvas.styles.width, canvas.styles.height = place.size
+
+    def take_processes(self) -> None:
+        self.processes.take(self.devices.shown())
+
+    def each_second(self) -> None:
+        self.take_processes()
+
+    def gather(self) -> None:
+        """Brings the panes up to date with each other, before any is drawn."""
+
+    def tick(self) -> None:
+        """No frame is made for a link that has not taken the last one, and few behind a dialog."""
+        if self.shell.is_stalled():
+            return
+        now = time.monotonic()
+        if now - self._second > 0.95:
+            self._second = now
+            self.each_second()
+        elif not self.is_active:
+            return
+        self.redraw(everything=False)
+
+    def redraw(self, everything: bool = True) -> None:
+        self.gather()
+        self._arrange()
+        for canvas in self._canvases:
+            state = canvas.state()
+            if everything or state != self._states.get(canvas):
+                self._states[canvas] = state
+                canvas.redraw()
+
+    def action_next_pane(self, step: int) -> None:
+        self.go_to(self.panes[(self.panes.index(self.here) + step) % len(self.panes)])
+
+    def action_zoom(self) -> None:
+        self.zoomed = not self.zoomed
+
+    def action_back(self) -> None:
+        if self.shell.notice:
+            self.shell.notice = None
+        else:
+            self.zoomed = False
+
+    def action_metric(self) -> None:
+        self.devices.timeline.next_metric()
+
+    def action_span(self, steps: int) -> None:
+        self.devices.timeline.zoom(steps)
+
+    def action_pause(self) -> None:
+        timeline = self.devices.timeline
+        timeline.end = self.readings.now if timeline.end is None else None
+
+    def action_look(self, direction: int) -> None:
+        self.devices.timeline.look(direction, self.readings.now)
+
+    def action_choose_devices(self) -> None:
+        self.devices.choose_devices()
+
+    def action_theme(self) -> None:
+        names = list(self.shell.looks.themes)
+        self.shell.choose_theme(names[(names.index(self.shell.theme_name) + 1) % len(names)])
+
+    def action_repaint(self) -> None:
+        self.refresh()
+
+    def action_help(self) -> None:
+        self.app.push_screen(Viewer("Keys", lambda width: describe_keys(self, width), width=140))
+
+    def action_leave(self) -> None:
+        self.app.exit()

@@ -1,0 +1,1 @@
+"""Internal. What opens over the main screen."""

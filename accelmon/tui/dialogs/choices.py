@@ -1,0 +1,122 @@
+"""What the user has chosen for the next launch, and the dialogs that choose it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from accelmon.common.errors import UsageError
+from accelmon.runs.inventory import Inventory
+from accelmon.runs.parameters import accepted
+from accelmon.runs.plan import Request, user_grids
+from accelmon.runs.selection import accelerators
+from accelmon.tui.dialogs.form import Field, Form
+from accelmon.tui.dialogs.menu import Menu
+from accelmon.tui.drawing.lines import pad
+from accelmon.tui.launching import Launching
+from accelmon.workloads.spec import PRESETS, Parameter, Preset, Workload
+
+_UNTIL_STOPPED = "until stopped"
+_DURATIONS_S = {
+    "preset's": None,
+    "1 s": 1,
+    "10 s": 10,
+    "1 min": 60,
+    "10 min": 600,
+    "1 h": 3600,
+    _UNTIL_STOPPED: None,
+}
+
+
+class Choices:
+    def __init__(self, launching: Launching) -> None:
+        self._launching = launching
+        self.device = "auto"
+        self.preset: str = PRESETS[0]
+        self.duration = next(iter(_DURATIONS_S))
+        self.params: dict[str, dict[str, str]] = {}  # by workload, as typed
+        self._last_command = ""
+
+    def request(self, workload: str) -> Request:
+        return Request(
+            [workload],
+            self.device.split(","),
+            {name: [text] for name, text in self.params.get(workload, {}).items()},
+            self.preset,
+            min_time_s=_DURATIONS_S[self.duration],
+            until_stopped=self.duration == _UNTIL_STOPPED,
+        )
+
+    def next_preset(self) -> None:
+        self.preset = PRESETS[(PRESETS.index(self.preset) + 1) % len(PRESETS)]
+
+    def duration_menu(self) -> Menu:
+        choices = {name: partial(setattr, self, "duration", name) for name in _DURATIONS_S}
+        return Menu("Time each case for", choices, start=list(choices).index(self.duration))
+
+    def ask_device(self, workload: Workload | None, inventory: Inventory) -> None:
+        targets = inventory.usable_by(workload) if workload else list(inventory.targets.values())
+        about = {"auto": "a free accelerator, else the CPU"}
+        for target in targets:
+            name = target["device"]["id"]
+            about[name] = f"{pad(target['device']['name'], 34)} {self._launching.holder(name)}"
+        gpus = [target["device"]["id"] for target in accelerators(targets)]
+        about |= {"gpus": "each accelerator in turn"} if len(gpus) > 1 else {}
+        about |= {"all": "every device that can run it"}
+        choices: dict[str, Callable[[], object]] = {
+            f"{name:<9} {text}": partial(setattr, self, "device", name) for name, text in about.items()
+        }
+        choices[f"{'several…':<9} side by side, or joined for one case"] = self._type_devices
+        start = list(about).index(self.device) if self.device in about else len(about)
+        self._launching.shell.push_screen(Menu("Device", choices, "\n".join(self._launching.advice()), start))
+
+    def _type_devices(self) -> None:
+        def accept(texts: dict[str, str]) -> None:
+            self.device = texts["devices"].replace(" ", "") or "auto"
+
+        advice = "cpu,cuda:0 runs on each in turn. cuda:0+cuda:1 trains on both at once."
+        field = Field("devices", self.device, "auto", advice)
+        self._launching.shell.push_screen(Form("Devices", [field], "choose", accept))
+
+    def parameter_form(self, workload: Workload) -> Form:
+        def accept(texts: dict[str, str]) -> None:
+            given = {name: text for name, text in texts.items() if text}
+            user_grids(Request([workload.id], params={name: [text] for name, text in given.items()}))
+            self.params[workload.id] = given
+            self._launching.benchmark(self.request(workload.id))
+
+        if not workload.parameters:
+            raise UsageError(f"{workload.id} has no parameters.")
+        fields = [self._field(workload, parameter) for parameter in workload.parameters]
+        return Form(f"{workload.id}: an empty field takes the preset's values", fields, "run", accept)
+
+    def _field(self, workload: Workload, parameter: Parameter) -> Field:
+        grids = workload.presets.get(self.preset, Preset()).grids
+        values = dict.fromkeys(
+            value for grid in grids for value in grid.get(parameter.name, [parameter.default])
+        )
+        return Field(
+            parameter.name,
+            self.params.get(workload.id, {}).get(parameter.name, ""),
+            ",".join(map(str, values)),
+            f"{parameter.help}\nTakes {accepted(parameter)}; commas make several cases.",
+            parameter.choices,
+        )
+
+    def command_form(self, line: str) -> Form:
+        def accept(texts: dict[str, str]) -> None:
+            if not texts["command"]:
+                raise UsageError("Type a command, or press esc.")
+            self._last_command = texts["command"]
+            self._launching.command(texts["command"], texts["device"] or "auto", texts["name"] or None)
+
+        pinned = "" if self.device == "auto" else self.device
+        fields = [
+            Field(
+                "command",
+                line or self._last_command,
+                "python train.py",
+                "Your shell runs it in this folder. It goes on if you leave.",
+            ),
+            Field("device", pinned, "any", "The only card that it may see, such as cuda:0."),
+            Field("name", "", "none", "A name for the job."),
+        ]
+        return Form("Run a command", fields, "run", accept)

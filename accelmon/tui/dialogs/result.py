@@ -1,0 +1,105 @@
+"""One result with its trace, and a comparison of jobs. These read the store: call them in a thread."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+from accelmon.common.text import printable
+from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity, format_seconds
+from accelmon.reports.cells import describe_case, describe_job, energy, format_date, result_cells
+from accelmon.reports.compare_view import comparison_summary
+from accelmon.reports.summary import result_notes
+from accelmon.runs.records import Job, Result, Trace
+from accelmon.runs.store import Store
+from accelmon.tui.dialogs.viewer import Viewer, facts
+from accelmon.tui.drawing.charts import GAP
+from accelmon.tui.drawing.lines import Line
+from accelmon.tui.drawing.plot import AXIS_WIDTH, plot, time_axis
+from accelmon.tui.drawing.renderables import rendered
+from accelmon.tui.timeline import METRICS, Mark
+
+
+def comparison_viewer(job_ids: list[int]) -> Callable[[], Viewer]:
+    store = Store()
+    blocks = comparison_summary([(store.job(job_id), store.results(job_id)) for job_id in job_ids])
+    return partial(Viewer, "Comparison", partial(rendered, blocks), width=130)
+
+
+def result_viewer(result: Result, job: Job | None) -> Callable[[], Viewer]:
+    trace = None if result["id"] is None else Store().evidence(result["id"])["trace"]
+    title = f"Result {format_number(result['id'])}: {describe_case(result['workload'], result['params'])}"
+    return partial(Viewer, title, partial(_describe, result, job, trace), width=110)
+
+
+def _describe(result: Result, job: Job | None, trace: Trace | None, width: int) -> list[Line]:
+    sections: list[list[Line]] = [
+        facts(list(_figures(result)), width),
+        rendered(result_notes([result]), width),
+        *(_traces(result, trace, width) if trace and trace["offsets_s"] and width > 2 * AXIS_WIDTH else ()),
+        facts(list(_circumstances(result, job)), width),
+    ]
+    lines: list[Line] = []
+    for section in filter(None, sections):
+        lines += [[], *section]
+    return lines[1:]
+
+
+def _figures(result: Result) -> Iterator[tuple[str, str]]:
+    cells, seconds, check = result_cells(result), result["seconds"], result["check"]
+    yield "device", f"{result['device']}  {result['device_name'] or ''}"
+    yield "rate", cells.rate if result["status"] == "ok" else result["status"]
+    if seconds:
+        yield (
+            "time",
+            f"{cells.time}, the median of {seconds['n']:,}; best {format_seconds(seconds['min'])}",
+        )
+    if check:
+        error = "" if check["relative_error"] is None else f", relative error {check['relative_error']:.1e}"
+        yield "check", f"{'✓ passed' if check['passed'] else 'failed'}: {check['method']}{error}"
+    else:
+        yield "check", "none"
+    yield "readings", f"mean load {cells.load}, mean power {cells.power}, peak memory {cells.memory}"
+    if (joules := energy(result)) is not None:
+        yield "energy", f"{format_quantity(joules, 'J')}, {cells.efficiency}"
+
+
+def _circumstances(result: Result, job: Job | None) -> Iterator[tuple[str, str]]:
+    yield "when", f"{format_date(result['started'])} on {result['host']}"
+    if job:
+        yield "job", describe_job(job).removeprefix("Job ")
+        for name in ("versions", "settings"):
+            yield name, ", ".join(f"{key} {value}" for key, value in job["machine"][name].items()) or UNKNOWN
+    for name, value in result["details"].items():
+        if isinstance(value, str | int | float):
+            yield name.replace("_", " "), f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _traces(result: Result, trace: Trace, width: int) -> Iterator[list[Line]]:
+    columns = width - AXIS_WIDTH
+    step_s = max(trace["offsets_s"][-1], 1e-3) / columns
+    order = [name for name in result["telemetry"] or trace["devices"] if name in trace["devices"]]
+    for number, name in enumerate(order):
+        lines: list[Line] = []
+        for metric in METRICS[:3] if number == 0 else METRICS[:1]:
+            values = _resampled(
+                trace["offsets_s"], trace["devices"][name].get(metric.key) or [], step_s, columns
+            )
+            if max(values) > GAP:
+                peak = f"peak {max(values) / metric.scale:.3g} {metric.unit.replace('G', 'GiB')}"
+                lines.append(
+                    [(printable(name), f"graph{number} bold"), (f" {metric.name}  ", "text"), (peak, "muted")]
+                )
+                lines += plot(values, metric, metric.ceiling(None, max(values)), 3, f"graph{number}")
+        marks = [
+            Mark(start, min(end, step_s * (columns - 0.5)), "timed", ()) for start, end in trace["spans_s"]
+        ]
+        axis = time_axis(0, step_s, columns, ("0:00", format_clock(step_s * columns)), marks)
+        yield [*lines, [(" " * AXIS_WIDTH, "text"), *axis]] if lines else []
+
+
+def _resampled(offsets_s: list[float], values: list[float | None], step_s: float, count: int) -> list[float]:
+    """Each point is the peak since the one before, so a column takes every point that overlaps it."""
+    known = [GAP if value is None else value for value in values]
+    edges = [bisect_left(offsets_s, column * step_s) for column in range(count + 1)]
+    return [max(known[start : stop + 1], default=GAP) for start, stop in pairwise(edges)]

@@ -1,0 +1,1 @@
+"""Internal. Lines of inked text, and how they reach the terminal."""

@@ -1,0 +1,123 @@
+"""Inks, in the colours of one theme on one terminal.
+
+An ink is some words: a key of the theme or `graph<N>`, which `/<percent>` fades towards the surface;
+`on-<key>` for the background; and `bold`.
+"""
+
+from functools import cache
+
+from rich.color import Color, ColorSystem, blend_rgb
+from rich.color_triplet import ColorTriplet
+from rich.style import Style
+from textual.theme import Theme as WidgetTheme
+
+from accelmon.tui.themes import Theme
+
+_LEVELS = (0, 95, 135, 175, 215, 255)
+_SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
+
+
+@cache
+def nearest_of_256(rgb: ColorTriplet) -> Color:
+    """Rich never picks a grey for a tinted dark, so that background and surface would both turn black."""
+    red, green, blue = (min(range(6), key=lambda level: abs(_LEVELS[level] - part)) for part in rgb)
+    cube = Color.from_ansi(16 + 36 * red + 6 * green + blue)
+    grey = Color.from_ansi(232 + min(23, max(0, round((sum(rgb) / 3 - 8) / 10))))
+    if max(rgb) - min(rgb) > 48:
+        return cube
+    return min(
+        cube, grey, key=lambda c: sum((a - b) ** 2 for a, b in zip(c.get_truecolor(), rgb, strict=True))
+    )
+
+
+class Palette:
+    def __init__(self, theme: Theme, color_system: str | None, no_color: bool = False) -> None:
+        self._theme = theme
+        self._system = _SYSTEMS.get(color_system or "", ColorSystem.STANDARD)
+        self._no_color = no_color
+        self.style = cache(self._style)
+        self.switch = cache(self._switch)
+
+    def _style(self, ink: str) -> Style:
+        name, *words = ink.split()
+        behind = next((word[3:] for word in reversed(words) if word.startswith("on-")), "background")
+        bold = "bold" in words or None
+        if behind == "selection" and self._color(behind).is_default:
+            return Style(reverse=True, bold=bold)
+        dim = self._value(name.partition("/")[0]) == "dim" or None
+        if self._no_color:
+            return Style(bold=bold, dim=dim)
+        return Style(color=self._color(name), bgcolor=self._color(behind), bold=bold, dim=dim)
+
+    def _switch(self, old: str | None, new: str) -> str:
+        """The shortest escape sequence that changes ink."""
+        wanted = _codes(self.style(new))
+        held = None if old is None else _codes(self.style(old))
+        if held and held[0] == wanted[0]:
+            codes = [code for code, before in zip(wanted, held, strict=True) if code != before]
+        else:
+            codes = ["0", *(code for code in wanted if code not in ("", "39", "49"))]
+        return f"\x1b[{';'.join(codes)}m" if codes else ""
+
+    def _value(self, key: str) -> str:
+        if key.startswith("graph"):
+            return self._theme.graphs[int(key[5:]) % len(self._theme.graphs)]
+        return str(getattr(self._theme, key))
+
+    def _color(self, name: str) -> Color:
+        key, _, percent = name.partition("/")
+        color = Color.parse(self._value(key).replace("dim", "default"))
+        if color.triplet is None or self._system == ColorSystem.STANDARD:
+            return color.downgrade(self._system)
+        rgb = color.triplet
+        if percent and self._theme.surface.startswith("#"):
+            rgb = blend_rgb(Color.parse(self._theme.surface).get_truecolor(), rgb, int(percent) / 100)
+        return Color.from_triplet(rgb) if self._system == ColorSystem.TRUECOLOR else nearest_of_256(rgb)
+
+    def widget_theme(self, name: str) -> WidgetTheme:
+        """The same colours for Textual's own widgets, in dialogs."""
+
+        def css(key: str) -> str:
+            color = self._color(key)
+            return color.get_truecolor().hex if self._value(key).startswith("#") else f"ansi_{color.name}"
+
+        native = not self._theme.background.startswith("#")
+        return WidgetTheme(
+            name,
+            primary=css("accent"),
+            accent=css("accent"),
+            success=css("good"),
+            warning=css("warning"),
+            error=css("bad"),
+            foreground=css("text"),
+            background=css("background"),
+            surface=css("surface"),
+            panel=css("surface"),
+            dark=native or sum(self._color("background").get_truecolor()) < 384,
+            ansi=native,
+            variables={
+                "ansi-background": "ansi_default",
+                "ansi-foreground": "ansi_default",
+                "border": css("accent"),
+                "border-blurred": css("border"),
+                "text-muted": css("muted"),
+                "block-cursor-foreground": css("text"),
+                "block-cursor-background": css("selection"),
+                "block-cursor-text-style": "bold reverse" if native else "bold",
+                "input-cursor-foreground": css("text"),
+                "input-cursor-background": css("surface"),
+                "input-cursor-text-style": "reverse",
+                "scrollbar": css("border"),
+                "scrollbar-background": css("background"),
+            },
+        )
+
+
+def _codes(style: Style) -> tuple[str, str, str]:
+    """For attributes, colour and background."""
+    attributes = [code for code, on in (("1", style.bold), ("2", style.dim), ("7", style.reverse)) if on]
+    return (
+        ";".join(attributes),
+        ";".join((style.color or Color.default()).get_ansi_codes()),
+        ";".join((style.bgcolor or Color.default()).get_ansi_codes(foreground=False)),
+    )

@@ -1,0 +1,135 @@
+"""The jobs under way, followed by a thread, since a disk or the store may keep any read waiting."""
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from accelmon.common.errors import AccelmonError
+from accelmon.common.text import printable
+from accelmon.runs.follower import Event, Follower
+from accelmon.runs.records import ACTIVE, Job, Result
+from accelmon.runs.store import Store
+
+_BUSY_S, _IDLE_S = 0.2, 1.0
+_OUTPUT_BYTES = 128 * 1024
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+@dataclass(frozen=True, eq=False)
+class JobView:
+    """A job as it stood at one moment."""
+
+    follower: Follower
+    job: Job
+    cases: list[Event] = field(default_factory=list)  # those under way
+    results: list[Result] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    waiting_note: str | None = None
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    output: list[str] = field(default_factory=list)
+    output_bytes: int = 0
+
+    @property
+    def active(self) -> bool:
+        return self.job["status"] in ACTIVE
+
+
+def read_output(log: Path) -> list[str]:
+    """The last of it, much as a terminal would have left it."""
+    try:
+        with log.open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
+            text = file.read().decode("utf-8", "replace")
+    except OSError:
+        return []
+    lines = _COLOUR_CODES.sub("", text).rstrip().split("\n")
+    whole = lines[1:] if start and len(lines) > 1 else lines
+    return [printable(line.rstrip("\r").rpartition("\r")[2][:1000].expandtabs()) for line in whole if text]
+
+
+def _advanced(view: JobView) -> JobView:
+    follower = view.follower
+    events = follower.poll()
+    if view.job["kind"] == "exec" and (size := follower.folder.log_size()) != view.output_bytes:
+        view = replace(view, output=read_output(follower.folder.log), output_bytes=size)
+    if not events:
+        return view
+    return replace(
+        view,
+        job={**follower.job, "status": follower.status, "finished": follower.finished},
+        cases=[dict(case) for case in follower.cases.values()],
+        results=list(follower.results),
+        notes=list(follower.notes),
+        waiting_note=follower.waiting_note,
+        findings=next((e["findings"] for e in reversed(events) if e["event"] == "findings"), view.findings),
+    )
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.views: list[JobView] = []  # those under way, and the last that ended
+        self.store_changes = 0
+        self._launched: list[Follower] = []
+        self._stamp: object = ()
+        self._wake = threading.Event()
+        self._closed = False
+
+    def active(self) -> list[JobView]:
+        return [view for view in self.views if view.active]
+
+    def start(self, on_news: Callable[[], None]) -> None:
+        """`on_news` is called, in the thread, when the store changes or a job starts or ends."""
+
+        def follow() -> None:
+            while not self._closed:
+                if self.poll():
+                    on_news()
+                self._wake.wait(_BUSY_S if self.active() else _IDLE_S)
+                self._wake.clear()
+
+        threading.Thread(target=follow, name="jobs", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+
+    def add(self, follower: Follower) -> None:
+        self._launched.append(follower)
+        self._wake.set()
+
+    def poll(self) -> bool:
+        before = self.store_changes, [view.follower for view in self.active()]
+        views = {view.job["uuid"]: view for view in self.views}
+        for job in self._news_from_store():
+            if job["uuid"] not in views or not views[job["uuid"]].active:
+                views[job["uuid"]] = JobView(Follower(job), job)
+        while self._launched:
+            follower = self._launched.pop(0)
+            views[follower.job["uuid"]] = JobView(follower, follower.job)
+        ended = [view for view in views.values() if not view.active]
+        advanced = [_advanced(view) for view in views.values() if view.active]
+        ended += [view for view in advanced if not view.active]
+        self.views = ended[-1:] + [view for view in advanced if view.active]
+        return before != (self.store_changes, [view.follower for view in self.active()]) or any(
+            not view.active for view in advanced
+        )
+
+    def _news_from_store(self) -> list[Job]:
+        store = Store()
+        try:
+            status = store.path.stat()
+            stamp = status.st_mtime_ns, status.st_size
+        except OSError:
+            stamp = None
+        if stamp == self._stamp:
+            return []
+        self._stamp = stamp
+        self.store_changes += 1
+        try:
+            return store.active_jobs()
+        except AccelmonError:
+            return []  # the results pane reads the same store, and says what is wrong with it

@@ -1,0 +1,121 @@
+"""Starting jobs: off the event loop, in the order asked for, and never on a held card unasked."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from accelmon.runs import benchmarks
+from accelmon.runs.follower import Follower
+from accelmon.runs.inventory import Inventory, take_inventory
+from accelmon.runs.matching import Holder, holder, is_taken
+from accelmon.runs.plan import Plan, Request
+from accelmon.runs.records import Job
+from accelmon.telemetry.sample import Process, Sample
+from accelmon.tui.dialogs.menu import Menu
+from accelmon.tui.readings import Readings
+from accelmon.workloads.catalogue import broken_plug_ins
+
+if TYPE_CHECKING:
+    from accelmon.tui.shell import Shell
+
+
+class Launching:
+    shell: "Shell"
+
+    def __init__(self, readings: Readings, python: str | None, on_start: Callable[[Follower], None]) -> None:
+        self.inventory: Inventory | None = None
+        self._readings, self._python, self._on_start = readings, python, on_start
+        self._looking = False
+        self._held_back: list[Callable[[Inventory], None]] = []
+        self._queue: deque[Callable[[], None]] = deque()
+        self._turn = threading.Lock()
+
+    def look_for_devices(self) -> None:
+        if not self._looking:
+            self._looking = True
+            self.shell.in_background(partial(take_inventory, self._python), self._found)
+
+    def _found(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        if self._held_back:
+            self.shell.notice = None
+        while self._held_back:
+            self._held_back.pop(0)(inventory)
+
+    def when_ready(self, call: Callable[[Inventory], None]) -> None:
+        if self.inventory:
+            call(self.inventory)
+        else:
+            self._held_back.append(call)
+            self.look_for_devices()
+            self.shell.say("Finding devices…")
+
+    def forget_held_back(self) -> bool:
+        held_back, self._held_back = self._held_back, []
+        return bool(held_back)
+
+    def advice(self) -> list[str]:
+        found = [*self.inventory.unreachable_gpus(), *self.inventory.missing()] if self.inventory else []
+        return [*found, *broken_plug_ins().values()]
+
+    def _sample(self, inventory: Inventory) -> Sample:
+        return next(iter(self._readings.latest.values()), inventory.sample)
+
+    def holder(self, device: str) -> Holder | None:
+        if self.inventory is None or device not in self.inventory.targets:
+            return None
+        return holder(self.inventory.targets[device]["monitored"], self._sample(self.inventory))
+
+    def _in_turn(self, work: Callable[[], None]) -> None:
+        def next_in_line() -> None:
+            with self._turn:
+                self._queue.popleft()()
+
+        self._queue.append(work)
+        self.shell.in_background(next_in_line)
+
+    def benchmark(self, request: Request) -> None:
+        self.when_ready(lambda inventory: self._in_turn(partial(self._plan, request, inventory)))
+
+    def again(self, job: Job) -> None:
+        self.shell.in_background(partial(benchmarks.request_of, job), self.benchmark)
+
+    def _plan(self, request: Request, inventory: Inventory) -> None:
+        request = replace(request, python=request.python or self._python)
+        if request.python != self._python:
+            inventory = take_inventory(request.python)
+        sample = self._sample(inventory)
+        plan = benchmarks.make_plan(request, replace(inventory, sample=sample))
+        states = {name: holder(target["monitored"], sample) for name, target in plan["targets"].items()}
+        if taken := [f"{name} is not free ({state})." for name, state in states.items() if is_taken(state)]:
+            self.shell.soon(partial(self._ask_to_share, plan, " ".join(taken)))
+        else:
+            self._start(plan)
+
+    def _ask_to_share(self, plan: Plan, taken: str) -> None:
+        choices = {"Do not run": None, "Run anyway": partial(self._in_turn, partial(self._start, plan))}
+        question = f"{taken} Running there would slow that work, and these results."
+        self.shell.push_screen(Menu("Share the device?", choices, question))
+
+    def _start(self, plan: Plan) -> None:
+        self._on_start(benchmarks.start(plan))
+
+    def command(self, line: str, device: str, name: str | None) -> None:
+        def start() -> None:
+            from accelmon.runs.observe.launch import launch_command, shell_command
+
+            pinned = None if device == "auto" else device
+            self._on_start(Follower(launch_command(shell_command(line), pinned, name=name)))
+
+        self._in_turn(start)
+
+    def attach(self, process: Process) -> None:
+        def start() -> None:
+            from accelmon.runs.observe.launch import launch_attach
+
+            self._on_start(Follower(launch_attach(process["pid"], started=process["started"])))
+
+        self._in_turn(start)

@@ -1,0 +1,47 @@
+"""The runs to mark under the graphs."""
+
+import socket
+from collections.abc import Iterable
+
+from accelmon.common.text import printable
+from accelmon.reports.cells import case_telemetry
+from accelmon.runs.records import Result
+from accelmon.tui.jobs import JobView
+from accelmon.tui.timeline import Mark
+
+_KEPT = 400
+_JOIN_S = 1.5  # cases of one workload that follow this closely make one mark
+
+
+def mark_of(result: Result, chosen: bool = False) -> Mark | None:
+    if result["host"] != socket.gethostname():
+        return None
+    label = f"#{result['id']}" if chosen and result["id"] else printable(result["workload"])
+    devices = () if result["workload"] == "exec" else tuple(case_telemetry(result))
+    return Mark(result["started"], result["ended"], label, devices, chosen)
+
+
+class Marks:
+    def __init__(self) -> None:
+        self._ended: set[Mark] = set()
+
+    def remember(self, results: Iterable[Result], since: float) -> None:
+        fresh = (mark_of(result) for result in results if result["ended"] >= since)
+        self._ended = set(sorted(self._ended.union(filter(None, fresh)))[-_KEPT:])
+
+    def all(self, views: Iterable[JobView]) -> list[Mark]:
+        running = [
+            Mark(case["started"], None, printable(case["case"]["workload"]), tuple(case["monitored"]))
+            for view in views
+            if view.follower.runs_here()
+            for case in view.cases
+        ]
+        marks: list[Mark] = []
+        for mark in sorted([*self._ended, *running], key=lambda mark: (mark.devices, mark.start)):
+            last = marks[-1] if marks else None
+            alike = last and (last.label, last.devices) == (mark.label, mark.devices)
+            if last and alike and last.end and mark.start - last.end < _JOIN_S:
+                marks[-1] = last._replace(end=mark.end)
+            else:
+                marks.append(mark)
+        return marks

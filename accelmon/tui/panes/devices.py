@@ -1,0 +1,212 @@
+"""The live devices: a tile each where there is room, then two lines each, then one."""
+
+import time
+from collections.abc import Callable, Hashable
+
+from rich.cells import cell_len
+from textual.binding import Binding
+
+from accelmon.common.text import counted, printable
+from accelmon.tui import figures
+from accelmon.tui.dialogs.device import describe_device
+from accelmon.tui.dialogs.menu import Checklist
+from accelmon.tui.dialogs.viewer import Viewer
+from accelmon.tui.drawing.charts import graph
+from accelmon.tui.drawing.lines import DOT, Line, fit, joined, pad, restyled
+from accelmon.tui.drawing.plot import AXIS_WIDTH, plot, time_axis
+from accelmon.tui.drawing.renderables import wrapped
+from accelmon.tui.history import FINEST_S
+from accelmon.tui.panes.pane import ListPane
+from accelmon.tui.readings import Readings, Watched
+from accelmon.tui.timeline import Mark, Timeline, format_span
+
+_GUTTER = 3
+_LEAST_TILE = (50, 5)
+_HEADING_WIDTH = 41
+
+
+def tile_columns(count: int, width: int, height: int) -> int | None:
+    """The fewest columns that give tall graphs, else those that give the tallest. None if none fit."""
+    choices = range(1, min(count, (width + _GUTTER) // (_LEAST_TILE[0] + _GUTTER)) + 1)
+    heights = {columns: min(10, height // -(-count // columns)) for columns in choices}
+    best = max(heights, key=lambda columns: heights[columns], default=None)
+    return best if best and heights[best] >= _LEAST_TILE[1] else None
+
+
+class DevicesPane(ListPane):
+    HEADING = "Devices"
+    BINDINGS = [Binding("enter", "open", "details", tooltip="Show all that the device reports")]
+
+    def __init__(self, readings: Readings) -> None:
+        super().__init__("devices")
+        self.readings = readings
+        self.timeline = Timeline()
+        self.marks: list[Mark] = []
+        self.allocated: set[str] = set()  # by Slurm
+        self.clock: Callable[[float], str] = lambda at: time.strftime("%H:%M:%S", time.localtime(at))
+        self.live = True
+        self._hidden: set[Watched] = set()
+        self._graphs: dict[Hashable, list[Line]] = {}
+        self._graphs_of: Hashable = None
+        self._cell = (1, 1, 1)  # columns of devices, and the width and height of one
+
+    def shown(self) -> list[Watched]:
+        return [watched for watched in self.readings.devices if watched not in self._hidden]
+
+    def count(self) -> int:
+        return len(self.shown())
+
+    def state(self) -> Hashable:
+        return self.readings.count, self.readings.fault
+
+    def row_at(self, x: int, y: int) -> int | None:
+        columns, width, height = self._cell
+        return self.top + y // height * columns + min(columns - 1, max(0, x) // width)
+
+    def heading(self) -> Line:
+        hosts = self.readings.hosts
+        where = counted(len(hosts), "host") if len(hosts) > 1 else printable("".join(hosts))
+        pace = f"every {self.readings.interval_s:g} s" if self.live and self.size.width > 70 else ""
+        return joined([super().heading(), *([(text, "muted")] for text in (where, pace) if text)], DOT)
+
+    def note(self) -> Line:
+        hidden = [(f"{len(self._hidden)} hidden", "muted")] if self._hidden else []
+        paused = [] if self.timeline.end is None else [("paused", "warning bold")]
+        return joined([hidden, paused, [(self.timeline.metric.name, "text")]], DOT)
+
+    def body(self, width: int, height: int) -> list[Line]:
+        shown = self.shown()
+        self.action_move(0)
+        notes = self._problems(width, max(1, min(height // 4, height - len(shown) - 1)) * (height > 2))
+        if not shown:
+            waiting = "Every device is hidden: press v." if self._hidden else "Waiting for the first reading…"
+            return self._problems(width, height) or [[(waiting, "muted")]]
+        # Graphs change far less often than figures. A replay may stop between two such changes.
+        moment = self.readings.now // FINEST_S if self.live else self.readings.count
+        view = (moment, self.timeline.metric, self.timeline.span_s, self.timeline.end, tuple(self.marks))
+        if view != self._graphs_of:
+            self._graphs, self._graphs_of = {}, view
+        height -= len(notes)
+        columns = tile_columns(len(shown), width, height)
+        lines = self._tiles(shown, columns, width, height) if columns else self._rows(shown, width, height)
+        return lines + [[]] * (height - len(lines)) + notes
+
+    def _problems(self, width: int, room: int) -> list[Line]:
+        problems = self.readings.problems()
+        lines: list[Line] = []
+        for problem in problems[:room]:
+            calm = problem["code"] in ("no-gpu", "connecting")
+            lines += wrapped(
+                problem["message"] if calm else f"! {problem['message']}", width, "dim" if calm else "warn"
+            )
+        if room and (len(lines) > room or len(problems) > room):
+            more = " … enter for more" if self.current else " …"
+            return [*lines[: room - 1], [*fit(lines[room - 1], max(0, width - len(more))), (more, "muted")]]
+        return lines
+
+    def _label(self, watched: Watched, chosen: bool, width: int = 0) -> Line:
+        text = self.readings.label(watched)
+        badge = " ◆" if watched.device["id"] in self.allocated else ""
+        label = [(pad(text + badge, width) if width else text + badge, f"{watched.hue} bold")]
+        return restyled(label, "on-selection") if chosen and self.current else label
+
+    def _tiles(self, shown: list[Watched], columns: int, width: int, height: int) -> list[Line]:
+        down = -(-len(shown) // columns)
+        each_width, each_height = (width + _GUTTER) // columns, height // down
+        self._cell = columns, each_width, each_height
+        self.in_view(0, height)
+        lines = []
+        for first in range(0, len(shown), columns):
+            places = range(first, min(len(shown), first + columns))
+            tiles = []
+            for place in places:
+                room = width - (place - first) * each_width if place == places[-1] else each_width - _GUTTER
+                rows = height - len(lines) if places.stop == len(shown) else each_height
+                tiles.append(self._tile(shown[place], place == self.cursor, room, rows))
+            lines += [joined(parts, (" " * _GUTTER, "text")) for parts in zip(*tiles, strict=True)]
+        return lines
+
+    def _tile(self, watched: Watched, chosen: bool, width: int, height: int) -> list[Line]:
+        device = watched.device
+        lines = figures.heading(device, self._label(watched, chosen), watched.hue, width)
+        if height >= 8 or device["core_utilization_percent"]:
+            lines += [fit(line, width) for line in figures.extras(device, watched.hue, width, height // 4)]
+        columns = width - AXIS_WIDTH
+        lines += self._graph(watched, columns, height - len(lines) - 1, with_axis=True)
+        return [*lines, [(" " * AXIS_WIDTH, "text"), *self._axis(columns, device["id"])]]
+
+    def _rows(self, shown: list[Watched], width: int, height: int) -> list[Line]:
+        label_width = min(width // 2, max(cell_len(self.readings.label(watched)) for watched in shown))
+        label_width += 2 * bool(self.allocated)
+        height -= (has_axis := height > 3)
+        each = min(4, height // len(shown)) if width >= 64 and height >= len(shown) else 1
+        self._cell = 1, width, each
+        figures_width = figures.row_width(width - label_width - 1)
+        name_width = 18 if width - label_width - figures_width > 60 else 0
+        text_width = label_width + 1 + name_width + figures_width
+        if each > 1:
+            text_width = max(_HEADING_WIDTH, min(62, width // 2))
+        columns = width - text_width - 1
+        lines: list[Line] = []
+        for place in self.around(self.cursor, len(shown), height // each):
+            watched, chosen = shown[place], place == self.cursor
+            if each > 1:
+                text = figures.heading(watched.device, self._label(watched, chosen), watched.hue, text_width)
+                text += [fit([], text_width)] * (each - 2)
+            else:
+                name = (
+                    " " + (pad(figures.short_name(watched.device), name_width - 1) + " ") * bool(name_width),
+                    "muted",
+                )
+                row = figures.row(watched.device, watched.hue, figures_width)
+                text = [[*self._label(watched, chosen, label_width), name, *row]]
+            drawn = self._graph(watched, columns, each, with_axis=False) if columns > 3 else [[]] * each
+            lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
+        if has_axis and columns > 3:
+            lines.append([(" " * (text_width + 1), "text"), *self._axis(columns, None)])
+        return lines
+
+    def _end(self) -> float:
+        return self.readings.now if self.timeline.end is None else self.timeline.end
+
+    def _graph(self, watched: Watched, columns: int, height: int, with_axis: bool) -> list[Line]:
+        key = (watched, columns, height, with_axis)
+        if key not in self._graphs:
+            metric = self.timeline.metric
+            values = watched.history.columns(metric.key, self._end(), self.timeline.step_s(columns), columns)
+            ceiling = metric.ceiling(watched.device, max(values))
+            if with_axis:
+                self._graphs[key] = plot(values, metric, ceiling, height, watched.hue)
+            else:
+                self._graphs[key] = graph(values, ceiling, height, watched.hue, stacked=True)
+        return self._graphs[key]
+
+    def _axis(self, columns: int, device: str | None) -> Line:
+        marks = tuple(mark for mark in self.marks if device is None or device in (mark.devices or [device]))
+        if (columns, marks) not in self._graphs:
+            step_s, end = self.timeline.step_s(columns), self._end()
+            ends = f"-{format_span(step_s * columns)}", "now"
+            if self.timeline.end is not None or not self.live:
+                ends = ends[0], self.clock(end)
+            first = int(end // step_s) - columns + 1
+            self._graphs[columns, marks] = [time_axis(first, step_s, columns, ends, marks)]
+        return self._graphs[columns, marks][0]
+
+    def action_open(self) -> None:
+        watched = next(iter(self.shown()[self.cursor :]), None)
+        title = self.readings.label(watched) if watched else "Problems"
+        self.app.push_screen(
+            Viewer(title, lambda width: describe_device(watched, self.readings, width), live=True)
+        )
+
+    def choose_devices(self) -> None:
+        devices = self.readings.devices
+
+        def keep(ticked: list[bool]) -> None:
+            self._hidden = {watched for watched, tick in zip(devices, ticked, strict=True) if not tick}
+
+        names = [
+            f"{self.readings.label(watched)}  {figures.short_name(watched.device)}" for watched in devices
+        ]
+        ticked = [watched not in self._hidden for watched in devices]
+        self.app.push_screen(Checklist("Devices to show", names, ticked, keep))

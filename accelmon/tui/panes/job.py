@@ -1,0 +1,167 @@
+"""The jobs under way, and below them one job's findings and output, or how it ended."""
+
+import time
+from collections.abc import Hashable
+
+from textual.binding import Binding
+
+from accelmon.common.text import printable
+from accelmon.common.units import format_clock, format_number
+from accelmon.reports.cells import describe_case, describe_job, format_rate
+from accelmon.reports.summary import job_summary
+from accelmon.runs.follower import Event
+from accelmon.tui.drawing.charts import gauge
+from accelmon.tui.drawing.lines import DOT, Line, fit, joined, spread, width_of
+from accelmon.tui.drawing.renderables import rendered, wrapped
+from accelmon.tui.jobs import Jobs, JobView
+from accelmon.tui.panes.pane import FAR, Pane
+
+_INKS = {"done": "good", "cancelled": "muted"}
+_WAITING_NAMED = 2
+
+
+class JobPane(Pane):
+    HEADING = "Running"
+    BINDINGS = [Binding("n", "next_job", "next job", tooltip="Follow the output of the next job")]
+
+    def __init__(self, jobs: Jobs) -> None:
+        super().__init__("job")
+        self._jobs = jobs
+        self._seen: dict[str, bool] = {}  # whether each job was active
+        self._chosen: str | None = None
+        self._following = True
+        self._written: tuple[JobView, int, list[Line]] | None = None
+
+    def take_news(self) -> None:
+        """Turns to the job that last started or ended."""
+        now = {view.job["uuid"]: view.active for view in self._jobs.views}
+        for uuid, active in now.items():
+            if self._seen.get(uuid) != active:
+                self._chosen, self.top, self._following = uuid, 0, active
+        self._seen = now
+
+    def chosen(self) -> JobView | None:
+        views = [view for view in self._jobs.views if view.job["uuid"] == self._chosen] or self._jobs.active()
+        return views[-1] if views else None
+
+    def put_away(self) -> None:
+        self._chosen = None
+
+    def state(self) -> Hashable:
+        return tuple(self._jobs.views), bool(self._jobs.active()) and int(time.time())
+
+    def heading(self) -> Line:
+        view = self.chosen()
+        if view is None or self._jobs.active():
+            return super().heading()
+        status = view.job["status"]
+        return [(describe_job(view.job), super().heading()[0][1]), DOT, (status, _INKS.get(status, "bad"))]
+
+    def note(self) -> Line:
+        if waiting := sum(view.job["status"] == "waiting" for view in self._jobs.views):
+            return [(f"{waiting} waiting", "muted")]
+        keys = ("x", " cancel") if self._jobs.active() else ("esc", " close")
+        return [(keys[0], "accent"), (keys[1], "muted")] if self.chosen() else []
+
+    def wanted_height(self, width: int) -> int:
+        view = self.chosen()
+        if view is None:
+            return 0
+        if view.active and view.job["kind"] == "exec":
+            return FAR
+        return 2 + len(self._progress(width - 4)) + len(self._details(view, width - 4))
+
+    def body(self, width: int, height: int) -> list[Line]:
+        view = self.chosen()
+        if view is None:
+            self.in_view(0, height)
+            return [[("No job is running. Choose a workload and press enter.", "muted")]]
+        pinned = self._progress(width)
+        if view.active:
+            pinned += self._findings(view, width)[: max(1, height - len(pinned) - 2)]
+        details = self._details(view, width)
+        if len(pinned) >= height:
+            pinned, details = [], pinned + details
+        elif self._following:
+            self.top = FAR
+        rows = self.in_view(len(details), height - len(pinned))
+        self._following = view.active and rows.stop == len(details)
+        return pinned + details[rows.start : rows.stop]
+
+    def action_move(self, rows: int) -> None:
+        super().action_move(rows)
+        self._following = False
+
+    def action_next_job(self) -> None:
+        views, view = self._jobs.views, self.chosen()
+        if view:
+            view = views[((views.index(view) if view in views else 0) + 1) % len(views)]
+            self._chosen, self.top, self._following = view.job["uuid"], 0, view.active
+
+    def _progress(self, width: int) -> list[Line]:
+        active = self._jobs.active()
+        lines: list[Line] = []
+        for view in active:
+            if view.job["status"] == "running":
+                ink = "accent bold" if len(active) > 1 and view is self.chosen() else "text bold"
+                lines += _running(view, ink, width)
+        for view in [view for view in active if view.job["status"] == "waiting"][:_WAITING_NAMED]:
+            note = printable(view.waiting_note or "starting")
+            lines.append([(_name(view), "text"), DOT, (note, "muted")])
+        return lines
+
+    def _findings(self, view: JobView, width: int) -> list[Line]:
+        texts = (f"! {finding['message']} ({finding['evidence']})" for finding in view.findings)
+        return [line for text in texts for line in wrapped(text, width, "warn")]
+
+    def _details(self, view: JobView, width: int) -> list[Line]:
+        if not self._written or self._written[0] is not view or self._written[1] != width:
+            lines = [line for note in view.notes for line in wrapped(note, width, "warn")]
+            if not view.active:
+                lines += _ending(view, width)
+            lines += [[(text, "muted")] for text in view.output]
+            self._written = view, width, lines
+        return self._written[2]
+
+
+def _name(view: JobView) -> str:
+    return printable(f"{format_number(view.job['id'])} {view.job['name'] or view.job['title']}")
+
+
+def _ending(view: JobView, width: int) -> list[Line]:
+    lines = rendered(job_summary(view.job, view.results), width)
+    while lines and not width_of(lines[0]):
+        del lines[0]
+    return lines or [[(f"{view.job['finished']} of {view.job['cases']} finished: see Results.", "muted")]]
+
+
+def _running(view: JobView, ink: str, width: int) -> list[Line]:
+    job = view.job
+    if job["kind"] == "exec":
+        since = view.cases[0]["started"] if view.cases else job["created"]
+        return [
+            spread(
+                fit([(_name(view), ink)], max(0, width - 9)),
+                [(format_clock(time.time() - since), "text")],
+                width,
+            )
+        ]
+    case: Event = view.cases[-1] if view.cases else {}
+    left: Line = [(_name(view), ink), (f"  {min(job['cases'], job['finished'] + 1)}/{job['cases']}", "muted")]
+    if case:
+        what = case["case"]
+        more = f" and {len(view.cases) - 1} more" if len(view.cases) > 1 else ""
+        left += [("  " + describe_case(what["workload"], what["params"]), "text")]
+        left += [(printable(f" on {what['device']}{more}"), "muted")]
+    rate = [(" " + format_rate(case["rate"]), "good bold")] if case.get("rate") else []
+    fraction = (job["finished"] + sum(each.get("fraction") or 0 for each in view.cases)) / max(
+        1, job["cases"]
+    )
+    left_s = case.get("job_left_s") or case.get("left_s")
+    clock = "" if left_s is None else f"{format_clock(left_s)} left"
+    endless = bool(case) and case["case"]["min_time_s"] is None
+    if endless:
+        clock = f"{format_clock(time.time() - case['started'])}, until stopped"
+    bar = gauge(None if endless else fraction, max(4, min(60, width * 2 // 5)), "accent")
+    words = joined([[(text, "text")] for text in (clock, printable(case.get("note") or "")) if text], DOT)
+    return [[*fit(left, max(0, width - width_of(rate))), *rate], [*bar, ("  ", "text"), *words]]

@@ -1,0 +1,177 @@
+"""What can be run, and on what."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import Literal, NamedTuple
+
+from textual import events
+from textual.binding import Binding
+
+from accelmon.common.errors import AccelmonError
+from accelmon.common.text import printable
+from accelmon.runs.matching import is_taken
+from accelmon.runs.plan import Request
+from accelmon.tui.dialogs.choices import Choices
+from accelmon.tui.drawing.lines import Line, cut, fit, spread
+from accelmon.tui.drawing.renderables import wrapped
+from accelmon.tui.launching import Launching
+from accelmon.tui.panes.pane import ListPane
+from accelmon.workloads.catalogue import catalogue
+from accelmon.workloads.spec import Workload
+
+
+class Entry(NamedTuple):
+    group: str
+    name: str
+    summary: str
+    kind: Literal["tour", "check", "run", "saved", "typed"]
+    workload: Workload | None = None
+
+
+def _entries(commands: dict[str, str]) -> list[Entry]:
+    groups = list(dict.fromkeys(workload.group for workload in catalogue().values()))
+    workloads = sorted(catalogue().values(), key=lambda workload: groups.index(workload.group))
+    return [
+        Entry("", "Tour", "Ten seconds of matmul, naive against tuned.", "tour"),
+        Entry("", "Check", "Is this machine sound? Under two minutes.", "check"),
+        *(Entry(each.group, each.id, each.summary, "run", each) for each in workloads),
+        *(Entry("Commands", name, line, "saved") for name, line in commands.items()),
+        Entry("Commands", "type one…", "Run your own command, and measure it.", "typed"),
+    ]
+
+
+class LauncherPane(ListPane):
+    HEADING = "Workloads"
+    BINDINGS = [
+        Binding("enter", "open", "run", tooltip="Run the workload"),
+        Binding("e", "edit", "edit", tooltip="Edit the parameters, then run"),
+        Binding("d", "device", show=False, tooltip="Choose the device"),
+        Binding("s", "preset", show=False, tooltip="Switch the preset: quick or full"),
+        Binding("u", "duration", show=False, tooltip="Choose the duration of each case"),
+    ]
+
+    def __init__(self, launching: Launching, commands: dict[str, str]) -> None:
+        super().__init__("launcher")
+        self._launching = launching
+        self._choices = Choices(launching)
+        self._entries = _entries(commands)
+        self._rows: list[int | str] = []  # an entry's place, or a heading
+        for place, entry in enumerate(self._entries):
+            if place and entry.group != self._entries[place - 1].group:
+                self._rows.append(entry.group)
+            self._rows.append(place)
+        self._list_height = 0
+        self._shows_choices = False
+
+    @property
+    def _entry(self) -> Entry:
+        return self._entries[self.cursor]
+
+    def count(self) -> int:
+        return len(self._entries)
+
+    def state(self) -> Hashable:
+        return self._launching.inventory is None, self._launching.holder(self._choices.device)
+
+    def foot(self) -> Line:
+        if self._launching.inventory is None:
+            return [("finding devices…", "muted")]
+        return [("↓ more", "muted")] if self.top + self._list_height < len(self._rows) else []
+
+    def row_at(self, x: int, y: int) -> int | None:
+        rows = self._rows[self.top : self.top + self._list_height][y : y + 1]
+        return next((row for row in rows if isinstance(row, int)), None)
+
+    def on_click(self, event: events.Click) -> None:
+        place = event.y - (self.size.height - 4)
+        if self._shows_choices and 0 <= place < 3:
+            (self.action_device, self.action_preset, self.action_duration)[place]()
+
+    def _why_not(self, entry: Entry) -> str | None:
+        inventory = self._launching.inventory
+        return inventory.why_not(entry.workload) if inventory and entry.workload else None
+
+    def body(self, width: int, height: int) -> list[Line]:
+        self._shows_choices = height >= 8
+        below = self._choice_lines(width) if self._shows_choices else []
+        room = max(min(4, (height - 4) // 3), height - len(self._rows) - len(below) - 1)
+        if room > 0:
+            below = [[("─" * width, "border")], *self._about(width, room), *below]
+        self._list_height = height - len(below)
+        row = self._rows.index(self.cursor)
+        rows = [
+            self._row(self._rows[at], width) for at in self.around(row, len(self._rows), self._list_height)
+        ]
+        return rows + [[]] * (self._list_height - len(rows)) + below
+
+    def _row(self, row: int | str, width: int) -> Line:
+        if isinstance(row, str):
+            return [(printable(row), "muted")]
+        entry = self._entries[row]
+        edited = "*" if entry.workload and self._choices.params.get(entry.name) else ""
+        line = [(printable(entry.name) + edited, "text bold" if row == self.cursor else "text")]
+        if self._why_not(entry):
+            line = spread([(line[0][0], "muted")], [("can't run", "muted")], width - 2)
+        return self.marked(line, row == self.cursor, width)
+
+    def _about(self, width: int, room: int) -> list[Line]:
+        entry = self._entry
+        why = self._why_not(entry)
+        lines = wrapped(why, width, "warn") if why else wrapped(entry.summary, width, "dim")
+        if entry.workload and (params := self._choices.params.get(entry.name)):
+            lines += wrapped(" ".join(f"{name}={text}" for name, text in params.items()), width)
+        for advice in self._launching.advice() if entry.kind == "tour" else ():
+            lines += [[], *wrapped(advice, width, "dim")]
+        if len(lines) > room and lines[room - 1] and lines[room]:
+            text, ink = lines[room - 1][0]
+            lines[room - 1] = [(cut(text, width - 1).rstrip("…") + "…", ink)]
+        return (lines + [[]] * room)[:room]
+
+    def _choice_lines(self, width: int) -> list[Line]:
+        choices, entry = self._choices, self._entry
+        holder = self._launching.holder(choices.device)
+        state: Line = [(f" {holder}", "warning" if is_taken(holder) else "good")] if holder else []
+        rows: tuple[tuple[str, str, str, bool, Line], ...] = (
+            ("d", "device", printable(choices.device), entry.kind != "tour", state),
+            ("s", "preset", choices.preset, entry.kind == "run", []),
+            ("u", "time", choices.duration, entry.kind == "run", []),
+        )
+        return [
+            fit(
+                [(key, "accent"), (f" {name:<7}", "muted"), (value, "text" if applies else "muted"), *after],
+                width,
+            )
+            for key, name, value, applies, after in rows
+        ]
+
+    def action_open(self) -> None:
+        entry, choices = self._entry, self._choices
+        if entry.kind == "typed":
+            self.type_command()
+        elif entry.kind == "saved":
+            self._launching.command(entry.summary, choices.device, entry.name)
+        elif entry.kind == "run":
+            self._launching.benchmark(choices.request(entry.name))
+        else:
+            self._launching.benchmark(Request(kind=entry.kind, devices=choices.device.split(",")))
+
+    def type_command(self, line: str = "") -> None:
+        self.app.push_screen(self._choices.command_form(line))
+
+    def action_edit(self) -> None:
+        entry = self._entry
+        if entry.workload:
+            self.app.push_screen(self._choices.parameter_form(entry.workload))
+        elif entry.kind in ("saved", "typed"):
+            self.type_command(entry.summary if entry.kind == "saved" else "")
+        else:
+            raise AccelmonError(f"{entry.name} has no parameters. Choose a workload below it.")
+
+    def action_device(self) -> None:
+        self._launching.when_ready(partial(self._choices.ask_device, self._entry.workload))
+
+    def action_preset(self) -> None:
+        self._choices.next_preset()
+
+    def action_duration(self) -> None:
+        self.app.push_screen(self._choices.duration_menu())

@@ -1,0 +1,103 @@
+"""Every sample of a stream, taken in by a thread, so that neither drawing nor a stalled link loses one."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from accelmon.common.errors import AccelmonError
+from accelmon.common.text import printable
+from accelmon.telemetry.sample import Device, Problem, Sample, all_devices, new_device
+from accelmon.tui.history import History
+
+
+@dataclass(eq=False)
+class Watched:
+    host: str
+    device: Device  # the newest reading
+    history: History
+    hue: str
+    seen: float = 0
+
+
+class Readings:
+    """Written by one thread and read by another: what is shared is replaced, never changed in place."""
+
+    def __init__(self, interval_s: float, hosts: Iterable[str] = ()) -> None:
+        self.interval_s = interval_s
+        self.devices: list[Watched] = []
+        self.latest: dict[str, Sample] = {}
+        self.now = 0.0
+        self.since: float | None = None
+        self.count = 0
+        self.fault: str | None = None
+        self._by_host: dict[str, dict[str, Watched]] = {host: {} for host in hosts}
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(self._by_host)
+
+    def follow(self, samples: Iterable[Sample], on_first: Callable[[], object]) -> None:
+        def take_all() -> None:
+            try:
+                for sample in samples:
+                    self.add(sample)
+                    if self.count == 1:
+                        on_first()
+            except (AccelmonError, OSError) as error:
+                self.fault = f"The readings have stopped: {error}"
+
+        threading.Thread(target=take_all, name="readings", daemon=True).start()
+
+    def add(self, sample: Sample) -> None:
+        host = sample["host"] or ""
+        time = self.now + self.interval_s if sample["time"] is None else sample["time"]
+        known = self._by_host.get(host, {})
+        devices = all_devices(sample)
+        for device in devices:
+            if device["id"] not in known:
+                known = self._welcome(host, device)
+            watched = known[device["id"]]
+            watched.device, watched.seen = device, time
+            watched.history.add(time, device)
+        if len(devices) < len(known):
+            for watched in known.values():
+                if watched.seen != time:  # its last figures must not pass for new ones
+                    old = watched.device
+                    watched.device = new_device(
+                        old["id"], old["source"], name=old["name"], status="stale", age_s=time - watched.seen
+                    )
+        self.latest = self.latest | {host: sample}
+        self.since = time if self.since is None else self.since
+        self.now = time
+        self.count += 1
+
+    def _welcome(self, host: str, device: Device) -> dict[str, Watched]:
+        known = self._by_host.get(host, {})
+        watched = Watched(host, device, History(self.interval_s), f"graph{len(known)}")
+        self._by_host = self._by_host | {host: known | {device["id"]: watched}}
+        self.devices = [
+            each
+            for machine in self._by_host.values()
+            for each in sorted(machine.values(), key=lambda each: each.device["id"] == "cpu")
+        ]
+        return self._by_host[host]
+
+    def forget_history(self) -> None:
+        self.since = None
+        for watched in self.devices:
+            watched.history = History(self.interval_s)
+
+    def label(self, watched: Watched) -> str:
+        name = watched.device["id"]
+        return printable(f"{watched.host} {name}" if len(self._by_host) > 1 else name)
+
+    def problems(self) -> list[Problem]:
+        found = [Problem(code="stream", device=None, message=self.fault)] if self.fault else []
+        for host in self._by_host:
+            if host not in self.latest:
+                found.append(Problem(code="connecting", device=None, message=f"{host}: connecting…"))
+        for host, sample in self.latest.items():
+            for problem in sample["problems"]:
+                named = len(self._by_host) < 2 or host in problem["message"]
+                found.append(problem if named else {**problem, "message": f"{host}: {problem['message']}"})
+        return found

@@ -1,0 +1,190 @@
+"""The application: themes, the terminal, notices and work in threads. What it shows is its board's affair."""
+
+import asyncio
+import gc
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rich.text import Text
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.screen import Screen
+from textual.timer import Timer
+
+from accelmon.common.errors import AccelmonError
+from accelmon.reports.cells import Tone
+from accelmon.tui import terminal
+from accelmon.tui.dialogs.viewer import Viewer
+from accelmon.tui.drawing.canvas import Canvas
+from accelmon.tui.drawing.lines import Line
+from accelmon.tui.drawing.palette import Palette
+from accelmon.tui.drawing.renderables import wrapped
+from accelmon.tui.keys import Key, sections
+from accelmon.tui.themes import DEFAULT, TERMINAL, Looks, keep_choice
+
+if TYPE_CHECKING:
+    from accelmon.tui.board import Board
+
+T = TypeVar("T")
+
+
+class Shell(App[None], inherit_bindings=False):
+    TITLE = "accelmon"
+    CSS = """
+    Screen { overflow: hidden hidden; }
+    ModalScreen { align: center middle; background: $background 55%; }
+    ModalScreen:ansi { background: transparent; }
+    Board > Canvas { position: absolute; }
+    CommandPalette { align: center top; }
+    CommandPalette > Vertical { margin-top: 1; width: 80; max-width: 100%; }
+    CommandPalette #--input { border: round $accent; background: $background; }
+    CommandPalette CommandList { border: round $border-blurred; background: $background; }
+    CommandPalette SearchIcon, CommandPalette LoadingIndicator { display: none; }
+    """
+    BINDINGS = [
+        Binding("ctrl+p", "command_palette", tooltip="Search every action by name", priority=True),
+        Binding("ctrl+z", "suspend_process", tooltip="Suspend", priority=True),
+        Binding("ctrl+c", "quit", tooltip="Quit; twice leaves jobs running", priority=True),
+    ]
+
+    def __init__(self, board: "Board", looks: Looks) -> None:
+        driver = terminal.AsciiDriver if looks.ascii_only else None
+        super().__init__(driver, ansi_color=True)
+        self.board, self.looks = board, looks
+        self.notice: tuple[str, Tone] | None = None
+        self.animation_level = "none"
+        self._notice_timer: Timer | None = None
+        few_colours = self.console.color_system not in ("256", "truecolor")
+        self._use_theme(looks.theme or (TERMINAL if few_colours else DEFAULT))
+
+    def get_default_screen(self) -> Screen[None]:
+        return self.board
+
+    def on_ready(self) -> None:
+        gc.freeze()  # spares the collector all that start-up made
+        if not self.is_headless:
+            self._end_on_signals()
+        if self.looks.faults:
+            self.push_screen(Viewer("A file was set aside", self._describe_faults))
+
+    def _describe_faults(self, width: int) -> list[Line]:
+        return wrapped("\n".join(self.looks.faults), width, "warn")
+
+    def _end_on_signals(self) -> None:
+        """So that the terminal is restored."""
+        if sys.platform != "win32":
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
+
+    def _use_theme(self, name: str) -> None:
+        self.theme_name = TERMINAL if self.no_color else name
+        self.palette = Palette(self.looks.themes[self.theme_name], self.console.color_system, self.no_color)
+        self.register_theme(self.palette.widget_theme(f"accelmon-{self.theme_name}"))
+        self.theme = f"accelmon-{self.theme_name}"
+
+    def choose_theme(self, name: str) -> None:
+        if self.no_color:
+            raise AccelmonError("NO_COLOR is set, so there are no colours to change.")
+        self._use_theme(name)
+        keep_choice(name)
+        self.say(f"Theme: {name}")
+        self.board.refresh()
+
+    def can_paint(self, canvas: Canvas) -> bool:
+        return not self.is_headless and canvas.screen is self.screen
+
+    def paint(self, codes: str) -> None:
+        if self._driver:
+            self._driver.write(codes)
+            self._driver.flush()
+
+    def is_stalled(self) -> bool:
+        return not self.is_headless and terminal.is_stalled()
+
+    def redraw(self) -> None:
+        if not self.is_running or not self.screen_stack:
+            return
+        self.board.redraw()
+        if self.screen is not self.board:
+            for canvas in self.screen.query(Canvas):
+                canvas.redraw()
+
+    async def run_action(self, *arguments: Any, **options: Any) -> bool:
+        handled = True
+        with self.reporting():
+            handled = await super().run_action(*arguments, **options)
+        self.redraw()
+        return handled
+
+    def say(self, text: str, tone: Tone = "plain") -> None:
+        """In place of the keys, for long enough to read it."""
+        self.notice = text, tone
+        if self._notice_timer:
+            self._notice_timer.stop()
+        self._notice_timer = self.set_timer(2 + len(text) / 15, partial(setattr, self, "notice", None))
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (AccelmonError, OSError) as error:
+            self.say(str(error), "bad")
+
+    def soon(self, call: Callable[[], object]) -> None:
+        """From any thread, without waiting: calls it on the event loop, then redraws."""
+
+        def call_and_redraw() -> None:
+            with self.reporting():
+                call()
+            self.redraw()
+
+        with suppress(RuntimeError):  # the loop has closed
+            self.call_later(call_and_redraw)
+
+    def in_background(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
+        """Unlike one of Textual's workers, a call that hangs here does not hold up quitting."""
+
+        def throw(error: Exception) -> None:
+            raise error
+
+        def run() -> None:
+            try:
+                outcome = work()
+            except Exception as error:
+                self.soon(partial(throw, error))
+            else:
+                self.soon(lambda: then and then(outcome))
+
+        threading.Thread(target=run, name="background", daemon=True).start()
+
+    def open(self, make: Callable[[], Screen[None]]) -> None:
+        """Widgets can be made only on the event loop, so a thread hands over the means to make one."""
+        self.push_screen(make())
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        if screen is not self.board:
+            return
+        for title, keys in sections(self.board):
+            for key in keys:
+                if key.binding.action != "command_palette":
+                    where = key.name if title == "Anywhere" else f"{key.name} in {title}"
+                    yield SystemCommand(key.binding.tooltip, where, partial(self._press, key))
+        for name in self.looks.themes:
+            yield SystemCommand(f"Theme: {name}", "t", partial(self.soon, partial(self.choose_theme, name)))
+
+    async def _press(self, key: Key) -> None:
+        self.board.go_to(key.owner)
+        await self.run_action(key.binding.action, key.owner)
+
+    async def action_quit(self) -> None:
+        self.board.action_leave()
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which may hold a job's environment."""
+        self.panic(Text(traceback.format_exc()))

@@ -1,0 +1,87 @@
+"""What Textual's driver leaves undone: plain ASCII, a link that stalls, and a terminal that goes away."""
+
+import codecs
+import locale
+import os
+import select
+import sys
+import threading
+import unicodedata
+from collections.abc import Callable
+
+from rich.cells import cell_len
+
+if sys.platform == "win32":
+    from textual.drivers.windows_driver import WindowsDriver as SystemDriver
+else:
+    from textual.drivers.linux_driver import LinuxDriver as SystemDriver
+
+_LOOKALIKES = {
+    "+": "╭╮╰╯┌┐└┘├┤✓",
+    "-": "─·–—▔",
+    "|": "│▊▋▌▍▎▏",
+    "=": "━▄▅",
+    "#": "█▇▆▉",
+    "_": "▁",
+    ".": "▂▃┄",
+    ">": "▸╸→›▶",
+    "<": "←‹",
+    "^": "↑▲",
+    "v": "↓▼▾",
+    "*": "●◆",
+    "o": "○",
+    "~": "…±",
+    "u": "µ",
+    "x": "×",
+    " ": "°",
+}
+
+
+class _Ascii(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        """An accent is dropped, and anything else keeps its width."""
+        base = unicodedata.normalize("NFD", chr(code))[0]
+        return base if base.isascii() else "?" * cell_len(chr(code))
+
+
+_ASCII = _Ascii({ord(char): plain for plain, chars in _LOOKALIKES.items() for char in chars})
+_ASCII.update({code: chr(code) for code in range(128)})
+
+
+class AsciiDriver(SystemDriver):
+    def write(self, data: str) -> None:
+        super().write(data.translate(_ASCII))
+
+
+def locale_is_utf8() -> bool:
+    if sys.platform == "win32":
+        return True  # the console takes Unicode whatever its code page
+    # Python turns the C locale into C.UTF-8 by itself; the terminal was promised no such thing.
+    if sys.flags.utf8_mode and "PYTHONUTF8" not in os.environ:
+        asked = os.environ.get("LC_ALL") or os.environ.get("LANG") or ""
+        return "utf" in asked.lower()
+    return codecs.lookup(locale.getpreferredencoding(False)).name == "utf-8"
+
+
+def is_stalled() -> bool:
+    """The terminal has not yet taken what it was sent."""
+    if sys.platform == "win32":
+        return False
+    return not select.select([], [2], [], 0)[1]
+
+
+def on_hangup(clean_up: Callable[[], None]) -> None:
+    """Ends the program when its terminal closes. Without a SIGHUP, Textual would spin for ever."""
+    if sys.platform != "win32":  # closing a console there ends its processes
+
+        def wait() -> None:
+            poller = select.poll()
+            poller.register(0, select.POLLHUP)
+            if poller.poll()[0][1] & select.POLLNVAL:  # macOS cannot poll a terminal
+                while os.isatty(0):
+                    threading.Event().wait(0.5)
+            threading.Timer(1.5, os._exit, [129]).start()
+            clean_up()
+            os._exit(129)
+
+        threading.Thread(target=wait, name="hangup", daemon=True).start()

@@ -1,0 +1,89 @@
+"""What the graphs show: which reading, over how long, and up to when."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from accelmon.telemetry.sample import Device
+from accelmon.tui.history import DEPTH_S
+
+SPANS_S = (60, 300, 900, 3600, 4 * 3600, DEPTH_S)
+# Each is a whole number of the history's buckets, so that a column keeps its height as it moves left.
+_STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600)
+
+
+class Metric(NamedTuple):
+    name: str
+    key: str
+    unit: str
+    limit_key: str | None = None  # the top of the axis, where it is not 100
+    scale: float = 1  # readings to the unit
+
+    def ceiling(self, device: Device | None, peak: float) -> float:
+        if self.limit_key is None:
+            return 100
+        limit = device and device.get(self.limit_key)
+        if isinstance(limit, int | float) and limit > 0:
+            return limit
+        return self.scale * 2.0 ** math.ceil(math.log2(max(peak / self.scale, 1)))
+
+
+METRICS = (
+    Metric("load", "utilization_percent", "%"),
+    Metric("memory", "memory_used_bytes", "G", "memory_total_bytes", 2**30),
+    Metric("power", "power_w", "W", "power_limit_w"),
+    Metric("temperature", "temperature_c", "°"),
+    Metric("clock", "clock_mhz", "", "max_clock_mhz"),
+)
+
+
+class Mark(NamedTuple):
+    """A run, as it is marked under the graphs."""
+
+    start: float
+    end: float | None  # None while it runs
+    label: str
+    devices: tuple[str, ...]  # monitored ones; none for a run that may be on any
+    chosen: bool = False
+
+
+@dataclass
+class Timeline:
+    metric: Metric = METRICS[0]
+    span_s: int = SPANS_S[0]
+    end: float | None = None  # None: follow the newest reading
+    _before: tuple[int, float | None] | None = None
+
+    def step_s(self, columns: int) -> float:
+        return min(_STEPS_S, key=lambda step: abs(math.log(step * columns / self.span_s)))
+
+    def release(self) -> None:
+        """Undoes `show`."""
+        if self._before:
+            self.span_s, self.end = self._before
+            self._before = None
+
+    def next_metric(self) -> None:
+        self.metric = METRICS[(METRICS.index(self.metric) + 1) % len(METRICS)]
+
+    def zoom(self, steps: int) -> None:
+        self.span_s = SPANS_S[min(len(SPANS_S) - 1, max(0, SPANS_S.index(self.span_s) + steps))]
+
+    def look(self, direction: int, now: float) -> None:
+        end = (now if self.end is None else self.end) + direction * self.span_s / 4
+        self.end = None if end >= now else max(end, now - DEPTH_S)
+
+    def show(self, start: float, end: float, now: float) -> None:
+        """Moves and widens the view only as far as it takes to hold this span."""
+        self.release()
+        self._before = self.span_s, self.end
+        # The view is within a factor of 1.6 of its nominal span.
+        self.span_s = max(self.span_s, next((s for s in SPANS_S if s >= 2 * (end - start)), DEPTH_S))
+        self.end = None if start > now - 0.6 * self.span_s else min(now, end + self.span_s / 10)
+
+
+def format_span(seconds: float) -> str:
+    """`50 s`, `15 min`, `4.2 h`."""
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{round(seconds / 3600, 1):g} h"

@@ -1,0 +1,164 @@
+"""The main screen on this machine: the monitor, with the launcher, the running jobs and the results."""
+
+from functools import partial
+
+from textual.binding import Binding
+
+from accelmon.common.errors import AccelmonError
+from accelmon.common.processes import descends_from
+from accelmon.common.text import counted, printable
+from accelmon.reports.cells import describe_job
+from accelmon.runs.allocation import allocated_cards
+from accelmon.runs.launch import request_cancel
+from accelmon.runs.matching import is_worker
+from accelmon.runs.records import Result
+from accelmon.telemetry.sample import Process
+from accelmon.tui.board import Board
+from accelmon.tui.dialogs.menu import Menu
+from accelmon.tui.jobs import Jobs, JobView
+from accelmon.tui.launching import Launching
+from accelmon.tui.marks import Marks, mark_of
+from accelmon.tui.panes.job import JobPane
+from accelmon.tui.panes.launcher import LauncherPane
+from accelmon.tui.panes.results import ResultsPane
+from accelmon.tui.readings import Readings
+
+
+def _request_cancel(views: list[JobView]) -> None:
+    for view in views:
+        request_cancel(view.follower)
+
+
+class Workbench(Board):
+    BINDINGS = [
+        Binding("r", "again", "again", tooltip="Run the last job again; in Results, the chosen one"),
+        Binding("x", "cancel", "cancel", tooltip="Cancel a job; finished results are kept"),
+        Binding("exclamation_mark", "command", show=False, tooltip="Run your own command, and measure it"),
+    ]
+
+    def __init__(self, readings: Readings, python: str | None, commands: dict[str, str]) -> None:
+        super().__init__(readings)
+        self.jobs = Jobs()
+        self.launching = Launching(readings, python, self.jobs.add)
+        self.launcher = LauncherPane(self.launching, commands)
+        self.job = JobPane(self.jobs)
+        self.results = ResultsPane(self._show_span)
+        self.panes = [self.launcher, self.devices, self.processes, self.job, self.results]
+        self.processes.attach, self.processes.job_of = self.launching.attach, self._job_of
+        self._marks = Marks()
+        self._marks_of: object = None
+        self._store_changes = 0
+        self._leaving: Menu | None = None
+
+    def on_mount(self) -> None:
+        self.launching.shell = self.shell
+        self.jobs.start(partial(self.shell.soon, self._take_news))
+
+    def on_unmount(self) -> None:
+        self.jobs.close()
+
+    def _take_news(self) -> None:
+        self.job.take_news()
+        unsaved = [result for view in self.jobs.views for result in view.results if result["id"] is None]
+        self.results.unsaved += [result for result in unsaved if result not in self.results.unsaved]
+        if unsaved or self._store_changes != self.jobs.store_changes:
+            self._store_changes = self.jobs.store_changes
+            self.results.reload()
+
+    def each_second(self) -> None:
+        super().each_second()
+        if self.readings.count:  # only now, so that it never delays the first frame
+            self.launching.look_for_devices()
+            inventory = self.launching.inventory
+            sample = next(iter(self.readings.latest.values()))
+            self.devices.allocated = (inventory.allocated if inventory else allocated_cards(sample)) or set()
+
+    def gather(self) -> None:
+        chosen = self.results.chosen() if self.here is self.results else None
+        sources = (self.jobs.views, self.results.rows, chosen, self.readings.since)
+        if sources != self._marks_of:
+            self._marks_of = sources
+            fresh = [result for view in self.jobs.views for result in view.results]
+            self._marks.remember([*fresh, *self.results.rows], self.readings.since or float("inf"))
+            chosen_mark = chosen and mark_of(chosen, chosen=True)
+            self.devices.marks = self._marks.all(self.jobs.views) + ([chosen_mark] if chosen_mark else [])
+
+    def _show_span(self, result: Result) -> None:
+        since, timeline = self.readings.since, self.devices.timeline
+        if since is not None and result["ended"] > since and mark_of(result):
+            timeline.show(result["started"], result["ended"], self.readings.now)
+        else:
+            timeline.release()
+
+    def go_to(self, pane: object) -> None:
+        if pane is not self.results:
+            self.devices.timeline.release()
+        elif result := self.results.chosen():
+            self._show_span(result)
+        super().go_to(pane)
+
+    def _job_of(self, process: Process) -> str | None:
+        for view in self.jobs.active():
+            runner = view.follower.runner if view.follower.runs_here() else None
+            if runner and process["started"] is not None and descends_from(process["pid"], runner["pid"]):
+                return printable(view.job["name"] or view.job["title"])
+        return "worker" if is_worker(process) else None
+
+    def action_back(self) -> None:
+        if not self.shell.notice and not self.zoomed:
+            self.job.put_away()
+        super().action_back()
+
+    def action_command(self) -> None:
+        self.launcher.type_command()
+
+    def action_again(self) -> None:
+        view = self.job.chosen()
+        job = view.job if view and self.here is not self.results else self.results.chosen_job()
+        if job["kind"] != "exec":
+            self.launching.again(job)
+        else:  # shown first: it may have been written for another folder or machine
+            self.launcher.type_command(job["title"])
+
+    def _cancel(self, views: list[JobView]) -> None:
+        self.shell.in_background(partial(_request_cancel, views))
+        self.shell.say(f"Cancelling {counted(len(views), 'job')}…")
+
+    def action_cancel(self) -> None:
+        active = self.jobs.active()
+        if self.launching.forget_held_back():
+            self.shell.say("Cancelled.")
+        elif not active:
+            raise AccelmonError("No job is running.")
+        elif len(active) == 1 and active[0].job["kind"] != "exec" and active[0].follower.runs_here():
+            self._cancel(active)
+        else:
+            choices = {
+                f"{describe_job(view.job)[:70]} ({view.job['status']} on {view.job['host']})": partial(
+                    self._cancel, [view]
+                )
+                for view in active
+            }
+            choices |= {"All of them": partial(self._cancel, active)} if len(active) > 1 else {}
+            self.app.push_screen(
+                Menu(
+                    "Cancel which job?",
+                    choices,
+                    "A command is ended; a process that is only measured is not.",
+                )
+            )
+
+    def action_leave(self) -> None:
+        mine = [view for view in self.jobs.active() if view.follower.runs_here() or not view.follower.runner]
+        if not mine or self.app.screen is self._leaving:
+            self.app.exit()
+            return
+
+        def stop_all() -> None:
+            self.shell.in_background(partial(_request_cancel, mine), lambda _: self.app.exit())
+
+        them = "it" if len(mine) == 1 else "them"
+        choices = {f"Leave {them} running, and quit": self.app.exit, f"Stop {them}, and quit": stop_all}
+        names = "\n".join(describe_job(view.job)[:120] for view in mine[:5])
+        self._leaving = Menu(f"{counted(len(mine), 'job')} under way", choices, names)
+        self.app.push_screen(self._leaving)

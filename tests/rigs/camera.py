@@ -1,0 +1,73 @@
+"""Draws what a `Terminal` shows as a picture. Needs Pillow, and the JetBrains Mono and DejaVu fonts."""
+
+from functools import cache
+
+from PIL import Image, ImageDraw, ImageFont
+
+WIDTH, HEIGHT, SIZE = 9, 20, 15
+_NAMED = {
+    "black": "000000",
+    "red": "f14c4c",
+    "green": "23d18b",
+    "brown": "e5e510",
+    "blue": "3b8eea",
+    "magenta": "d670d6",
+    "cyan": "29b8db",
+    "white": "e5e5e5",
+    "brightblack": "666666",
+}
+# Lines as a terminal draws them, from the middle of the cell to its left, right, top and bottom edges.
+_STROKES = {"─": "lr", "━": "lr", "╸": "l", "│": "tb", "└": "tr", "┘": "tl", "┴": "lrt"}
+_CORNERS = {"╭": (1, 1, 180), "╮": (-1, 1, 270), "╯": (-1, -1, 0), "╰": (1, -1, 90)}
+
+
+@cache
+def _font(char, bold, scale):
+    if ord(char[0]) < 0x2500:
+        return ImageFont.truetype(f"JetBrainsMono-{'Bold' if bold else 'Regular'}.ttf", SIZE * scale)
+    return ImageFont.truetype("DejaVuSansMono.ttf", SIZE * scale)
+
+
+def _colour(name, default):
+    return "#" + (default if name == "default" else _NAMED.get(name) or _NAMED.get(name[6:], name))
+
+
+@cache
+def _cell(char, ink, paper, bold, scale):
+    width, height = WIDTH * scale, HEIGHT * scale
+    image = Image.new("RGB", (width, height), paper)
+    pen, x, y = ImageDraw.Draw(image), width // 2, height // 2
+    if "▁" <= char <= "█":
+        pen.rectangle([0, height - round(height * (ord(char) - 0x2580) / 8), width, height], ink)
+    elif "▉" <= char <= "▏":
+        pen.rectangle([0, 0, width * (0x2590 - ord(char)) // 8, height], ink)
+    elif char in _STROKES:
+        ends = {"l": (0, y), "r": (width, y), "t": (x, 0), "b": (x, height)}
+        for side in _STROKES[char]:
+            pen.line([(x, y), ends[side]], ink, scale * (3 if char in "━╸" else 1))
+    elif char in _CORNERS:
+        across, down, angle = _CORNERS[char]
+        centre_x, centre_y = x + across * x, y + down * x
+        pen.arc([centre_x - x, centre_y - x, centre_x + x, centre_y + x], angle, angle + 90, ink, scale)
+        pen.line([(x, centre_y), (x, y + down * y)], ink, scale)
+    elif char.strip():
+        pen.text((0, height * 3 // 4), char, ink, _font(char, bold, scale), anchor="ls")
+    return image
+
+
+def photograph(screen, path, scale=1, caption=None):
+    width, height = WIDTH * scale, HEIGHT * scale
+    paper = _colour(screen.buffer[0][0].bg, "1e1e1e")
+    image = Image.new(
+        "RGB", (width * (screen.columns + 2), height * (screen.lines + 1 + bool(caption))), paper
+    )
+    for row in range(screen.lines):
+        for column in range(screen.columns):
+            cell = screen.buffer[row][column]
+            colours = _colour(cell.fg, "cccccc"), _colour(cell.bg, "1e1e1e")
+            drawn = _cell(cell.data, *(colours[::-1] if cell.reverse else colours), cell.bold, scale)
+            image.paste(drawn, (width * (column + 1), height * row + height // 2))
+    if caption:
+        corner = (image.width - 2 * width, image.height - height // 2)
+        ImageDraw.Draw(image).text(corner, caption, "#939fb5", _font("a", False, scale), anchor="rs")
+    image.save(path, optimize=True)
