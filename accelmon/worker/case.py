@@ -116,6 +116,7 @@ def _run(bench: CaseBench) -> Measurement:
         raise Unsupported(f"{workload.id} needs a device with memory of its own.")
     if precision in PRECISIONS and precision not in device["precisions"]:
         raise Unsupported(f"{device['id']} has no {precision}. It has {', '.join(device['precisions'])}.")
+    bench.progress(0, "preparing")
     bench.connection.begin_case(precision)
     measurement = resolve_name(workload.run)(bench)
     if not isinstance(measurement, Measurement):

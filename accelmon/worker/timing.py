@@ -47,13 +47,12 @@ def _warm_up(bench: Bench, watch: Stopwatch, warm_up_s: float) -> int:
     """Returns how many calls fill a block."""
     block_s = min(max(bench.min_time_s / 20, _SHORTEST_BLOCK_S), _BLOCK_S)
     calls, started = 1, perf_counter()
-    while True:
-        seconds = watch.block(calls)
-        filling = math.ceil(calls * block_s / seconds)
-        warm = perf_counter() - started >= warm_up_s
-        if bench.stop_requested or (warm and filling <= 2 * calls):
-            return min(filling, 2 * calls)
+    while not bench.stop_requested:
+        filling = math.ceil(calls * block_s / watch.block(calls))
+        if filling <= 2 * calls and perf_counter() - started >= warm_up_s:
+            return filling
         calls = min(filling, 10 * calls)
+    return calls
 
 
 def _show(bench: Bench, blocks: Blocks, rate: Rate) -> None:
@@ -82,9 +81,10 @@ def _time_blocks(bench: Bench, watch: Stopwatch, trial: Trial, calls: int) -> tu
 def measure(bench: Bench, connection: Connection, trial: Trial, warm_up_s: float) -> Measurement:
     if not 0 < trial.work < math.inf:
         raise CaseFailed(f"The workload says that a call does {trial.work} work. It must be above zero.")
-    bench.progress(0, "warming up")
     connection.wait()
     first_call_s = Stopwatch(connection, trial.call).block(1)
+    left_s = warm_up_s + bench.min_time_s
+    bench.progress(0, "warming up", left_s=left_s if math.isfinite(left_s) else None)
     calls = _warm_up(bench, Stopwatch(connection, trial.call), warm_up_s)
     if trial.poison:
         trial.poison()

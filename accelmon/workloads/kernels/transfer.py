@@ -53,7 +53,7 @@ def _opencl_link(bench: Bench, size: int, pinned: bool) -> Link:
     there = allocate(queue, size)
     here: Any = np.empty(size, np.uint8)
     if pinned:  # drivers pin the memory behind a mapped buffer that they allocated on the host
-        staging = allocate(queue, size, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR)
+        staging = allocate(queue, size, cl.mem_flags.ALLOC_HOST_PTR)
         here, _ = cl.enqueue_map_buffer(
             queue, staging, cl.map_flags.READ | cl.map_flags.WRITE, 0, (size,), np.uint8
         )

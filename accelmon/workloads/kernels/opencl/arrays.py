@@ -7,15 +7,22 @@ from accelmon.common.units import format_bytes
 from accelmon.workloads.bench import OutOfMemory
 from accelmon.workloads.kernels.arrays import Arrays, Host
 
+_PAGE = 4096
 
-def allocate(queue: cl.CommandQueue, size: int, flags: int = cl.mem_flags.READ_WRITE) -> cl.Buffer:
+
+def allocate(queue: cl.CommandQueue, size: int, flags: int = 0) -> cl.Buffer:
     largest = queue.device.max_mem_alloc_size
     if size > largest:
         raise OutOfMemory(
             f"Needs one buffer of {format_bytes(size)} ({size:,} bytes), and the largest that this driver "
             f"gives is {format_bytes(largest)} ({largest:,} bytes). Choose a smaller size."
         )
-    return cl.Buffer(queue.context, flags, size)
+    if flags or not queue.device.type & cl.device_type.CPU:
+        return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | flags, size)
+    # NumPy asks for huge pages and CPU drivers do not, which costs them a TLB miss for each row of a matrix.
+    memory = np.empty(size + _PAGE, np.uint8)
+    aligned = memory[-memory.ctypes.data % _PAGE :][:size]
+    return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=aligned)
 
 
 class OpenclArrays(Arrays):
@@ -31,4 +38,4 @@ class OpenclArrays(Arrays):
         return values
 
     def poison(self, data: cl.Buffer) -> None:
-        cl.enqueue_fill_buffer(self.handle, data, self.host_type(np.nan), 0, data.size)
+        cl.enqueue_fill_buffer(self.handle, data, self.host_type(np.nan), 0, data.size).wait()

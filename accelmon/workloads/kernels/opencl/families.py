@@ -25,7 +25,7 @@ def packed_shapes(arrays: Arrays) -> list[Shape]:
     width = min(max(device.native_vector_width_float * 4 // size, 2), 16)
 
     def shape(rows: int, vectors: int, depth: int, panels: int, fused: int = 0) -> Shape:
-        while depth * panels * vectors * width * size > device.local_mem_size:
+        while (depth + 1) * panels * vectors * width * size > device.local_mem_size:
             depth, panels = (depth // 2, panels) if depth > 8 * panels else (depth, panels // 2)
         columns = panels * vectors * width
         return {

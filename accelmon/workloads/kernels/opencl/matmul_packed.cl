@@ -12,6 +12,13 @@
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #endif
 
+// OpenCL's own prefetch() does nothing on PoCL.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
+#else
+#define PREFETCH(p)
+#endif
+
 // `count` elements are there; past the matrix's edge a vector is padded with zeros.
 static inline vector load_part(__global const real *from, const int count)
 {
@@ -34,7 +41,7 @@ static inline void store_part(__global real *to, const int count, const vector v
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void matmul(const int n, __global const real *a, __global const real *b, __global real *c, const int height)
 {
-    __local vector packed_b[COLUMNS / PANEL][DEPTH][VECTORS];
+    __local vector packed_b[COLUMNS / PANEL][DEPTH + 1][VECTORS]; // padded, or all panels share a cache set
     number packed_a[ROWS][DEPTH];
 
     const size_t stride = n, first = get_global_id(2) * stride * stride;
@@ -52,6 +59,7 @@ void matmul(const int n, __global const real *a, __global const real *b, __globa
                 #pragma unroll
                 for (int v = 0; v < VECTORS; v++) {
                     const int column = p * PANEL + v * WIDTH;
+                    PREFETCH(b + (front + k + 4) * stride + column);
                     packed_b[p][k][v] = load_part(b + (front + k) * stride + column, columns - column);
                 }
 
@@ -63,6 +71,13 @@ void matmul(const int n, __global const real *a, __global const real *b, __globa
             }
 
             for (int p = 0; p < panels; p++) {
+                __global real *to = c + row * stride + p * PANEL;
+                #pragma unroll
+                for (int r = 0; r < ROWS; r++) { // this tile of C, and a piece of the next rows of A
+                    PREFETCH(to + r * stride + PANEL - 1);
+                    PREFETCH(a + (row + ROWS + r) * stride + front + p * 16);
+                }
+
                 vector sum[ROWS][VECTORS];
                 #pragma unroll
                 for (int r = 0; r < ROWS; r++)
@@ -78,7 +93,6 @@ void matmul(const int n, __global const real *a, __global const real *b, __globa
                         for (int v = 0; v < VECTORS; v++)
                             sum[r][v] = MULTIPLY_ADD((vector)packed_a[r][k], packed_b[p][k][v], sum[r][v]);
 
-                __global real *to = c + row * stride + p * PANEL;
                 const int count = columns - p * PANEL;
                 if (count >= PANEL && row + ROWS <= bottom) {
                     #pragma unroll
