@@ -11,7 +11,8 @@ from rich.table import Column
 
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.text import counted, printable
-from accelmon.common.units import format_clock, format_quantity
+from accelmon.common.units import format_clock
+from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
 from accelmon.runs.follower import Event, Follower
@@ -23,8 +24,7 @@ INTERRUPTED = 130
 
 
 def case_label(case: Case | Result) -> str:
-    params = " ".join(f"{name}={value}" for name, value in case["params"].items())
-    return printable(f"{case['workload']} on {case['device']}  {params}".rstrip())
+    return f"{describe_case(case['workload'], case['params'])} on {case['device']}"
 
 
 def job_label(job: Job) -> str:
@@ -66,8 +66,8 @@ def _draw(progress: Progress, task: TaskID, follower: Follower) -> None:
     if cases:
         case = cases[0]
         label = f"{follower.finished + 1}/{total} {case_label(case['case'])}"
-        if rate := case.get("rate"):
-            figures.append(format_quantity(rate["value"], rate["unit"]))
+        if case.get("rate"):
+            figures.append(format_rate(case["rate"]))
         if case.get("job_left_s") is not None:
             figures.append(f"{format_clock(case['job_left_s'])} left")
         figures.append(case.get("note", ""))
@@ -113,7 +113,7 @@ def follow(follower: Follower, print_results: bool) -> bool:
     return bool(presses)
 
 
-def finish(follower: Follower, as_json: bool, earlier: Sequence[Result] = ()) -> None:
+def finish(follower: Follower, as_json: bool, earlier: Sequence[Result] = (), resumable: bool = True) -> None:
     """Follows a benchmark to its end, prints it, and exits with its status."""
     ctrl_c = follow(follower, print_results=as_json)
     results = sorted([*earlier, *follower.results], key=lambda result: result["case"])
@@ -122,7 +122,8 @@ def finish(follower: Follower, as_json: bool, earlier: Sequence[Result] = ()) ->
         out.print(results_table(results))
         for part in job_summary(follower.job, results):
             out.print(part)
-    explain_early_end(follower)
+    if resumable:
+        explain_early_end(follower)
     sys.exit(INTERRUPTED if ctrl_c else int(follower.status != "done"))
 
 

@@ -8,12 +8,14 @@ from accelmon.cli.completion import complete_device, complete_parameter, complet
 from accelmon.cli.following import announce_detached, case_label, finish
 from accelmon.cli.options import Number, detach_option, json_option, name_option, python_option
 from accelmon.cli.output import print_json, user_settings, warn
+from accelmon.cli.torchrun import run_under_torchrun
 from accelmon.common.text import counted
 from accelmon.runs import benchmarks
 from accelmon.runs.parameters import split_assignments
 from accelmon.runs.plan import MAX_CASES, Plan, Request
 from accelmon.runs.records import UNFINISHED
 from accelmon.runs.store import Store
+from accelmon.runs.torchrun.node import this_node
 from accelmon.workloads.spec import PRESETS
 
 
@@ -74,7 +76,11 @@ def run_command(
 ) -> None:
     """Run workloads, and keep their checked results."""
     python = python or user_settings().python
-    plan = benchmarks.make_plan(Request(params=split_assignments(params), python=python, **asked))
+    request = Request(params=split_assignments(params), python=python, **asked)
+    if node := this_node():
+        run_under_torchrun(request, node, as_json, dry_run or detach)
+        return
+    plan = benchmarks.make_plan(request)
     if dry_run:
         _list_cases(plan, as_json)
     elif detach:

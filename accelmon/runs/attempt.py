@@ -82,7 +82,7 @@ class Attempt:
         if received is None:
             return None
         rank, message = received
-        who = f"Rank {rank}" if len(self.orders) > 1 else "The worker"
+        who = self._name(rank)
         match message["event"]:
             case "exit" if rank not in self._outcomes:
                 return {"status": "failed", "message": self._cause_of_death(who, message["returncode"])}
@@ -98,6 +98,10 @@ class Attempt:
                     self.on_message(message)
         return None
 
+    def _name(self, worker: int) -> str:
+        rank = self.orders[worker]["rank"]
+        return f"Rank {rank['index']}" if rank else "The worker"
+
     def _first_failure(self, reported: Ending) -> Ending:
         """When a rank dies, the others' complaints about the lost link may arrive before word of it."""
         deadline = time.monotonic() + 0.2
@@ -108,7 +112,7 @@ class Attempt:
             elif message["event"] == "exit" and rank not in self._outcomes:
                 return {
                     "status": "failed",
-                    "message": self._cause_of_death(f"Rank {rank}", message["returncode"]),
+                    "message": self._cause_of_death(self._name(rank), message["returncode"]),
                 }
         return reported
 

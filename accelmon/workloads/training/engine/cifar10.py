@@ -24,6 +24,7 @@ from accelmon.workloads.training.models.facts import describe, network_facts
 from accelmon.workloads.training.models.networks import NETWORKS
 
 _FEWEST_VALIDATED = 500
+_OVERTIME_S = 30  # between validations, when a case must run for longer than its epochs take
 _DATASET_BYTES = 60_000 * 3 * 32 * 32
 
 
@@ -73,7 +74,9 @@ def _training_step(trainer: Trainer, images: Images, batch: int, team: Team) -> 
 def _accuracy(trainer: Trainer, pixels: Tensor, labels: Tensor, batch: int) -> float:
     trainer.model.eval()
     with torch.no_grad(), trainer.autocast():
-        guesses = torch.cat([trainer.model(_inputs(trainer, part)).argmax(1) for part in pixels.split(batch)])
+        guesses = torch.cat(
+            [trainer.model(_inputs(trainer, part)).argmax(1) for part in torch.split(pixels, batch)]
+        )
     trainer.model.train()
     return int((guesses == labels).sum()) / len(labels)
 
@@ -105,7 +108,8 @@ def _train(bench: Bench, team: Team, recipe: Recipe, data: Dataset, batch: int, 
     def train_and_validate(count: int, until_s: float, stage: str) -> None:
         so_far = f", accuracy {accuracies[-1]:.1%}" if accuracies else ""
         stretches.append(timer.run(count, until_s, stage + so_far))
-        accuracies.append(_accuracy(trainer, pixels, labels, batch))
+        if not timer.ended:  # a user who stops the case is waiting for its result
+            accuracies.append(_accuracy(trainer, pixels, labels, batch))
         team.wait_for_all()  # or the slowest rank's validation would be timed as the others' next step
 
     timer.warm_up()
@@ -113,10 +117,10 @@ def _train(bench: Bench, team: Team, recipe: Recipe, data: Dataset, batch: int, 
         train_and_validate(max(steps - (epoch == 1), 1), 0, f"epoch {epoch}/{epochs}")
         if timer.ended:
             break
-    if not timer.ended and timer.total.seconds < bench.min_time_s:
-        train_and_validate(0, bench.min_time_s, "past the last epoch")
+    while not timer.ended and timer.total.seconds < bench.min_time_s:
+        train_and_validate(0, min(bench.min_time_s, timer.total.seconds + _OVERTIME_S), "past the last epoch")
     details = {
-        "validation_accuracy": accuracies[-1],
+        "validation_accuracy": accuracies[-1] if accuracies else None,
         "validation_accuracies": accuracies,
         "validation_images": len(labels),
         "training_images": len(data.training.labels),

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from accelmon.common.units import format_clock
 from accelmon.workloads.bench import Bench, Unsupported
-from accelmon.workloads.training.engine.trainer import DTYPES, HALF
+from accelmon.workloads.torch_precision import DTYPES
+from accelmon.workloads.training.engine.trainer import HALF
 from accelmon.workloads.training.models.facts import Facts
 
 _SLOW = 4  # times fp32's time

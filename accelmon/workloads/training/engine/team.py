@@ -8,15 +8,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import torch
-from torch import distributed
 
 from accelmon.workloads.bench import Bench, CaseFailed, Rank, Unsupported
 
+distributed: Any = torch.distributed  # its classes exist only in builds that have it, so it is untyped
+
 _PATIENCE = timedelta(minutes=30)  # ranks wait while the first downloads, compiles or is timed alone
+_ARRIVAL = timedelta(minutes=5)
 _LAST_WORD_S = 5
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}
 _DEVICE_BACKENDS = {"cuda": "nccl", "xpu": "xccl"}
@@ -43,20 +46,18 @@ class Team:
         self.gather([0])
 
 
-def choose_backend(places: Sequence[Sequence[str]]) -> str:
-    """From each rank's device type and identity. A vendor's library needs a card of its own for each rank."""
-    types = {device_type for device_type, _ in places}
-    if "mps" in types:
-        raise Unsupported("torch.distributed cannot use mps. Run this case on one device.")
-    apart = len({identity for _, identity in places}) == len(places)
-    backend = _DEVICE_BACKENDS.get(types.pop()) if len(types) == 1 and apart else None
-    return backend if backend and distributed.is_backend_available(backend) else "gloo"
+def _backend(device: torch.device) -> str:
+    own = _DEVICE_BACKENDS.get(device.type)
+    if own and distributed.is_backend_available(own):
+        return own
+    if device.type in ("cpu", "cuda"):  # Windows has no NCCL
+        return "gloo"
+    raise Unsupported(f"This build of torch cannot join {device.type} devices. Run the case on one device.")
 
 
-def open_store(rank: Rank) -> "distributed.Store":
+def open_store(rank: Rank) -> Any:
     """Where the ranks meet: a file on one machine, or torchrun's store."""
     url = urlsplit(rank["rendezvous"])
-    store: distributed.Store
     if url.scheme == "file":
         if sys.platform in _LOOPBACK:
             os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = _LOOPBACK[sys.platform]
@@ -77,9 +78,20 @@ def _join(bench: Bench, rank: Rank) -> Team:
     device, index, count = bench.handle, rank["index"], rank["count"]
     bench.progress(None, "waiting for the other ranks")
     store = open_store(rank)
-    identity = bench.device["uuid"] or f"{os.environ.get('GROUP_RANK')}/{device}"
-    store.set(f"place/{index}", json.dumps([device.type, identity]))
-    backend = choose_backend([json.loads(store.get(f"place/{other}")) for other in range(count)])
+    # A path may differ from one machine to the next.
+    case = {name: value for name, value in bench.params.items() if name != "data"} | {
+        "min_time_s": bench.min_time_s,
+        "device": device.type,
+    }
+    store.set(f"rank/{index}", json.dumps(case))
+    keys = [f"rank/{other}" for other in range(count)]
+    store.wait(keys, _ARRIVAL)
+    ranks = [json.loads(store.get(key)) for key in keys]
+    if differing := {name for other in ranks for name in case if other.get(name) != case[name]}:
+        raise CaseFailed(
+            f"The ranks differ in {', '.join(sorted(differing))}. Give every node the same case."
+        )
+    backend = _backend(device)
     distributed.init_process_group(backend, store=store, rank=index, world_size=count, timeout=_PATIENCE)
     return Team(device, index, count, backend)
 

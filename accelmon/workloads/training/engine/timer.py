@@ -74,8 +74,9 @@ class StepTimer:
         if known and not self.diverged:
             self.loss = sum(means) / len(means)
         self._stopped = any(stops)
-        self._step_s = max(times) / steps
-        return max(times)
+        seconds = max(times)
+        self._step_s = seconds / steps
+        return seconds
 
     def warm_up(self) -> None:
         self._bench.progress(None, "first step")

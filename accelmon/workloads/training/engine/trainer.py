@@ -9,15 +9,9 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from accelmon.workloads.torch_precision import DTYPES
 from accelmon.workloads.training.engine.team import Team
 
-DTYPES = {
-    "fp64": torch.float64,
-    "fp32": torch.float32,
-    "tf32": torch.float32,
-    "fp16": torch.float16,
-    "bf16": torch.bfloat16,
-}
 HALF = ("fp16", "bf16")
 SEED = 2009
 

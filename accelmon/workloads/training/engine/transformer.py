@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from accelmon.workloads.bench import Bench, Measurement
+from accelmon.workloads.torch_precision import DTYPES
 from accelmon.workloads.training.engine.decoding import GENERATED, Decoder
 from accelmon.workloads.training.engine.limits import linear_probe, require_speed
 from accelmon.workloads.training.engine.memory import Appetite, training_appetite
 from accelmon.workloads.training.engine.repeated import pace_of, train_on_one_batch
 from accelmon.workloads.training.engine.team import Team, joined
 from accelmon.workloads.training.engine.timer import StepTimer, one_device_rate
-from accelmon.workloads.training.engine.trainer import DTYPES, Recipe
+from accelmon.workloads.training.engine.trainer import Recipe
 from accelmon.workloads.training.models.facts import Facts, gpt_facts
 from accelmon.workloads.training.models.gpt import SHAPES, Gpt, Shape, next_token_loss
 

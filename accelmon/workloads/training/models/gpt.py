@@ -45,8 +45,7 @@ class _Layer(nn.Module):
             keys, values = cache[:, :, :, :end]
         attended = functional.scaled_dot_product_attention(queries, keys, values, is_causal=start == 0)
         states = states + self.merge(attended.transpose(1, 2).flatten(2))
-        fed: Tensor = self.feed_forward(states)
-        return states + fed
+        return torch.add(states, self.feed_forward(states))
 
 
 class Gpt(nn.Module):

@@ -20,8 +20,15 @@ _EXPANSION = 4
 _Body = Callable[[int, int, int], nn.Module]  # of input width, output width and stride
 
 
+def _closing(width_in: int, width: int, kernel: int) -> nn.Module:
+    layers = conv_norm(width_in, width, kernel, activate=False)
+    # With each block's share at full size, the first gradients of ResNet-152 explode.
+    nn.init.constant_(layers.get_parameter("1.weight"), 0.25)
+    return layers
+
+
 def _plain(width_in: int, width: int, stride: int) -> nn.Module:
-    return nn.Sequential(conv_norm(width_in, width, 3, stride), conv_norm(width, width, 3, activate=False))
+    return nn.Sequential(conv_norm(width_in, width, 3, stride), _closing(width, width, 3))
 
 
 def _bottleneck(width_in: int, width: int, stride: int) -> nn.Module:
@@ -29,7 +36,7 @@ def _bottleneck(width_in: int, width: int, stride: int) -> nn.Module:
     return nn.Sequential(
         conv_norm(width_in, narrow, 1, stride),
         conv_norm(narrow, narrow, 3),
-        conv_norm(narrow, width, 1, activate=False),
+        _closing(narrow, width, 1),
     )
 
 

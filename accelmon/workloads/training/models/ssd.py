@@ -63,7 +63,7 @@ class Ssd300(nn.Module):
 
 def detection_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     """Huber on the boxes that hold an object; cross-entropy on those and on the worst of the others."""
-    offsets, scores = predictions.float().split([_OFFSETS, CLASSES], dim=-1)
+    offsets, scores = torch.split(predictions.float(), [_OFFSETS, CLASSES], dim=-1)
     classes = targets[..., _OFFSETS].long()
     positive = classes > 0
     positives = positive.sum(1, keepdim=True)
