@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Hashable
+from functools import partial
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.geometry import Region
 from textual.screen import Screen
 
+from accelmon.tui.dialogs.command_palette import Action, CommandPalette
 from accelmon.tui.dialogs.viewer import Viewer
 from accelmon.tui.drawing.canvas import Canvas
-from accelmon.tui.keys import describe_keys
+from accelmon.tui.keys import ANYWHERE, Key, describe_keys, sections
 from accelmon.tui.layout import arrange, needs_tabs
 from accelmon.tui.panes.bars import Footer, Tabs
 from accelmon.tui.panes.devices import DevicesPane
@@ -36,6 +38,7 @@ class Board(Screen[None], inherit_bindings=False):
         Binding("t", "theme", "theme", tooltip="Take the next theme, and keep it"),
         Binding("escape", "back", show=False, tooltip="Put away a notice, a zoom or an ended job"),
         Binding("ctrl+l", "repaint", show=False, tooltip="Draw the whole screen again"),
+        Binding("ctrl+p,colon", "palette", "actions", tooltip="Search every action by name"),
         Binding("question_mark", "help", "help", tooltip="List every key"),
         Binding("q", "leave", "quit", tooltip="Quit"),
     ]
@@ -123,18 +126,20 @@ class Board(Screen[None], inherit_bindings=False):
         if now - self._second > 0.95:
             self._second = now
             self.each_second()
+            self._arrange()
         elif not self.is_active:
             return
         self.redraw(everything=False)
 
     def redraw(self, everything: bool = True) -> None:
         self.gather()
-        self._arrange()
-        for canvas in self._canvases:
-            state = canvas.state()
-            if everything or state != self._states.get(canvas):
-                self._states[canvas] = state
-                canvas.redraw()
+        states = {canvas: canvas.state() for canvas in self._canvases}
+        changed = [each for each, state in states.items() if everything or state != self._states.get(each)]
+        self._states = states
+        if changed != [self.devices]:
+            self._arrange()
+        for canvas in changed:
+            canvas.redraw()
 
     def action_next_pane(self, step: int) -> None:
         self.go_to(self.panes[(self.panes.index(self.here) + step) % len(self.panes)])
@@ -173,6 +178,25 @@ class Board(Screen[None], inherit_bindings=False):
 
     def action_help(self) -> None:
         self.app.push_screen(Viewer("Keys", lambda width: describe_keys(self, width), width=140))
+
+    def action_palette(self) -> None:
+        actions = [
+            Action(
+                key.binding.tooltip,
+                key.name if title == ANYWHERE else f"{title}: {key.name}",
+                partial(self._press, key),
+            )
+            for title, keys in sections(self)
+            for key in keys
+            if key.binding.action != "palette"
+        ]
+        for name in self.shell.looks.themes:
+            actions.append(Action(f"Theme: {name}", "t", partial(self.shell.choose_theme, name)))
+        self.app.push_screen(CommandPalette(actions))
+
+    def _press(self, key: Key) -> None:
+        self.go_to(key.owner)
+        self.app.call_later(self.app.run_action, key.binding.action, key.owner)
 
     def action_leave(self) -> None:
         self.app.exit()

@@ -1,5 +1,7 @@
 """One device's newest reading, as lines. Every figure has a fixed width, so that nothing jumps."""
 
+from functools import lru_cache
+
 from accelmon.common.text import counted, printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_number
 from accelmon.telemetry.sample import SLOWDOWNS, Device
@@ -11,8 +13,9 @@ _GAP = ("  ", "text")
 _MAKERS = ("NVIDIA ", "GeForce ", "AMD ", "Intel(R) ", "(R)", "(TM)", " Processor")
 
 
-def short_name(device: Device) -> str:
-    name = printable(device["name"] or "")
+@lru_cache(64)
+def short_name(name: str | None) -> str:
+    name = printable(name or "")
     for word in _MAKERS:
         name = name.replace(word, "")
     return name
@@ -55,7 +58,7 @@ def _power(device: Device, with_limit: bool) -> Line:
 def _temperature(device: Device) -> Line:
     degrees = device["temperature_c"]
     ink = "bad" if "thermal" in (device["throttle"] or ()) else "warning" if (degrees or 0) >= 85 else "text"
-    return [_figure(degrees, f"{format_number(degrees):>3}", ink), ("°C", "muted")]
+    return [_figure(degrees, " - " if degrees is None else f"{degrees:3.0f}", ink), ("°C", "muted")]
 
 
 def _clock(device: Device) -> Line:
@@ -83,7 +86,7 @@ def alerts(device: Device) -> Line:
 
 def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
     """Two lines: name and load, then the rest."""
-    name = [*label, (" " + short_name(device), "text")]
+    name = [*label, (" " + short_name(device["name"]), "text")]
     if device["status"] != "ok":
         return [fit(name, width), fit([absence(device)], width)]
     bar = min(40, width // 4 + max(0, width - 60) // 4)
@@ -161,7 +164,7 @@ def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
     across = min(len(cores), max(1, width // 20))
     down = -(-len(cores) // across)
     if down + bool(facts) <= room:
-        each = min(48, (width + 2) // across - 2)
+        each = (width + 2) // across - 2
         cells = [_core(number, load, hue, each) for number, load in enumerate(cores)]
         return [joined(cells[line::down]) for line in range(down)] + ([facts] if facts else [])
     merged = -(-len(cores) // max(1, width - 10))
@@ -177,7 +180,7 @@ def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
 
 
 def _core(number: int, load: float, hue: str, width: int) -> Line:
-    label = cut(f"core {number} " if width > 30 else f"{number:<3} ", width)
+    label = cut(f"core {number} " if width > 22 else f"{number:<3} ", width)
     return [
         (label, "muted"),
         *gauge(load / 100, max(1, width - len(label) - 5), f"{hue}/70"),

@@ -13,6 +13,8 @@ from accelmon.tui.drawing.lines import Line, fit, pad
 from accelmon.tui.drawing.renderables import wrapped
 from accelmon.tui.panes.pane import Pane
 
+ANYWHERE = "Anywhere"
+
 _SIGNS = {
     "minus": "-",
     "plus": "+",
@@ -22,6 +24,7 @@ _SIGNS = {
     "question_mark": "?",
     "exclamation_mark": "!",
     "dollar_sign": "$",
+    "colon": ":",
     "slash": "/",
     "less_than_sign": "<",
     "greater_than_sign": ">",
@@ -72,7 +75,7 @@ def hints(board: Screen[Any]) -> list[Key]:
 
 
 def sections(board: Screen[Any]) -> Iterator[tuple[str, list[Key]]]:
-    yield "Anywhere", [*_own_keys(board), *_own_keys(board.app)]
+    yield ANYWHERE, [*_own_keys(board), *_own_keys(board.app)]
     for pane in board.query(Pane):
         yield pane.HEADING, _own_keys(pane)
 

@@ -26,7 +26,7 @@ def arrange(
         bottom = ["processes"] if focused == "processes" else bottom
     if width < 116 and len(middle) == 2:
         middle = ["processes" if focused == "processes" else "job"]
-    bottom_rows = max(7, min(height // 6 + 1, asked[bottom[0]])) if bottom else 0
+    bottom_rows = max(7, height // (4 if asked["devices"] < height else 6) + 1) if bottom else 0
     middle_rows = max((min(asked[name], _most(name, height, bool(bottom))) for name in middle), default=0)
     if height < 30 and bottom:
         bottom_rows = max(5, min(bottom_rows, 11 - middle_rows))

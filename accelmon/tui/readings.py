@@ -73,7 +73,8 @@ class Readings:
 
     def _welcome(self, host: str, device: Device) -> dict[str, Watched]:
         known = self._by_host.get(host, {})
-        watched = Watched(host, device, History(self.interval_s), f"graph{len(known)}")
+        hue = "accent" if device["id"] == "cpu" else f"graph{len(known.keys() - {'cpu'})}"
+        watched = Watched(host, device, History(self.interval_s), hue)
         self._by_host = self._by_host | {host: known | {device["id"]: watched}}
         self.devices = [
             each

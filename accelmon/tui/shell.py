@@ -2,17 +2,18 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.text import Text
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.binding import Binding
 from textual.screen import Screen
 from textual.timer import Timer
@@ -25,7 +26,6 @@ from accelmon.tui.drawing.canvas import Canvas
 from accelmon.tui.drawing.lines import Line
 from accelmon.tui.drawing.palette import Palette
 from accelmon.tui.drawing.renderables import wrapped
-from accelmon.tui.keys import Key, sections
 from accelmon.tui.themes import DEFAULT, TERMINAL, Looks, keep_choice
 
 if TYPE_CHECKING:
@@ -36,26 +36,21 @@ T = TypeVar("T")
 
 class Shell(App[None], inherit_bindings=False):
     TITLE = "accelmon"
+    ENABLE_COMMAND_PALETTE = False  # the board has its own, drawn like its other dialogs
     CSS = """
     Screen { overflow: hidden hidden; }
     ModalScreen { align: center middle; background: $background 55%; }
     ModalScreen:ansi { background: transparent; }
     Board > Canvas { position: absolute; }
-    CommandPalette { align: center top; }
-    CommandPalette > Vertical { margin-top: 1; width: 80; max-width: 100%; }
-    CommandPalette #--input { border: round $accent; background: $background; }
-    CommandPalette CommandList { border: round $border-blurred; background: $background; }
-    CommandPalette SearchIcon, CommandPalette LoadingIndicator { display: none; }
     """
     BINDINGS = [
-        Binding("ctrl+p", "command_palette", tooltip="Search every action by name", priority=True),
         Binding("ctrl+z", "suspend_process", tooltip="Suspend", priority=True),
         Binding("ctrl+c", "quit", tooltip="Quit; twice leaves jobs running", priority=True),
     ]
 
     def __init__(self, board: "Board", looks: Looks) -> None:
         driver = terminal.AsciiDriver if looks.ascii_only else None
-        super().__init__(driver, ansi_color=True)
+        super().__init__(driver, ansi_color="NO_COLOR" in os.environ or None)
         self.board, self.looks = board, looks
         self.notice: tuple[str, Tone] | None = None
         self.animation_level = "none"
@@ -166,21 +161,6 @@ class Shell(App[None], inherit_bindings=False):
     def open(self, make: Callable[[], Screen[None]]) -> None:
         """Widgets can be made only on the event loop, so a thread hands over the means to make one."""
         self.push_screen(make())
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        if screen is not self.board:
-            return
-        for title, keys in sections(self.board):
-            for key in keys:
-                if key.binding.action != "command_palette":
-                    where = key.name if title == "Anywhere" else f"{key.name} in {title}"
-                    yield SystemCommand(key.binding.tooltip, where, partial(self._press, key))
-        for name in self.looks.themes:
-            yield SystemCommand(f"Theme: {name}", "t", partial(self.soon, partial(self.choose_theme, name)))
-
-    async def _press(self, key: Key) -> None:
-        self.board.go_to(key.owner)
-        await self.run_action(key.binding.action, key.owner)
 
     async def action_quit(self) -> None:
         self.board.action_leave()

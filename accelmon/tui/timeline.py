@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from accelmon.telemetry.sample import Device
@@ -47,6 +48,12 @@ class Mark(NamedTuple):
     chosen: bool = False
 
 
+@cache
+def _step_s(span_s: int, columns: int) -> float:
+    """A narrow graph shows less time rather than lose all its shape."""
+    return min(_STEPS_S, key=lambda step: abs(math.log(step * max(columns, 45) / span_s)))
+
+
 @dataclass
 class Timeline:
     metric: Metric = METRICS[0]
@@ -55,7 +62,7 @@ class Timeline:
     _before: tuple[int, float | None] | None = None
 
     def step_s(self, columns: int) -> float:
-        return min(_STEPS_S, key=lambda step: abs(math.log(step * columns / self.span_s)))
+        return _step_s(self.span_s, columns)
 
     def release(self) -> None:
         """Undoes `show`."""

@@ -9,6 +9,7 @@ from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity, format_seconds
 from accelmon.reports.cells import describe_case, describe_job, energy, format_date, result_cells
 from accelmon.reports.compare_view import comparison_summary
+from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
 from accelmon.runs.records import Job, Result, Trace
 from accelmon.runs.store import Store
@@ -33,8 +34,9 @@ def result_viewer(result: Result, job: Job | None) -> Callable[[], Viewer]:
 
 
 def _describe(result: Result, job: Job | None, trace: Trace | None, width: int) -> list[Line]:
+    observed = result["workload"] == "exec" and "wall_s" in result["details"]
     sections: list[list[Line]] = [
-        facts(list(_figures(result)), width),
+        rendered(observed_summary(result), width) if observed else facts(list(_figures(result)), width),
         rendered(result_notes([result]), width),
         *(_traces(result, trace, width) if trace and trace["offsets_s"] and width > 2 * AXIS_WIDTH else ()),
         facts(list(_circumstances(result, job)), width),
@@ -71,7 +73,7 @@ def _circumstances(result: Result, job: Job | None) -> Iterator[tuple[str, str]]
         for name in ("versions", "settings"):
             yield name, ", ".join(f"{key} {value}" for key, value in job["machine"][name].items()) or UNKNOWN
     for name, value in result["details"].items():
-        if isinstance(value, str | int | float):
+        if isinstance(value, str | int | float) and result["workload"] != "exec":
             yield name.replace("_", " "), f"{value:.4g}" if isinstance(value, float) else str(value)
 
 

@@ -1,11 +1,9 @@
 """The few bytes that turn one frame into the next. Textual would send each changed row again, whole."""
 
-from collections.abc import Iterator
-
-from rich.cells import cell_len
+from itertools import accumulate
 
 from accelmon.tui.drawing.charts import GRAPH_CELLS
-from accelmon.tui.drawing.lines import Line, Span
+from accelmon.tui.drawing.lines import Line, Span, cell_len
 from accelmon.tui.drawing.palette import Palette
 
 _WORTH_SCROLLING = 8  # cells
@@ -18,9 +16,9 @@ def changes(old: list[Line], new: list[Line], left: int, top: int, palette: Pale
     for row, (before, after) in enumerate(zip(old, new, strict=True), top + 1):
         if before == after:
             continue
-        shown = dict(_placed(before, left + 1))
+        shown = _placed(before, left + 1)
         cursor = None
-        for column, span in _placed(after, left + 1):
+        for column, span in _placed(after, left + 1).items():
             was = shown.get(column)
             if was == span:
                 continue
@@ -40,11 +38,9 @@ def changes(old: list[Line], new: list[Line], left: int, top: int, palette: Pale
     return "".join(out) + "\x1b[0m" if out else ""
 
 
-def _placed(line: Line, column: int) -> Iterator[tuple[int, Span]]:
-    for span in line:
-        if span[0]:
-            yield column, span
-            column += cell_len(span[0])
+def _placed(line: Line, column: int) -> dict[int, Span]:
+    """By the column where each starts. An empty span gives way to the next."""
+    return dict(zip(accumulate([cell_len(span[0]) for span in line], initial=column), line, strict=False))
 
 
 def _difference(old: str, new: str) -> tuple[int, int, str]:

@@ -1,8 +1,10 @@
 """A line is a list of spans, each a text and the name of its ink. No text is ever read as markup."""
 
 from collections.abc import Iterable
+from functools import lru_cache
+from operator import itemgetter
 
-from rich.cells import cell_len, set_cell_size
+from rich import cells
 
 from accelmon.reports.cells import Tone
 
@@ -21,14 +23,19 @@ TONES: dict[Tone, str] = {
 }
 
 
+# Called for every span of every frame, so a hit must not enter Python at all.
+cell_len = lru_cache(2048)(cells.cell_len)
+_text_of = itemgetter(0)
+
+
 def width_of(line: Line) -> int:
-    return sum([cell_len(text) for text, _ in line])
+    return sum(map(cell_len, map(_text_of, line)))
 
 
 def cut(text: str, width: int) -> str:
     if cell_len(text) <= width:
         return text
-    return set_cell_size(text, width - 1) + "…" if width > 0 else ""
+    return cells.set_cell_size(text, width - 1) + "…" if width > 0 else ""
 
 
 def pad(text: str, width: int, right: bool = False) -> str:

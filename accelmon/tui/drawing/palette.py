@@ -53,8 +53,8 @@ class Palette:
         """The shortest escape sequence that changes ink."""
         wanted = _codes(self.style(new))
         held = None if old is None else _codes(self.style(old))
-        if held and held[0] == wanted[0]:
-            codes = [code for code, before in zip(wanted, held, strict=True) if code != before]
+        if held and (held[0] == wanted[0] or {held[0], wanted[0]} == {"", "1"}):
+            codes = [code or "22" for code, before in zip(wanted, held, strict=True) if code != before]
         else:
             codes = ["0", *(code for code in wanted if code not in ("", "39", "49"))]
         return f"\x1b[{';'.join(codes)}m" if codes else ""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
+from accelmon.common.units import UNKNOWN
 from accelmon.tui.drawing.lines import Line, Span, pad
 
 
@@ -27,9 +28,15 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Span]], width: int)
     def spare(gap: int) -> int:
         return width - sum(widths.values()) - gap * (len(widths) - 1)
 
-    for place in sorted(widths, key=lambda place: -columns[place].spare):
+    def need(place: int) -> tuple[bool, int]:
+        return any(row[place][0] != UNKNOWN for row in rows), -columns[place].spare
+
+    for place in sorted(widths, key=need):
         if columns[place].spare and spare(1) < 0:
             del widths[place]
+    for place in sorted(widths, key=lambda place: -widths[place]):
+        if columns[place].least:
+            widths[place] = max(min(widths[place], 8), widths[place] + min(0, spare(1)))
     gap = 2 if spare(2) >= 0 else 1
     for place in widths:
         widths[place] = min(natural[place], widths[place] + max(0, spare(gap)))

@@ -15,10 +15,9 @@ from accelmon.tui.drawing.charts import graph
 from accelmon.tui.drawing.lines import DOT, Line, fit, joined, pad, restyled
 from accelmon.tui.drawing.plot import AXIS_WIDTH, plot, time_axis
 from accelmon.tui.drawing.renderables import wrapped
-from accelmon.tui.history import FINEST_S
 from accelmon.tui.panes.pane import ListPane
 from accelmon.tui.readings import Readings, Watched
-from accelmon.tui.timeline import Mark, Timeline, format_span
+from accelmon.tui.timeline import METRICS, Mark, Metric, Timeline, format_span
 
 _GUTTER = 3
 _LEAST_TILE = (50, 5)
@@ -46,8 +45,8 @@ class DevicesPane(ListPane):
         self.clock: Callable[[float], str] = lambda at: time.strftime("%H:%M:%S", time.localtime(at))
         self.live = True
         self._hidden: set[Watched] = set()
-        self._graphs: dict[Hashable, list[Line]] = {}
-        self._graphs_of: Hashable = None
+        self._graphs: dict[Hashable, tuple[float, list[Line]]] = {}
+        self._graphs_of: object = None
         self._cell = (1, 1, 1)  # columns of devices, and the width and height of one
 
     def shown(self) -> list[Watched]:
@@ -58,6 +57,9 @@ class DevicesPane(ListPane):
 
     def state(self) -> Hashable:
         return self.readings.count, self.readings.fault
+
+    def wanted_height(self, width: int) -> int:
+        return 12 * self.count()
 
     def row_at(self, x: int, y: int) -> int | None:
         columns, width, height = self._cell
@@ -72,7 +74,10 @@ class DevicesPane(ListPane):
     def note(self) -> Line:
         hidden = [(f"{len(self._hidden)} hidden", "muted")] if self._hidden else []
         paused = [] if self.timeline.end is None else [("paused", "warning bold")]
-        return joined([hidden, paused, [(self.timeline.metric.name, "text")]], DOT)
+        watts = [watched.device["power_w"] for watched in self.shown() if watched.device["id"] != "cpu"]
+        known = len(watts) > 1 and None not in watts and self.size.width > 70
+        total = [(f"{sum(filter(None, watts)):5,.0f} W in {len(watts)} cards", "muted")] if known else []
+        return joined([total, hidden, paused, [(self.timeline.metric.name, "text")]], DOT)
 
     def body(self, width: int, height: int) -> list[Line]:
         shown = self.shown()
@@ -81,11 +86,15 @@ class DevicesPane(ListPane):
         if not shown:
             waiting = "Every device is hidden: press v." if self._hidden else "Waiting for the first reading…"
             return self._problems(width, height) or [[(waiting, "muted")]]
-        # Graphs change far less often than figures. A replay may stop between two such changes.
-        moment = self.readings.now // FINEST_S if self.live else self.readings.count
-        view = (moment, self.timeline.metric, self.timeline.span_s, self.timeline.end, tuple(self.marks))
-        if view != self._graphs_of:
-            self._graphs, self._graphs_of = {}, view
+        view = (
+            self.timeline.metric,
+            self.timeline.span_s,
+            self.timeline.end,
+            tuple(self.marks),
+            self.readings.since,
+        )
+        if (view, shown) != self._graphs_of or len(self._graphs) > 8 * len(shown) + 16:
+            self._graphs, self._graphs_of = {}, (view, shown)
         height -= len(notes)
         columns = tile_columns(len(shown), width, height)
         lines = self._tiles(shown, columns, width, height) if columns else self._rows(shown, width, height)
@@ -131,9 +140,19 @@ class DevicesPane(ListPane):
         lines = figures.heading(device, self._label(watched, chosen), watched.hue, width)
         if height >= 8 or device["core_utilization_percent"]:
             lines += [fit(line, width) for line in figures.extras(device, watched.hue, width, height // 4)]
-        columns = width - AXIS_WIDTH
-        lines += self._graph(watched, columns, height - len(lines) - 1, with_axis=True)
-        return [*lines, [(" " * AXIS_WIDTH, "text"), *self._axis(columns, device["id"])]]
+        columns, room = width - AXIS_WIDTH, height - len(lines) - 1
+        # A tall tile has room for small graphs of other readings too.
+        others = [
+            each for each in METRICS[:3] if each != self.timeline.metric and device.get(each.key) is not None
+        ]
+        others, small = others[: max(0, room - 6) // 5], max(2, room // 7)
+        margin = (" " * AXIS_WIDTH, "text")
+        lines += self._graph(watched, self.timeline.metric, columns, room - len(others) * (small + 1), True)
+        lines.append([margin, *self._axis(columns, device["id"])])
+        for metric in others:
+            lines.append([margin, (pad(metric.name, columns), "muted")])
+            lines += self._graph(watched, metric, columns, small, True)
+        return lines
 
     def _rows(self, shown: list[Watched], width: int, height: int) -> list[Line]:
         label_width = min(width // 2, max(cell_len(self.readings.label(watched)) for watched in shown))
@@ -155,12 +174,18 @@ class DevicesPane(ListPane):
                 text += [fit([], text_width)] * (each - 2)
             else:
                 name = (
-                    " " + (pad(figures.short_name(watched.device), name_width - 1) + " ") * bool(name_width),
+                    " "
+                    + (pad(figures.short_name(watched.device["name"]), name_width - 1) + " ")
+                    * bool(name_width),
                     "muted",
                 )
                 row = figures.row(watched.device, watched.hue, figures_width)
                 text = [[*self._label(watched, chosen, label_width), name, *row]]
-            drawn = self._graph(watched, columns, each, with_axis=False) if columns > 3 else [[]] * each
+            drawn = (
+                self._graph(watched, self.timeline.metric, columns, each, False)
+                if columns > 3
+                else [[]] * each
+            )
             lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
         if has_axis and columns > 3:
             lines.append([(" " * (text_width + 1), "text"), *self._axis(columns, None)])
@@ -169,28 +194,38 @@ class DevicesPane(ListPane):
     def _end(self) -> float:
         return self.readings.now if self.timeline.end is None else self.timeline.end
 
-    def _graph(self, watched: Watched, columns: int, height: int, with_axis: bool) -> list[Line]:
-        key = (watched, columns, height, with_axis)
-        if key not in self._graphs:
-            metric = self.timeline.metric
+    def _kept(self, key: Hashable, columns: int, make: Callable[[], list[Line]]) -> list[Line]:
+        """Graphs change less often than figures. A replay may stop between two such changes."""
+        moment = (
+            self.readings.now // min(1, self.timeline.step_s(columns)) if self.live else self.readings.count
+        )
+        if key not in self._graphs or self._graphs[key][0] != moment:
+            self._graphs[key] = moment, make()
+        return self._graphs[key][1]
+
+    def _graph(
+        self, watched: Watched, metric: Metric, columns: int, height: int, with_axis: bool
+    ) -> list[Line]:
+        def make() -> list[Line]:
             values = watched.history.columns(metric.key, self._end(), self.timeline.step_s(columns), columns)
             ceiling = metric.ceiling(watched.device, max(values))
             if with_axis:
-                self._graphs[key] = plot(values, metric, ceiling, height, watched.hue)
-            else:
-                self._graphs[key] = graph(values, ceiling, height, watched.hue, stacked=True)
-        return self._graphs[key]
+                return plot(values, metric, ceiling, height, watched.hue)
+            return graph(values, ceiling, height, watched.hue, stacked=True)
+
+        return self._kept((watched, metric, columns, height, with_axis), columns, make)
 
     def _axis(self, columns: int, device: str | None) -> Line:
         marks = tuple(mark for mark in self.marks if device is None or device in (mark.devices or [device]))
-        if (columns, marks) not in self._graphs:
+
+        def make() -> list[Line]:
             step_s, end = self.timeline.step_s(columns), self._end()
             ends = f"-{format_span(step_s * columns)}", "now"
             if self.timeline.end is not None or not self.live:
                 ends = ends[0], self.clock(end)
-            first = int(end // step_s) - columns + 1
-            self._graphs[columns, marks] = [time_axis(first, step_s, columns, ends, marks)]
-        return self._graphs[columns, marks][0]
+            return [time_axis(int(end // step_s) - columns + 1, step_s, columns, ends, marks)]
+
+        return self._kept((columns, marks), columns, make)[0]
 
     def action_open(self) -> None:
         watched = next(iter(self.shown()[self.cursor :]), None)
@@ -206,7 +241,8 @@ class DevicesPane(ListPane):
             self._hidden = {watched for watched, tick in zip(devices, ticked, strict=True) if not tick}
 
         names = [
-            f"{self.readings.label(watched)}  {figures.short_name(watched.device)}" for watched in devices
+            f"{self.readings.label(watched)}  {figures.short_name(watched.device['name'])}"
+            for watched in devices
         ]
         ticked = [watched not in self._hidden for watched in devices]
         self.app.push_screen(Checklist("Devices to show", names, ticked, keep))

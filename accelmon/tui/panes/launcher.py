@@ -73,6 +73,9 @@ class LauncherPane(ListPane):
     def state(self) -> Hashable:
         return self._launching.inventory is None, self._launching.holder(self._choices.device)
 
+    def note(self) -> Line:
+        return [("accelmon", "accent/70")]
+
     def foot(self) -> Line:
         if self._launching.inventory is None:
             return [("finding devices…", "muted")]
@@ -95,7 +98,7 @@ class LauncherPane(ListPane):
         self._shows_choices = height >= 8
         below = self._choice_lines(width) if self._shows_choices else []
         room = max(min(4, (height - 4) // 3), height - len(self._rows) - len(below) - 1)
-        if room > 0:
+        if room > 1:
             below = [[("─" * width, "border")], *self._about(width, room), *below]
         self._list_height = height - len(below)
         row = self._rows.index(self.cursor)

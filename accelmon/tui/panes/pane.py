@@ -47,8 +47,10 @@ class Pane(Canvas, can_focus=True, inherit_bindings=False):
         raise NotImplementedError
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if width < 8 or height < 3:
+        if width < 8 or height < 1:
             return [fit([], width)] * height
+        if height < 6 and self.shell.board.in_tabs:  # no room for a box
+            return [fit(line, width) for line in (self.body(width, height) + [[]] * height)[:height]]
         body = self.body(width - 4, height - 2)
         ink = "accent/70" if self.current else "border"
         return framed(body, width, height, self.heading(), self.note(), self.foot(), ink)

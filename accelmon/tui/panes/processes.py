@@ -76,7 +76,7 @@ class ProcessesPane(ListPane):
             if chosen and (held.watched, held.process["pid"]) == (chosen.watched, chosen.process["pid"]):
                 self.cursor = place
         self.action_move(0)
-        self._takes += 1
+        self._takes += bool(rows or chosen)
 
     def _chosen(self) -> Held | None:
         return self._rows[self.cursor] if self._rows else None

@@ -25,7 +25,7 @@ from accelmon.tui.panes.pane import ListPane
 _PAGE = 200
 _COLUMNS = (
     Column("#", right=True, spare=2),
-    Column("case", least=18),
+    Column("case", least=20),
     Column("device", least=8),
     Column("time", right=True, spare=1),
     Column("rate", right=True),
@@ -33,7 +33,7 @@ _COLUMNS = (
     Column("power", right=True, spare=4),
     Column("memory", right=True, spare=5),
     Column("per joule", right=True, spare=7),
-    Column("check", least=8),
+    Column("check", least=14),
     Column("job", least=10, spare=6),
     Column("when", spare=8),
 )

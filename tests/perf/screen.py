@@ -1,0 +1,245 @@
+"""The screen beside its peers, on simulated cards at 160x48: `python -m tests.perf.screen [PART...]`.
+
+Parts: cost, amd, start, store, busy, day, scale. With none named, all of them run.
+CPU and memory are those of the whole process tree, once the devices have been listed.
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from accelmon.common.processes import process_tree
+from accelmon.runs.records import new_job, new_result
+from accelmon.runs.store import Store
+from accelmon.telemetry.sample import new_device
+from accelmon.tui.readings import Readings
+from tests.rigs.machine import Machine
+from tests.rigs.terminal import ACCELMON, Terminal
+
+NVITOP = [sys.executable, "-m", "nvitop", "--interval", "0.25"]
+
+
+@contextmanager
+def cards(nvidia=0, amd=0):
+    with tempfile.TemporaryDirectory() as folder:
+        yield Machine(folder, nvidia, amd)
+
+
+def opened(command, machine, **env):
+    environment = machine.environment | {"COLORTERM": "truecolor"} | env
+    return Terminal(command, 160, 48, environment, draws=False)
+
+
+def wait_for(terminal, text):
+    while text not in terminal.received:
+        assert terminal.process.poll() is None, terminal.received[-2000:].decode(errors="replace")
+        terminal.read()
+    return time.perf_counter() - terminal.started
+
+
+def settle(terminal):
+    """Until the workers that list devices have come and gone."""
+    wait_for(terminal, b"MHz")
+    terminal.read_for(2)
+    while any("worker.listing" in " ".join(each.cmdline()) for each in process_tree(terminal.process.pid)):
+        terminal.read_for(1)
+    terminal.read_for(1)
+
+
+def cpu_s(terminal):
+    """With what the children that have ended took. Each live thread is counted to the nanosecond."""
+    total = 0.0
+    for process in process_tree(terminal.process.pid):
+        try:
+            total += time.clock_gettime((~process.pid << 3) | 2) + sum(process.cpu_times()[2:4])
+        except (OSError, psutil.Error):
+            continue
+    return total
+
+
+def costs(terminals, seconds):
+    """Of programs that run at the same time: percent of a core, kB/s and MB."""
+    before = [(cpu_s(terminal), len(terminal.received)) for terminal in terminals]
+    start = time.monotonic()
+    while time.monotonic() - start < seconds:
+        time.sleep(0.05)
+        for terminal in terminals:
+            terminal.read(0)
+    took = time.monotonic() - start
+    return [
+        (
+            100 * (cpu_s(terminal) - cpu) / took,
+            (len(terminal.received) - sent) / took / 1000,
+            sum(each.memory_info().rss for each in process_tree(terminal.process.pid) if each.is_running())
+            / 1e6,
+        )
+        for terminal, (cpu, sent) in zip(terminals, before, strict=True)
+    ]
+
+
+def show(name, cost):
+    print(f"  {name:<24} {cost[0]:6.2f}% of a core  {cost[1]:6.1f} kB/s  {cost[2]:4.0f} MB")
+
+
+def cost(seconds):
+    """8 NVIDIA cards"""
+    with cards(8) as machine, opened(ACCELMON, machine) as ours, opened(NVITOP, machine) as peer:
+        settle(ours)
+        mine, theirs = costs([ours, peer], seconds)
+    show("accelmon", mine)
+    show("nvitop --interval 0.25", theirs)
+    print(f"  CPU: {mine[0] / theirs[0]:.2f} of nvitop's")
+
+
+def amd(seconds):
+    """8 AMD cards (needs root, to put them at /sys for rocm-smi)"""
+    with cards(amd=8) as machine:
+        script = 'mount --bind "$0" /sys && exec watch -n .1 rocm-smi'
+        watch = ["unshare", "-m", "sh", "-c", script, str(machine.root.path / "sys")]
+        with opened(ACCELMON, machine) as ours, opened(watch, machine, PATH="/usr/bin:/bin") as peer:
+            settle(ours)
+            wait_for(peer, b"SCLK")
+            mine, theirs = costs([ours, peer], seconds)
+    show("accelmon", mine)
+    show("watch -n .1 rocm-smi", theirs)
+    print(f"  CPU: 1/{theirs[0] / mine[0]:.0f} of rocm-smi's")
+
+
+def first_frames(contenders, machine, rounds=7):
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, (command, sign, env) in contenders.items():
+            with opened(command, machine, **env) as terminal:
+                times[name].append(wait_for(terminal, sign))
+    medians = [statistics.median(each) for each in times.values()]
+    print(*(f"  {name}: {median:.3f} s" for name, median in zip(times, medians, strict=True)), sep="\n")
+    print(f"  ratio {medians[0] / medians[1]:.2f}")
+
+
+def start(_):
+    """first frame with readings, 8 NVIDIA cards"""
+    with cards(8) as machine:
+        first_frames({"accelmon": (ACCELMON, b"/320 W", {}), "nvitop": (NVITOP, b"320W", {})}, machine)
+
+
+def store(_):
+    """first frame that shows results"""
+    with cards(8) as machine, tempfile.TemporaryDirectory() as full:
+        case = {"workload": "matmul", "device": "cpu", "status": "ok", "started": 1.0, "ended": 2.0}
+        jobs = (new_job("run", "matmul", 100) | {"status": "done"} for _ in range(1000))
+        Store(Path(full, "results.sqlite")).import_jobs(
+            (job, [(new_result(job, n, **case), {"timings": [], "trace": None}) for n in range(100)])
+            for job in jobs
+        )
+        contenders = {
+            "100,000 results": (ACCELMON, b"100000", {"ACCELMON_HOME": full}),
+            "none": (ACCELMON, b"Results arrive", {}),
+        }
+        first_frames(contenders, machine)
+
+
+def matmul(seconds):
+    command = [
+        *ACCELMON,
+        "run",
+        "matmul",
+        "-d",
+        "numpy",
+        "-p",
+        "n=1024",
+        "--min-time",
+        str(seconds),
+        "--json",
+    ]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+
+def rate_of(run, terminal):
+    while run.poll() is None:
+        time.sleep(0.1)
+        terminal.read(0)
+    result = json.loads(run.stdout.read())
+    return result["rate"]["value"]
+
+
+def busy(_):
+    """while NumPy's matmul fills every core"""
+    with cards(8) as machine, opened(ACCELMON, machine) as ours:
+        settle(ours)
+        run, waits = matmul(12), []
+        wait_for(ours, b"GFLOP/s")
+        for key, sign in [("down", b"Is this machine sound"), ("up", b"Ten seconds")] * 40:
+            ours.read_for(random.uniform(0.03, 0.1))
+            ours.received.clear()
+            ours.started = time.perf_counter()
+            ours.press(key)
+            waits.append(wait_for(ours, sign))
+        assert run.poll() is None, "the workload ended before the keys did"
+        rate_of(run, ours)
+        print(f"  key to screen: median {1e3 * statistics.median(waits):.0f} ms, ", end="")
+        print(f"95th percentile {1e3 * statistics.quantiles(waits, n=20)[-1]:.0f} ms")
+        ratios = []
+        for _ in range(5):
+            with_screen = rate_of(matmul(2), ours)
+            tree = process_tree(ours.process.pid)
+            for process in tree:
+                process.suspend()
+            ratios.append(with_screen / rate_of(matmul(2), ours))
+            for process in tree:
+                process.resume()
+    print(f"  its rate with the screen, over that with the screen frozen: {statistics.median(ratios):.3f}")
+    print("  pairs:", *(f"{ratio:.3f}" for ratio in ratios))
+
+
+def day(_):
+    """a day of 8 cards through the screen's history, at a reading a second"""
+    readings, me = Readings(1), psutil.Process()
+    devices = [new_device(f"nvidia:{index}", "nvml", power_w=100.0) for index in range(8)]
+    for second in range(86401):
+        for device in devices:
+            device["utilization_percent"] = second % 101
+        readings.add(
+            {"schema": 1, "time": second, "host": "a", "cpu": None, "devices": devices, "problems": []}
+        )
+        if second in (60, 3600, 86400):
+            print(f"  after {second:>5} s: {me.memory_info().rss / 1e6:.1f} MB")
+
+
+def scale(seconds):
+    """8 and 80 NVIDIA cards"""
+    with cards(8) as few, cards(80) as many, opened(ACCELMON, few) as small, opened(ACCELMON, many) as large:
+        settle(small)
+        settle(large)
+        eight, eighty = costs([small, large], seconds)
+    show("8 cards", eight)
+    show("80 cards", eighty)
+    print(f"  CPU: {eighty[0] / eight[0]:.1f} times as much for 10 times the cards")
+
+
+PARTS = {part.__name__: part for part in (cost, amd, start, store, busy, day, scale)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument("--seconds", type=float, default=18)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(ACCELMON_HOME=home, ACCELMON_CONFIG=home, ACCELMON_TURNS=f"{home}/turns")
+        for name in options.parts or PARTS:
+            print(f"{name}: {PARTS[name].__doc__}")
+            PARTS[name](options.seconds)
+
+
+if __name__ == "__main__":
+    main()
