@@ -10,7 +10,7 @@ from typing import IO, cast
 from accelmon.telemetry.formats.detect import read_samples
 from accelmon.telemetry.formats.lines import decoded_lines
 from accelmon.telemetry.formats.values import CutShort, FormatError
-from accelmon.telemetry.sample import Problem, Sample
+from accelmon.telemetry.sample import Sample, new_problem
 
 STDIN = "-"
 
@@ -55,7 +55,7 @@ def read_log(path: str | Path) -> Iterator[Sample]:
             why = f"{error.strerror or error}." if isinstance(error, OSError) else error
             raise FormatError(f"Cannot read {'the input' if str(path) == STDIN else path}: {why}") from error
         message = f"The end of the log is left out: {error}"
-        held["problems"] = [*held["problems"], Problem(code="log-cut", device=None, message=message)]
+        held["problems"] = [*held["problems"], new_problem("log-cut", message)]
     if held:
         yield held
 

@@ -9,10 +9,10 @@ from accelmon.telemetry.formats.lines import Lines
 from accelmon.telemetry.formats.tables import (
     Row,
     csv_rows,
-    cut_line,
     header_cells,
     row_time,
     samples_from_rows,
+    skip_short_row,
 )
 from accelmon.telemetry.formats.times import parse_time
 from accelmon.telemetry.formats.values import Field, index, nest_link, pci_address, readings, text
@@ -150,8 +150,8 @@ def _table_rows(lines: Lines) -> Iterator[Row]:
                 if slash:
                     row |= {f"{pool}_used": f"{used} {total[-2:]}", f"{pool}_total": total}
             yield from _flat_row(row, cells[-1], lines)
-        elif lines.unended and cells and cells[0].isdigit():
-            raise cut_line(lines)
+        elif cells and cells[0].isdigit():
+            skip_short_row(lines, header)
 
 
 def read_table(lines: Lines) -> Iterator[Sample]:

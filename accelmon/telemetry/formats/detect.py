@@ -13,13 +13,14 @@ from accelmon.telemetry.formats import (
     nvidia_table,
     nvidia_xml,
     own_json,
+    own_tables,
     powermetrics,
     rocm_smi,
 )
 from accelmon.telemetry.formats.documents import JSON_START, json_depth, json_objects, plists, refuse_entities
 from accelmon.telemetry.formats.lines import Lines
 from accelmon.telemetry.formats.tables import samples_from_rows
-from accelmon.telemetry.formats.values import FormatError
+from accelmon.telemetry.formats.values import CutShort, FormatError
 from accelmon.telemetry.sample import Device, Sample
 
 MAX_PREAMBLE = 10_000  # lines, or JSON objects, before the first that a tool wrote
@@ -45,7 +46,9 @@ def _read_json(lines: Lines) -> Iterator[Sample]:
     for first in islice(records, MAX_PREAMBLE):
         rest = chain([first], records)
         if "schema" in first and "devices" in first:
-            yield from filter(None, map(own_json.sample, rest))
+            for sample in filter(None, map(own_json.sample, rest)):
+                sample["problems"] += lines.notes()
+                yield sample
         elif "gpu" in first or "gpu_data" in first:
             rows = (row for record in rest for row in amd_smi.json_rows(record, lines))
             yield from samples_from_rows(rows, lines)
@@ -70,6 +73,8 @@ _FORMATS: tuple[tuple[str, Callable[[str], object], Callable[[Lines], Iterator[S
     ("a property list", lambda line: "<plist" in line, _read_plists),
     ("ioreg's text", ioreg.is_start, ioreg.read_text),
     ("JSON", JSON_START.search, _read_json),
+    ("accelmon's CSV", own_tables.is_csv_header, own_tables.read_csv),
+    ("accelmon's text", own_tables.is_plain_header, own_tables.read_plain),
     ("nvidia-smi dmon", nvidia_dmon.is_header, nvidia_dmon.read),
     ("nvidia-smi's table", nvidia_table.is_title, nvidia_table.read),
     ("nvidia-smi's CSV", nvidia_csv.is_header, nvidia_csv.read),
@@ -103,13 +108,15 @@ def read_samples(source: Iterable[str]) -> Iterator[Sample]:
     """At least one sample, each as soon as its lines are in, or a FormatError."""
     lines = Lines(source)
     name, read = _find_format(lines)
-    samples = read(lines)
-    first = next(samples, None)
-    if first is None:
-        doubts = " ".join(problem["message"] for problem in lines.sample([], None)["problems"])
-        raise FormatError(f"it looks like {name}, but holds no reading of a GPU. {doubts or _KNOWN}")
-    yield first
-    yield from samples
+    told = None
+    for sample in read(lines):
+        told = len(lines.notes())
+        yield sample
+    untold = " ".join(problem["message"] for problem in lines.notes()[told:])
+    if told is None:
+        raise FormatError(f"it looks like {name}, but holds no reading of a GPU. {untold}".rstrip())
+    if untold:
+        raise CutShort(untold)
 
 
 def read_devices(output: str) -> list[Device]:

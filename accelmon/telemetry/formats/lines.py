@@ -8,7 +8,7 @@ from typing import IO
 
 from accelmon.telemetry.formats.times import parse_time
 from accelmon.telemetry.formats.values import FormatError
-from accelmon.telemetry.sample import SCHEMA, Device, Problem, Sample
+from accelmon.telemetry.sample import SCHEMA, Device, Problem, Sample, new_problem
 
 MAX_LINE = 2 * 2**20
 
@@ -70,13 +70,15 @@ class Lines:
 
     def note(self, code: str, message: str) -> None:
         """A doubt that every sample from here on carries."""
-        self._problems.setdefault(code, Problem(code=code, device=None, message=message))
+        self._problems.setdefault(code, new_problem(code, message))
+
+    def notes(self) -> list[Problem]:
+        return list(self._problems.values())
 
     def sample(self, devices: list[Device], time: float | None, host: str | None = None) -> Sample:
         cpu = next((device for device in devices if device["id"] == "cpu"), None)
         others = [device for device in devices if device is not cpu]
-        problems = list(self._problems.values())
-        return Sample(schema=SCHEMA, time=time, host=host, cpu=cpu, devices=others, problems=problems)
+        return Sample(schema=SCHEMA, time=time, host=host, cpu=cpu, devices=others, problems=self.notes())
 
     def skip(self, why: str) -> None:
         self.note("log-damaged", f"Line {self.number} {why}. It, and any more like it, are left out.")

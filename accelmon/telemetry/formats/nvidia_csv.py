@@ -74,7 +74,9 @@ def _column(heading: str) -> tuple[str, str]:
     """The field's name as `_READINGS` has it, and the unit in the heading."""
     found = _COLUMN.fullmatch(heading[:100])
     name, unit = (found[1], found[2] or "") if found else (heading, "")
-    return _ALIASES.get(name, name.replace("clocks_throttle_reasons.", _THROTTLE)), unit.lower()
+    return _ALIASES.get(name, name.replace("clocks_throttle_reasons.", _THROTTLE)), unit.lower().replace(
+        " ", ""
+    )
 
 
 def is_header(line: str) -> bool:

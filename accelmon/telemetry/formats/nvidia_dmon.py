@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from accelmon.telemetry.formats.lines import Lines
-from accelmon.telemetry.formats.tables import Row, cut_line, row_time, samples_from_rows
+from accelmon.telemetry.formats.tables import Row, row_time, samples_from_rows, skip_short_row
 from accelmon.telemetry.formats.values import Field, index, readings
 from accelmon.telemetry.sample import Sample, new_device
 
@@ -60,11 +60,9 @@ def _rows(lines: Lines) -> Iterator[Row]:
             header = cells
         elif number is not None and len(cells) == len(header):
             device = new_device(f"nvidia:{number}", "nvidia-smi", **readings(_READINGS, row.get))
-            yield Row(device, clock.time(row), cells[-1], lines.unended)
+            yield Row(device, clock.time(row), line, lines.unended)
         elif cells and cells[0][0].isdigit():
-            if lines.unended:
-                raise cut_line(lines)
-            lines.skip(f"does not have the {len(header)} cells of its header")
+            skip_short_row(lines, header)
 
 
 def read(lines: Lines) -> Iterator[Sample]:

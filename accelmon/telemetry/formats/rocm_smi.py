@@ -9,10 +9,10 @@ from accelmon.telemetry.formats.lines import Lines
 from accelmon.telemetry.formats.tables import (
     Row,
     csv_rows,
-    cut_line,
     header_cells,
     row_time,
     samples_from_rows,
+    skip_short_row,
 )
 from accelmon.telemetry.formats.values import Field, nest_link, pci_address, readings, text
 from accelmon.telemetry.sample import Device, Sample, new_device
@@ -58,7 +58,7 @@ _TABLE_HEADER = re.compile(r"\s*(?:GPU|Device)\s.*\sSCLK\s")
 _TABLE_ROW = re.compile(r"\s*(\d{1,4})\s")
 _LISTED = re.compile(r"\s*GPU\[(\d{1,4})\]\s*: ([^:]+):(.*)")
 # Cells hold spaces, and a pasted table may have lost its alignment: such cells are joined first.
-_JOINED = re.compile(r"\[[^]]*\]|\[.{20}|,\s+|N/A \([^)]*\)|\s\(\w+\)")
+_JOINED = re.compile(r"\[[^]]*\]|\[.{20}|,\s+|N/A \([^)]*\)|\s\(\w+\)|\sOD\b")
 _LONGEST_LINE = 400
 
 
@@ -102,6 +102,8 @@ def _csv_rows(lines: Lines) -> Iterator[Row]:
         if card := _CARD.fullmatch(row["device"]):
             time = row_time(row.get("timestamp", row.get("time")), lines)
             yield Row(_device(card[1], row.items()), time, cells[-1], lines.unended)
+        elif row["device"] != "system":
+            lines.skip("names no card")
 
 
 def read_csv(lines: Lines) -> Iterator[Sample]:
@@ -126,10 +128,8 @@ def _table_rows(lines: Lines) -> Iterator[Row]:
             yield Row(
                 _device(card[1], zip(header, cells, strict=True)), lines.take_time(), cells[-1], lines.unended
             )
-        elif card and lines.unended:
-            raise cut_line(lines)
         elif card:
-            lines.skip(f"does not have the {len(header)} cells of its header")
+            skip_short_row(lines, header)
 
 
 def read_table(lines: Lines) -> Iterator[Sample]:

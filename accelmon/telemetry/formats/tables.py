@@ -16,7 +16,7 @@ _DIGIT = re.compile(r"\d")
 class Row(NamedTuple):
     device: Device
     time: float | None
-    last_cell: str = ""
+    ending: str = ""  # its last cell; or the whole line, where lines have one width
     unended: bool = False
     host: str | None = None
     device_count: int | None = None  # where the row says, its sample need not wait for the next one
@@ -62,14 +62,18 @@ def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[l
         if len(cells) >= len(header) and not any(cells[len(header) :]):
             if _DIGIT.search(line) or "[" in line:
                 yield header, cells[: len(header)]
-        elif lines.unended:
-            raise cut_line(lines)
-        elif separator in line and _DIGIT.search(line):
-            lines.skip(f"does not have the {len(header)} cells of its header")
+        elif lines.unended or (separator in line and _DIGIT.search(line)):
+            skip_short_row(lines, header)
 
 
-def cut_line(lines: Lines) -> CutShort:
+def _cut_line(lines: Lines) -> CutShort:
     return CutShort(f"its last line, {lines.number}, is cut short.")
+
+
+def skip_short_row(lines: Lines, header: list[str]) -> None:
+    if lines.unended:
+        raise _cut_line(lines)
+    lines.skip(f"does not have the {len(header)} cells of its header")
 
 
 def row_time(cell: str | None, lines: Lines) -> float | None:
@@ -111,8 +115,8 @@ def samples_from_rows(rows: Iterable[Row], lines: Lines) -> Iterator[Sample]:
                 yield finish()
             host = row.host
             before = previous.get(host, {}).get(id) if row.unended else None
-            if before and _looks_cut(row.last_cell, before.last_cell):
-                raise cut_line(lines)
+            if before and _looks_cut(row.ending, before.ending):
+                raise _cut_line(lines)
             group[id] = row
             if len(group) == row.device_count:
                 yield finish()

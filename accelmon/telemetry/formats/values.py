@@ -130,7 +130,7 @@ def text(raw: object) -> str | None:
     """A name or a version; not a placeholder, nor the PCI id that some tools give for a name."""
     if not isinstance(raw, str) or _MISSING.fullmatch(raw.strip()):
         return None
-    return raw.strip()
+    return " ".join(raw.split())
 
 
 def pci_address(raw: object) -> str | None:

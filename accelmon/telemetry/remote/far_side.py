@@ -16,9 +16,9 @@ from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import Device, Sample
 
 COMMAND = "exec sh"
-POLL_S = 1  # these tools take a good part of a second to start
+MARK = "@accelmon "  # starts the script's own lines
 
-_MARK = "@accelmon "
+_POLL_S = 1  # the polled tools take a good part of a second to start
 _NO_TOOL = "neither accelmon nor a GPU's tool works there. Install accelmon on it, or put it on its PATH."
 
 # The first line waits for our end of the connection to close, however that comes about, and then ends
@@ -61,10 +61,10 @@ exit
 
 def script(interval: float) -> bytes:
     return _SCRIPT.format(
-        mark=_MARK,
+        mark=MARK,
         interval=f"{interval:g}",
         interval_ms=max(100, round(interval * 1000)),
-        poll_s=max(POLL_S, math.floor(interval)),
+        poll_s=max(_POLL_S, math.floor(interval)),
         fields=" ".join(field for field in nvidia_csv.FIELDS if field != "index"),
         rocm_smi=shlex.join(rocm_smi.COMMAND),
         ioreg=shlex.join(ioreg.COMMAND),
@@ -74,7 +74,7 @@ def script(interval: float) -> bytes:
 def _one_run(lines: Iterator[str]) -> list[Device]:
     output, size = [], 0
     for line in lines:
-        if line.startswith(f"{_MARK}end"):
+        if line.startswith(f"{MARK}end"):
             break
         output.append(line)
         size += len(line)
@@ -88,14 +88,14 @@ def samples(lines: Iterator[str]) -> Iterator[Sample]:
     static: list[Device] = []
     fault = ""
     for line in lines:
-        word, _, rest = line.partition(_MARK)[2].strip().partition(" ")
+        word, _, rest = line.partition(MARK)[2].strip().partition(" ")
         if word == "stream":
             yield from read_samples(lines)
         elif word == "static":
             static = _one_run(lines)
         elif word == "poll":
             yield Lines([]).sample(amd_smi.with_static(_one_run(lines), static), None)
-        elif word == "fault":
+        elif word == "fault" and rest:
             fault = f"nvidia-smi says: {rest[:300]}"
         elif word == "none":
             raise FormatError(fault or _NO_TOOL)

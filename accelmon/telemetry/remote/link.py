@@ -36,7 +36,8 @@ _SSH_FAILED = 255
 _REFUSED_LOGIN = re.compile(r"Permission denied \(|Too many authentication failures")
 
 
-def _diagnosis(host: str, status: int, said: list[str], fault: str | None) -> tuple[str, str]:
+def _diagnosis(host: str, status: int, said: list[str]) -> tuple[str, str]:
+    """Why a connection ended, from its last lines."""
     words = " ".join(said)
     if "Host key verification failed" in words:
         state = "has changed" if "has changed" in words else "is not known yet"
@@ -49,9 +50,23 @@ def _diagnosis(host: str, status: int, said: list[str], fault: str | None) -> tu
     last = said[-1] if said else ""
     if status == _SSH_FAILED:
         return "host-down", f"cannot be reached. {last or 'The connection was lost.'}"
-    if last and not last.startswith("@"):
-        return "host-tool", f"its readings stopped. It said: {last}"
-    return "host-tool", fault or f"its readings stopped, with exit status {status}."
+    return "host-tool", f"its readings stopped, with exit status {status}. {last}".rstrip()
+
+
+class _Output:
+    """The lines from ssh and the far side, remembering the last few that may be a complaint."""
+
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe = pipe
+        self.said: deque[str] = deque(maxlen=5)
+        self.ended = False
+
+    def __iter__(self) -> Iterator[str]:
+        for line in decoded_lines(self._pipe):
+            if not line.startswith(("{", far_side.MARK)) and line.strip():
+                self.said.append(line.strip()[:300])
+            yield line
+        self.ended = True
 
 
 class Link:
@@ -80,7 +95,7 @@ class Link:
                 return
             self._report_at = now + max(1, self._interval)
             age_s = now - self._heard_at
-            code, why = self._failure or ("host-silent", f"no reading has come for {age_s:.0f} s.")
+            code, why = self._failure or ("host-silent", "no readings are coming from it.")
             status: Status = "lost" if self._failure else "stale"
             devices = [without_readings(device, status, age_s) for device in self._devices]
             problems = [new_problem(code, f"{self._host}: {why}")]
@@ -137,37 +152,27 @@ class Link:
         except OSError as error:
             return "host-down", f"ssh cannot be started: {error}."
         assert child.stdin and child.stdout
-        said: deque[str] = deque(maxlen=5)
-        fault = None
+        output, fault = _Output(child.stdout), None
         with suppress(OSError):  # ssh has ended already, and its output says why
             os.write(child.stdin.fileno(), far_side.script(self._interval))
         try:
-            for sample in far_side.samples(_overheard(child.stdout, said)):
-                said.clear()
+            for sample in far_side.samples(iter(output)):
+                output.said.clear()
                 self._take(sample)
         except FormatError as error:
-            fault = str(error)
+            fault = None if output.ended else ("host-tool", str(error))
         child.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             child.wait(2)
         self._hang_up()
         child.stdout.close()
-        return _diagnosis(self._host, child.returncode, list(said), fault)
+        return fault or _diagnosis(self._host, child.returncode, list(output.said))
 
     def _take(self, sample: Sample) -> None:
         with self._lock:
             self._devices, self._failure, self._heard_at = sample["devices"], None, time.monotonic()
-            is_polled = (
-                any(device["source"] != "nvidia-smi" for device in self._devices) and not sample["cpu"]
-            )
-            self._report_at = self._heard_at + self._interval + _LATE_S * (3 if is_polled else 1)
+            # A vendor's tool, which gives no CPU, may take seconds to answer.
+            self._report_at = self._heard_at + self._interval + _LATE_S * (1 if sample["cpu"] else 3)
             # Our clock, so that machines whose clocks differ line up.
             sample["host"], sample["time"] = self._host, round(time.time(), 3)
             self._deliver(sample)
-
-
-def _overheard(output: IO[bytes], said: deque[str]) -> Iterator[str]:
-    for line in decoded_lines(output):
-        if line.strip() and not line.startswith("{"):
-            said.append(line.strip()[:300])
-        yield line

@@ -1,0 +1,38 @@
+import re
+import time
+
+import pytest
+
+from accelmon.telemetry.logs import read_log
+from tests.telemetry.formats.examples import NVIDIA_CSV, ROCM_JSON
+
+
+def test_with_no_terminal_it_prints_the_summary(accelmon, tmp_path):
+    (tmp_path / "log.csv").write_text(NVIDIA_CSV)
+    printed = accelmon("replay", tmp_path / "log.csv").stdout
+    assert "log.csv: 2 readings over 0:01, from 2025-03-14 10:00:00" in printed
+    assert re.search(r"nvidia:1 +Card B +58.5% +97% +2.93 GiB +66°C +156 W +156 J", printed)
+
+
+def test_a_log_with_no_clock_has_no_energy(accelmon):
+    printed = accelmon("replay", "-", input=ROCM_JSON).stdout
+    assert re.search(r"252 W +-\n", printed)
+    assert "no clock" in printed
+
+
+def test_a_log_that_cannot_be_read_fails_with_the_cause(accelmon):
+    assert "header line is missing" in accelmon("replay", "-", input="1, 2, 3\n", status=1).stderr
+
+
+@pytest.mark.parametrize("form", [["--json"], ["--csv"], []])
+def test_what_watch_prints_is_read_back(accelmon, simulate, tmp_path, form):
+    card = simulate(nvidia=2).nvidia[1]
+    card.constant(64)
+    card.set(memory_used=3 * 2**30)
+    (tmp_path / "log").write_text(accelmon("watch", "--count", 3, "--interval", 0.1, *form).stdout)
+    samples = list(read_log(tmp_path / "log"))
+    assert [sample["devices"][1]["utilization_percent"] for sample in samples] == [64] * 3
+    assert samples[-1]["devices"][1]["memory_used_bytes"] == 3 * 2**30
+    assert samples[-1]["cpu"]["memory_total_bytes"] > 0
+    assert samples[-1]["problems"] == []
+    assert time.time() - 100 < samples[0]["time"] < samples[-1]["time"] < time.time()

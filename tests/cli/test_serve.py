@@ -1,0 +1,129 @@
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from contextlib import ExitStack, suppress
+
+import psutil
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from accelmon.runs.records import Evidence, new_job, new_result
+from accelmon.runs.store import Store
+from tests.reports.made_up import HOSTILE, broken, case, readings
+from tests.rigs.sshd import LOOPBACK, free_port
+
+pytestmark = pytest.mark.timeout(120)
+
+SECRET = "train.py --token hunter2"
+
+
+def get(url, data=None):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, data) as answer:
+        return answer.read().decode()
+
+
+@pytest.fixture
+def start():
+    with ExitStack() as stack:
+
+        def start(*command, **options):
+            process = stack.enter_context(subprocess.Popen(command, text=True, **options))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+def serve(start):
+    server = start(sys.executable, "-m", "accelmon", "serve", "--port", "0", stderr=subprocess.PIPE)
+    return server, re.search(r"http://\S+", server.stderr.readline())[0]
+
+
+@pytest.fixture
+def served(simulate, start):
+    """Two cards, the second with no power reading, a running command, and results."""
+    first, second = simulate(nvidia=2).nvidia
+    first.constant(40)
+    first.set(clock_mhz=1500, throttle=["thermal"])
+    second.refuse("energy")
+    store, job = Store(), new_job("exec", SECRET, 5, name=HOSTILE[1] + HOSTILE[7] + "\\\n")
+    job_id = store.add_job(job)
+    results = [
+        case(1e12),
+        case(2e12, flags=["noisy"], telemetry={"nvidia:0": readings()}),
+        case(3e9, workload="transfer", unit="B/s"),
+        broken("failed", SECRET, workload="exec", params={"command": SECRET}),
+    ]
+    for place, keys in enumerate(results):
+        result = new_result(job, place, started=1.7e9, ended=1.7e9 + place, **keys)
+        store.add_result(job_id, result, Evidence(timings=[], trace=None))
+    return serve(start)
+
+
+def values(text, name, **labels):
+    samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+    return [s.value for s in samples if s.name == f"accelmon_{name}" and labels.items() <= s.labels.items()]
+
+
+def test_metrics_are_in_base_units_with_the_unknown_and_the_private_left_out(served):
+    server, url = served
+    text = get(url)
+    assert values(text, "device_utilization_ratio", device="nvidia:0") == [0.4]
+    assert values(text, "device_clock_hertz", device="nvidia:0") == [1.5e9]
+    assert values(text, "device_throttled", device="nvidia:0", reason="thermal") == [1]
+    assert [len(values(text, "device_energy_joules_total", device=f"nvidia:{n}")) for n in (0, 1)] == [1, 0]
+    assert values(text, "job_finished_cases", job_id="1") == [4]
+    assert values(text, "result_flop_per_second", params="n=1024 precision=fp32") == [2e12]
+    assert values(text, "result_energy_joules", monitored="nvidia:0") == [336]
+    assert values(text, "result_info", workload="exec", status="failed") == [1]
+    assert "hunter2" not in text
+    listening = [c.laddr.ip for c in psutil.Process(server.pid).net_connections() if c.status == "LISTEN"]
+    assert listening == [LOOPBACK]
+    with pytest.raises(urllib.error.HTTPError, match="405"):
+        get(url, data=b"x")
+
+
+@pytest.mark.skipif(not (shutil.which("prometheus") and shutil.which("promtool")), reason="needs Prometheus")
+def test_promtool_passes_it_and_prometheus_scrapes_it(served, start, tmp_path):
+    _, url = served
+    checked = subprocess.run(["promtool", "check", "metrics"], input=get(url), capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    targets = [{"targets": [url.split("/")[2]]}]
+    config = {
+        "scrape_configs": [{"job_name": "accelmon", "scrape_interval": "1s", "static_configs": targets}]
+    }
+    (tmp_path / "prometheus.yml").write_text(json.dumps(config))
+    address = f"{LOOPBACK}:{free_port()}"
+    prometheus = start(
+        "prometheus",
+        f"--config.file={tmp_path}/prometheus.yml",
+        f"--storage.tsdb.path={tmp_path}/tsdb",
+        f"--web.listen-address={address}",
+    )
+    found = []
+    while not found:
+        assert prometheus.poll() is None
+        time.sleep(0.2)
+        with suppress(OSError):
+            answer = get(f"http://{address}/api/v1/query?query=accelmon_device_utilization_ratio")
+            found = json.loads(answer)["data"]["result"]
+    assert {series["metric"]["device"]: series["value"][1] for series in found}["nvidia:0"] == "0.4"
+
+
+def test_a_broken_store_does_not_stop_the_readings(start, home):
+    home.mkdir()
+    (home / "results.sqlite").write_text("not a database, " * 100)
+    text = get(serve(start)[1])
+    assert values(text, "store_readable") == [0]
+    assert values(text, "device_memory_size_bytes", device="cpu")[0] > 0
+
+
+def test_a_port_in_use_is_named(accelmon):
+    with socket.create_server((LOOPBACK, 0)) as taken:
+        assert "--port" in accelmon("serve", "--port", taken.getsockname()[1], status=1).stderr
