@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 
 from accelmon import __version__
+from accelmon.common.units import format_seconds
 from accelmon.runs.flags import observed_flags
 from accelmon.runs.matching import vendor_of
 from accelmon.runs.meter import MIN_ENERGY_SPAN_S, Meter
@@ -47,9 +48,10 @@ class Observer:
         self._meter.own_pids = self._own
         self._holders: set[int] = set()
         self._told: set[tuple[str, str | None]] = set()
+        self._announced: tuple[list[str], float] = [], 0.0
         self._tree: Tree | None = None
         self._watching = False
-        self._started = self._began = self._wall_s = 0.0
+        self._first_read = self._started = self._began = self._wall_s = 0.0
         self._look_due = self._diagnosis_due = 0.0
         self._lock = threading.Lock()
         threading.Thread(target=self._read, args=[samples], daemon=True).start()
@@ -95,7 +97,7 @@ class Observer:
     def _read(self, samples: SampleStream) -> None:
         for sample in samples:
             with self._lock:
-                self.latest = sample
+                self.latest, self._first_read = sample, self._first_read or sample["time"] or 0
                 if self._tree:
                     self._meter.add(sample)
                 findings = self._watch(sample) if self._watching else None
@@ -127,7 +129,11 @@ class Observer:
         return self._diagnosis.add_look(now, usage)
 
     def _announce(self, findings: list[Finding]) -> None:
-        self.recorder.emit("findings", findings=findings)
+        codes = [finding["code"] for finding in findings]
+        # New evidence for the same findings is told ever less often, which keeps a long job's events small.
+        if codes != self._announced[0] or self.elapsed_s > 1.1 * self._announced[1]:
+            self._announced = codes, self.elapsed_s
+            self.recorder.emit("findings", findings=findings)
         for finding in findings:
             if self._on_finding and (key := (finding["code"], finding["device"])) not in self._told:
                 self._told.add(key)
@@ -154,7 +160,7 @@ class Observer:
             message=message,
             seconds={"median": self._wall_s, "iqr": None, "min": self._wall_s, "n": 1},
             telemetry={card: self._scoped(card, telemetry[card]) for card in [*used, *telemetry]} or None,
-            telemetry_note=None if telemetry else "It ended before the devices were first read.",
+            telemetry_note=self._shortcomings(),
             details=details,
         )
         if "cpu" in telemetry:
@@ -163,6 +169,14 @@ class Observer:
         self.recorder.save(result, Evidence(timings=[self._wall_s], trace=self._meter.trace(self._started)))
         self.recorder.end(_JOB_STATUS[status])
         return result
+
+    def _shortcomings(self) -> str | None:
+        if not self.latest or (late_s := self._first_read - self._started) >= self._wall_s:
+            return "It ended before the devices were first read."
+        notes = [problem["message"] for problem in self.latest["problems"] if problem["code"] != "no-gpu"]
+        if late_s > 0.05 * self._wall_s:
+            notes.append(f"The devices' figures leave out its first {format_seconds(late_s)}.")
+        return " ".join(notes) or None
 
     def _describe_machine(self, names: dict[str, str | None], used: Sequence[str]) -> None:
         cards = self.latest["devices"] if self.latest else []

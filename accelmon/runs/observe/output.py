@@ -7,6 +7,7 @@ from typing import IO
 
 MAX_BYTES = 8 * 2**20
 _HEAD_BYTES = 64 * 2**10
+_SMALLEST_BYTES = 2 * _HEAD_BYTES
 _TAIL_BYTES = 8192
 _LAST_LINES = 10
 _CUT = b"\n[accelmon: output from here was dropped, to keep this log small]\n"
@@ -17,26 +18,40 @@ class BoundedLog:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._limit = MAX_BYTES
         self._tail = b""
 
     def drain(self, pipe: IO[bytes]) -> None:
         with pipe:
             while chunk := os.read(pipe.fileno(), 2**16):
                 self._tail = (self._tail + chunk)[-_TAIL_BYTES:]
-                with suppress(OSError):
+                try:
                     self._append(chunk)
+                except OSError:
+                    self._make_room()
 
     def _append(self, chunk: bytes) -> None:
         with self._path.open("ab") as log:
             log.write(chunk)
             size = log.tell()
-        if size > MAX_BYTES:
-            with self._path.open("r+b") as log:
-                log.seek(size - MAX_BYTES // 4)
-                tail = log.read()
-                log.seek(_HEAD_BYTES)
-                log.write(_CUT + (tail.partition(b"\n")[2] or tail))
-                log.truncate()
+        if size > self._limit:
+            self._cut(size)
+
+    def _make_room(self) -> None:
+        """On a full disk the result matters more than the middle of the log."""
+        with suppress(OSError):
+            size = self._path.stat().st_size
+            if size > _SMALLEST_BYTES:
+                self._limit = _SMALLEST_BYTES
+                self._cut(size)
+
+    def _cut(self, size: int) -> None:
+        with self._path.open("r+b") as log:
+            log.seek(size - self._limit // 4)
+            tail = log.read()
+            log.seek(_HEAD_BYTES)
+            log.write(_CUT + (tail.partition(b"\n")[2] or tail))
+            log.truncate()
 
     def last_lines(self) -> list[str]:
         """Of a line that a progress bar redrew, only the last drawing."""

@@ -109,13 +109,13 @@ class _Vendor:
 
     def by_uuid(self) -> list[Pin] | None:
         """Possible where every card is ours to use and has one."""
-        uuids = [bare_uuid(card["uuid"]) or "" for card in self.cards]
+        uuids = [_uuids(card) for card in self.cards]
         if not self._has_all or not all(uuids) or any(card["slices"] for card in self.cards):
             return None
         if self.name == "nvidia":
             settings = [{_CUDA: str(card["uuid"])} for card in self.cards]
-        elif self.name == "amd" and all(len(uuid) <= 16 for uuid in uuids):
-            settings = [{_ROCR: f"GPU-{uuid.zfill(16)}"} for uuid in uuids]
+        elif self.name == "amd" and all(len(uuid) == 16 for [uuid] in uuids):
+            settings = [{_ROCR: f"GPU-{uuid}"} for [uuid] in uuids]
         else:
             return None
         return [
@@ -125,9 +125,9 @@ class _Vendor:
 
 
 def _uuids(card: Device) -> list[str]:
-    return [
-        bare_uuid(uuid) or "" for uuid in (card["uuid"], *(part["uuid"] for part in card["slices"] or ()))
-    ]
+    """AMD's runtime writes 16 digits, where its driver leaves out leading zeros."""
+    uuids = map(bare_uuid, [card["uuid"], *(part["uuid"] for part in card["slices"] or ())])
+    return [uuid.zfill(16) if vendor_of(card) == "amd" else uuid for uuid in uuids if uuid]
 
 
 class _Machine:

@@ -1,0 +1,2 @@
+from tests.rigs.processes import spawn  # noqa: F401
+from tests.rigs.sshd import sshd  # noqa: F401
