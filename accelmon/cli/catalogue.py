@@ -5,14 +5,16 @@ from typing import Any
 import click
 
 from accelmon.cli.options import json_option, python_option
-from accelmon.cli.output import console, plain_table, print_json, user_settings, warn
+from accelmon.cli.output import console, print_json, user_settings, warn
 from accelmon.common.units import UNKNOWN, format_bytes
+from accelmon.reports.blocks import Cell, Column, Table
 from accelmon.runs.inventory import Inventory, take_inventory
 from accelmon.runs.matching import Target, holder
-from accelmon.workloads.catalogue import catalogue
+from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Workload
 
 _PARAMETER_KEYS = ("name", "help", "default", "kind", "choices")
+_DEVICE_HEADINGS = ("through", "memory", "watched as", "state")
 
 
 def _workload_record(workload: Workload, inventory: Inventory) -> dict[str, Any]:
@@ -38,26 +40,17 @@ def _device_record(target: Target, inventory: Inventory) -> dict[str, Any]:
 
 
 def _print_tables(workloads: list[dict[str, Any]], devices: list[dict[str, Any]]) -> None:
-    out = console()
-    rows = [
-        (w["id"], w["problem"] or w["summary"], " ".join(p["name"] for p in w["parameters"]))
-        for w in workloads
-    ]
-    out.print(plain_table(("workload", "measures", "parameters"), rows))
-    out.print()
-    headings = ("device", "name", "through", "memory", "watched as", "state")
-    cells = [
-        (
-            d["id"],
-            d["name"],
-            d["backend"],
-            format_bytes(d["memory_bytes"]),
-            d["monitored"] or UNKNOWN,
-            d["state"],
-        )
-        for d in devices
-    ]
-    out.print(plain_table(headings, cells))
+    to_run = Table("", [Column("workload"), Column("measures", wrap_at=36), Column("parameters", wrap_at=24)])
+    for workload in workloads:
+        names = " ".join(parameter["name"] for parameter in workload["parameters"])
+        about = Cell(workload["problem"], "warn") if workload["problem"] else Cell(workload["summary"])
+        to_run.rows.append([Cell(workload["id"], "strong"), about, Cell(names, "dim")])
+    to_run_on = Table("", [Column("device"), Column("name", wrap_at=20), *map(Column, _DEVICE_HEADINGS)])
+    for device in devices:
+        watched, memory = device["monitored"] or UNKNOWN, format_bytes(device["memory_bytes"])
+        texts = (device["name"], device["backend"], memory, watched, device["state"])
+        to_run_on.rows.append([Cell(device["id"], "strong"), *map(Cell, texts)])
+    console().print(to_run, "", to_run_on)
 
 
 @click.command()
@@ -74,5 +67,5 @@ def list_command(python: str | None, as_json: bool) -> None:
     else:
         _print_tables(workloads, devices)
     no_gpu = [problem["message"] for problem in inventory.sample["problems"]]
-    for line in [*inventory.missing(), *inventory.unreachable_gpus(), *no_gpu]:
+    for line in [*inventory.missing(), *inventory.unreachable_gpus(), *no_gpu, *broken_plug_ins().values()]:
         warn(line)

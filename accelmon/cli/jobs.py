@@ -1,19 +1,36 @@
 """`jobs`, `logs`, `cancel` and `delete`."""
 
-import time
-
 import click
 
 from accelmon.cli.options import json_option
-from accelmon.cli.output import console, plain_table, print_json, warn
+from accelmon.cli.output import console, print_json, warn
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable_lines
+from accelmon.reports.blocks import Cell, Column, Table
+from accelmon.reports.cells import format_date
 from accelmon.runs import launch
 from accelmon.runs.folder import JobFolder
-from accelmon.runs.records import ACTIVE
+from accelmon.runs.records import ACTIVE, Job
 from accelmon.runs.store import Store
 
 job_argument = click.argument("reference", metavar="JOB")
+
+_COLUMNS = [
+    Column("job", right=True),
+    Column("status"),
+    Column("cases", right=True),
+    Column("started", spare=1),
+    Column("host", spare=2),
+    Column("what", wrap_at=24),
+]
+
+
+def _row(job: Job) -> list[Cell]:
+    what = f"{job['name']}: {job['title']}" if job["name"] else job["title"]
+    cases = f"{job['finished']}/{job['cases']}"
+    return [
+        *map(Cell, (str(job["id"]), job["status"], cases, format_date(job["created"]), job["host"], what))
+    ]
 
 
 @click.command()
@@ -27,18 +44,7 @@ def jobs_command(as_json: bool) -> None:
     elif not jobs:
         print("No job has run yet. Try `accelmon run matmul`.")
     else:
-        rows = [
-            (
-                str(job["id"]),
-                job["status"],
-                f"{job['finished']}/{job['cases']}",
-                time.strftime("%Y-%m-%d %H:%M", time.localtime(job["created"])),
-                job["host"],
-                f"{job['name']}: {job['title']}" if job["name"] else job["title"],
-            )
-            for job in jobs
-        ]
-        console().print(plain_table(("job", "status", "cases", "started", "host", "what"), rows))
+        console().print(Table("", _COLUMNS, [_row(job) for job in jobs]))
 
 
 @click.command()

@@ -2,15 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from accelmon.common.settings import Settings, load_settings
-from accelmon.common.text import printable, printable_lines
+from accelmon.common.text import printable_lines
 
 if TYPE_CHECKING:
     from rich.console import Console
-    from rich.table import Table
 
 _PIPE_WIDTH = 240
 
@@ -37,13 +35,3 @@ def user_settings() -> Settings:
     if settings.fault:
         warn(settings.fault)
     return settings
-
-
-def plain_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> "Table":
-    from rich.table import Table
-
-    table = Table(*headings, box=None, pad_edge=False)
-    table.columns[0].no_wrap = True
-    for row in rows:
-        table.add_row(*map(printable, row))
-    return table

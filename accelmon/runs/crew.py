@@ -18,13 +18,13 @@ Message = dict[str, Any]  # worker/protocol.py's, or {"event": "exit", "returnco
 
 
 class Crew:
-    def __init__(self, devices: Sequence[str], python: str) -> None:
+    def __init__(self, devices: Sequence[str], python: str, cores: float) -> None:
         """The workers print to our stderr, which is the job's log."""
         self.ready = 0
         self._messages: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
         self._workers = [
             subprocess.Popen(
-                [*module_command("accelmon.worker.main", python), device],
+                [*module_command("accelmon.worker.main", python), device, str(cores)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
             )

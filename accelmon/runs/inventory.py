@@ -37,7 +37,8 @@ class Inventory:
 
     def missing(self, backends: Collection[str] = BACKENDS) -> list[str]:
         """A line for each of those back ends that gives no device, with what to install."""
-        return [s["problem"] for name, s in self.backends.items() if name in backends and s["problem"]]
+        problems = (state["problem"] for name, state in self.backends.items() if name in backends)
+        return list(dict.fromkeys(filter(None, problems)))
 
     def why_not(self, workload: Workload) -> str | None:
         """Why the workload cannot run here; None if it can."""
@@ -73,11 +74,10 @@ def _torch_fault(torch: BackendState, wanted: str) -> str:
     )
 
 
-def _ask(python: str, backend: Backend) -> Listing:
-    """A worker for each back end, so that one driver's crash or hang hides no other's devices."""
+def _ask(python: str, backends: Sequence[Backend]) -> Listing:
     try:
         done = subprocess.run(
-            [*module_command("accelmon.worker.listing", python), backend],
+            [*module_command("accelmon.worker.listing", python), *backends],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_LISTING_TIMEOUT_S,
@@ -92,8 +92,9 @@ def _ask(python: str, backend: Backend) -> Listing:
         cause = f"no answer came in {_LISTING_TIMEOUT_S} s"
     except OSError as error:
         cause = error.strerror or str(error)
-    problem = f"{python} could not list {backend} devices ({cause}). Check that Python and the driver."
-    return Listing(devices=[], backends={backend: BackendState(version=None, problem=problem, build=None)})
+    problem = f"{python} could not list its devices ({cause}). Check that it is a working Python."
+    state = BackendState(version=None, problem=problem, build=None)
+    return Listing(devices=[], backends=dict.fromkeys(backends, state))
 
 
 def build_inventory(listings: Sequence[Listing], pythons: dict[Backend, str], sample: Sample) -> Inventory:
@@ -112,7 +113,10 @@ def build_inventory(listings: Sequence[Listing], pythons: dict[Backend, str], sa
 def take_inventory(python: str | None = None, backends: Collection[Backend] = BACKENDS) -> Inventory:
     """Takes as long as importing torch does."""
     pythons = interpreters(python)
+    wanted: dict[str, list[Backend]] = {}
+    for backend in sorted(backends, reverse=True):
+        wanted.setdefault(pythons[backend], []).append(backend)
     with ThreadPoolExecutor() as pool:
         sample = pool.submit(read_once)
-        listings = list(pool.map(lambda b: _ask(pythons[b], b), [b for b in BACKENDS if b in backends]))
+        listings = list(pool.map(_ask, wanted, wanted.values()))
     return build_inventory(listings, pythons, sample.result())

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from accelmon.common.folders import cache_folder
 from accelmon.runs.attempt import Attempt, Ending
@@ -13,6 +12,7 @@ from accelmon.runs.feed import Feed
 from accelmon.runs.joining import device_state, join, monitored_by
 from accelmon.runs.matching import Target
 from accelmon.runs.meter import Meter
+from accelmon.runs.pace import Pace
 from accelmon.runs.plan import Plan, targets_of
 from accelmon.runs.recorder import Recorder
 from accelmon.runs.records import Case, Evidence, Result, ResultStatus, new_result
@@ -33,16 +33,17 @@ class Lane:
     def __post_init__(self) -> None:
         self._crew: Crew | None = None
         self._crew_for: tuple[str, int] | None = None
-        self._took_s: list[float] = []
+        self._pace = Pace()
         self._next_progress = 0.0
 
     def run(self, indexes: Sequence[int]) -> list[ResultStatus]:
-        statuses = []
+        statuses, cases = [], [self.plan["cases"][index] for index in indexes]
         try:
             for place, index in enumerate(indexes):
                 if self.stop_reason():
                     break
-                statuses.append(self._run_case(index, len(indexes) - place - 1)["status"])
+                self._pace.begin(cases[place], cases[place + 1 :])
+                statuses.append(self._run_case(index)["status"])
         finally:
             self._dismiss()
         return statuses
@@ -57,23 +58,25 @@ class Lane:
         if self._crew and (self._crew_for != (case["device"], case["repeat"]) or not self._crew.alive()):
             self._dismiss()
         python = self.plan["pythons"][targets[0]["device"]["backend"]]
-        self._crew = self._crew or Crew(case["device"].split("+"), python)
+        self._crew = self._crew or Crew(case["device"].split("+"), python, self._cores_each(len(targets)))
         self._crew_for = case["device"], case["repeat"]
         return self._crew
 
+    def _cores_each(self, ranks: int) -> float:
+        return max(1.0, core_limit() / (self.lanes * ranks))
+
     def _order(self, case: Case, crew: Crew, rank: int) -> Order:
-        sharers = self.lanes * len(crew.pids)
         return Order(
             workload=case["workload"],
             params=case["params"],
             min_time_s=case["min_time_s"],
             rank=crew.rank(rank),
             cache_folder=str(cache_folder()),
-            cores=max(1.0, core_limit() / sharers),
-            host_free_bytes=free_memory_bytes() // sharers,
+            cores=self._cores_each(len(crew.pids)),
+            host_free_bytes=free_memory_bytes() // (self.lanes * len(crew.pids)),
         )
 
-    def _attempt(self, index: int, cases_after: int, meter: Meter) -> tuple[Ending, float]:
+    def _attempt(self, index: int, meter: Meter) -> tuple[Ending, float]:
         case, folder = self.plan["cases"][index], self.recorder.folder
         began, log_start = time.monotonic(), folder.log_size()
         try:
@@ -88,7 +91,7 @@ class Lane:
             self.timeout_s,
             self.deadline,
             self.stop_reason,
-            on_message=lambda message: self._pass_on(message, index, cases_after, began),
+            on_message=lambda message: self._pass_on(message, index, began),
             last_words=lambda: folder.last_lines(3, since=log_start),
         )
         ending = attempt.run()
@@ -97,14 +100,16 @@ class Lane:
             self._dismiss()
         return ending, attempt.cpu_s
 
-    def _run_case(self, index: int, cases_after: int) -> Result:
+    def _run_case(self, index: int) -> Result:
         case, started = self.plan["cases"][index], time.time()
         targets = targets_of(case["device"], self.plan["targets"])
         monitored = monitored_by(targets)
-        self.recorder.emit("case", index=index, case=case, monitored=monitored)
+        self.recorder.emit(
+            "case", index=index, case=case, monitored=monitored, job_left_s=self._pace.job_left_s(0, None)
+        )
         meter = Meter([*monitored, "cpu"])
         with self.feed.into(meter):
-            ending, own_cpu_s = self._attempt(index, cases_after, meter)
+            ending, own_cpu_s = self._attempt(index, meter)
             meter.end_span(time.time())
             measured = join(ending, targets, meter, own_cpu_s)
         if self.recorder.job["kind"] == "check":
@@ -119,11 +124,10 @@ class Lane:
             **measured,
         )
         self.recorder.save(result, Evidence(timings=ending.get("timings", []), trace=meter.trace(started)))
-        if result["status"] == "ok":
-            self._took_s.append(result["ended"] - started)
+        self._pace.end(case, result["ended"] - started)
         return result
 
-    def _pass_on(self, message: Message, index: int, cases_after: int, began: float) -> None:
+    def _pass_on(self, message: Message, index: int, began: float) -> None:
         if message["event"] == "ready":
             self.recorder.describe_machine(versions=message["versions"], settings=message["settings"])
             return
@@ -132,7 +136,5 @@ class Lane:
             return
         # A long case reports less often, which keeps its events small.
         self._next_progress = now + min(5.0, max(0.2, (now - began) / 300))
-        left_s, job_left_s = message["left_s"], None
-        if left_s is not None:
-            job_left_s = left_s + cases_after * fmean([*self._took_s, now - began + left_s])
+        job_left_s = self._pace.job_left_s(now - began, message["left_s"])
         self.recorder.emit(**message, index=index, job_left_s=job_left_s)

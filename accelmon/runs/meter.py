@@ -13,7 +13,7 @@ from accelmon.telemetry.sample import SLOWDOWNS, Device, Link, Process, Sample, 
 
 MIN_ENERGY_SPAN_S = 1.0  # sensors refresh every 100 ms or slower
 _SETTLE_S = 2.0  # how late word of a span's edge may come
-_MAX_STEP_S = 2.0  # a longer wait between readings is a gap
+_MAX_STEP_S = 3.5  # a longer wait between readings is a gap
 
 _Overlap = Callable[[float, float], float]
 
@@ -171,7 +171,7 @@ class Meter:
             for device in devices:
                 if device["id"] not in self.tallies:
                     self.tallies[device["id"]] = Tally()
-                self.tallies[device["id"]].add(time, device, self._overlap, self.own_pids)
+                self.tallies[device["id"]].add(time - device["age_s"], device, self._overlap, self.own_pids)
 
     def finish(self, patience_s: float = 0.3) -> dict[str, Telemetry]:
         """Call after the last `end_span`. Waits that long, at most, for the reading that closes it."""

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict
 
-from accelmon.common.errors import UsageError, unknown
+from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.runs.inventory import Inventory
 from accelmon.runs.matching import Target, holder, is_taken, vendor_of
 from accelmon.runs.parameters import parse_values
 from accelmon.runs.records import Case
 from accelmon.runs.selection import GROUPS, accelerators, canonical, select
-from accelmon.workloads.catalogue import catalogue
+from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Backend, Grid, Params, Preset, Workload
 
 MAX_CASES = 10_000
@@ -48,6 +48,8 @@ class Plan(TypedDict):
 
 def find_workload(name: str) -> Workload:
     if name not in catalogue():
+        if name in broken_plug_ins():
+            raise AccelmonError(broken_plug_ins()[name])
         raise unknown("workload", name, catalogue())
     return catalogue()[name]
 

@@ -6,7 +6,7 @@ Every event has `event` and `time`. Viewers pass over kinds that they do not kno
     waiting   note                    what it waits for
     running                           its turn has come
     machine   machine                 the job's, whenever more of it is known
-    case      index, case, monitored  a case begins, on those monitored devices
+    case      index, case, monitored, job_left_s
     progress  index, fraction, note, rate, left_s, job_left_s
     result    result
     note      message                 something that the user should know

@@ -65,7 +65,7 @@ class _NodeLane(Lane):
     def run(self, indexes: Sequence[int]) -> list[ResultStatus]:
         """Even if another node has already failed, so that there is a result to say why."""
         try:
-            return [self._run_case(0, cases_after=0)["status"]]
+            return [self._run_case(0)["status"]]
         finally:
             self._dismiss()
 

@@ -1,0 +1,220 @@
+"""The real program, with real runners and workers."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+import numpy
+import pytest
+
+from accelmon.common.processes import process_tree
+from accelmon.runs import benchmarks
+from accelmon.runs.follower import Follower
+from accelmon.runs.interpreters import interpreters
+from accelmon.runs.inventory import take_inventory
+from accelmon.runs.launch import request_cancel
+from accelmon.runs.plan import Request
+from accelmon.runs.store import Store
+
+SMALL = ("run", "matmul", "-d", "numpy", "--json")
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def worker_when_timing(follower, index):
+    def timing():
+        follower.poll()
+        return follower.cases.get(index, {}).get("rate")
+
+    until(timing)
+    return next(p for p in process_tree(follower.runner["pid"]) if "accelmon.worker.main" in p.cmdline())
+
+
+def wait_for_end(follower):
+    until(lambda: follower.poll() is not None and not follower.active)
+    return [result["status"] for result in follower.results]
+
+
+def start(sizes="64", **asked):
+    return benchmarks.start(benchmarks.make_plan(Request(["matmul"], ["numpy"], {"n": [sizes]}, **asked)))
+
+
+def test_three_back_ends_give_checked_results_that_are_kept(accelmon):
+    listed = {record["id"] for record in accelmon("list", "--json").records if record["kind"] == "device"}
+    if not listed >= {"cpu", "opencl:0"}:
+        pytest.skip("needs torch and an OpenCL driver")
+    done = accelmon("run", "matmul", "-d", "numpy,cpu,opencl:0", "-p", "n=128", "--min-time", 0.3, "--json")
+    assert [result["device"] for result in done.records] == ["numpy", "cpu", "opencl:0"]
+    for result in done.records:
+        assert result["status"] == "ok" and result["check"]["passed"]
+        assert result["rate"]["value"] == pytest.approx(2 * 128**3 / result["seconds"]["median"])
+        assert result["telemetry"]["cpu"]["peak_memory_bytes"] > 0
+    assert "3 cases" in done.stderr
+    assert accelmon("results", "--json").records == done.records
+    (job,) = accelmon("jobs", "--json").records
+    assert (job["status"], job["cases"], job["finished"]) == ("done", 3, 3)
+    assert job["machine"]["versions"]["numpy"] == numpy.__version__
+
+
+def test_a_dry_run_lists_cases_and_stores_nothing(accelmon, home):
+    cases = accelmon(*SMALL, "-p", "n=8,16", "--repeat", 2, "--dry-run").records
+    assert [(case["params"]["n"], case["repeat"]) for case in cases] == [(8, 1), (16, 1), (8, 2), (16, 2)]
+    assert not home.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "matmull"], "Did you mean 'matmul'"),
+        (["run", "matmul", "-p", "n"], "NAME=VALUE"),
+        (["run", "matmul", "--min-time", "nan"], "not a finite number"),
+        (["run", "matmul", "--python", "/no/python"], "no Python at"),
+        (["cancel", "4"], "no job '4'"),
+        (["rnu"], "Did you mean 'run'"),
+    ],
+)
+def test_bad_usage_exits_2(accelmon, arguments, message):
+    assert message in accelmon(*arguments, status=2).stderr
+
+
+def test_a_killed_worker_fails_its_case_and_the_next_one_runs():
+    follower = start("64,65", min_time_s=1.5)
+    worker_when_timing(follower, 0).kill()
+    assert wait_for_end(follower) == ["failed", "ok"]
+    assert follower.status == "failed"
+    assert sys.platform == "win32" or "killed by SIGKILL" in follower.results[0]["message"]
+
+
+def test_the_job_goes_on_after_a_case_that_times_out_or_cannot_fit(accelmon):
+    done = accelmon(*SMALL, "-p", "n=64,1000000", "--min-time", 60, "--timeout", 2, status=1)
+    assert [result["status"] for result in done.records] == ["timeout", "out-of-memory"]
+    assert [result["rate"] for result in done.records] == [None, None]
+
+
+def test_unsupported_is_a_failure_only_when_nothing_ran(accelmon):
+    accelmon(*SMALL, "-p", "n=8", "-p", "precision=bf16,fp32", "--min-time", 0)
+    accelmon(*SMALL, "-p", "n=8", "-p", "precision=bf16", status=1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_keeps_finished_results_and_resume_runs_the_rest(accelmon):
+    command = [sys.executable, "-m", "accelmon", *SMALL, "-p", "n=64,65,66", "--min-time", "1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        first = json.loads(run.stdout.readline())
+        worker = worker_when_timing(Follower(Store().job(1)), 1)
+        run.send_signal(signal.SIGINT)
+        assert "accelmon resume 1" in run.communicate()[1]
+    assert run.returncode == 130 and not worker.is_running()
+    assert [result["status"] for result in Store().results()] == ["ok", "cancelled"]
+    assert [result["params"]["n"] for result in accelmon("resume", 1, "--json").records] == [65, 66]
+    assert Store().results(1)[0] == first
+    assert (Store().job(1)["status"], Store().job(1)["finished"]) == ("done", 3)
+    assert "Every case" in accelmon("resume", 1).stderr
+
+
+def test_jobs_wait_their_turn_and_until_stopped_keeps_its_result(accelmon):
+    endless = start(until_stopped=True)
+    second, third = start(min_time_s=0), start(min_time_s=0)
+    worker_when_timing(endless, 0)
+    assert [job["status"] for job in Store().jobs()] == ["running", "waiting", "waiting"]
+    assert "accelmon cancel 1" in accelmon("delete", 1, status=1).stderr
+    assert "cancelled" in accelmon("cancel", 2).stdout
+    request_cancel(endless)
+    assert [wait_for_end(job) for job in (endless, second, third)] == [["ok"], [], ["ok"]]
+    assert third.results[0]["started"] >= endless.results[0]["ended"]
+    accelmon("delete", 1)
+    assert [job["id"] for job in Store().jobs()] == [2, 3] and not endless.folder.path.exists()
+
+
+def test_each_repeat_has_a_fresh_worker():
+    follower = start(min_time_s=0.8, repeat=2)
+    assert worker_when_timing(follower, 0).pid != worker_when_timing(follower, 1).pid
+    assert wait_for_end(follower) == ["ok", "ok"]
+
+
+def test_a_corrupt_store_is_named_and_the_result_is_still_printed(accelmon, home):
+    home.mkdir()
+    Store().path.write_bytes(b"x" * 4096)
+    done = accelmon(*SMALL, "-p", "n=8", "--min-time", 0)
+    assert (done.records[0]["status"], done.records[0]["id"]) == ("ok", None)
+    assert "corrupt" in done.stderr
+    assert Store().path.read_bytes() == b"x" * 4096
+
+
+@pytest.fixture
+def numpy_only(tmp_path):
+    venv.create(tmp_path / "env", symlinks=sys.platform != "win32")
+    packages = next((tmp_path / "env").glob("**/site-packages"))
+    for folder in Path(numpy.__file__).parent.parent.glob("numpy*"):
+        (packages / folder.name).symlink_to(folder)
+    return tmp_path / "env"
+
+
+def test_a_worker_runs_in_a_virtualenv_that_holds_only_numpy(accelmon, numpy_only):
+    done = accelmon("run", "matmul", "-p", "n=64", "--min-time", 0, "--python", numpy_only, "--json")
+    assert [(result["device"], result["status"]) for result in done.records] == [("numpy", "ok")]
+    torch_problem, opencl_problem = sorted(
+        take_inventory(str(numpy_only)).missing(), key=lambda p: "torch" not in p
+    )
+    assert "torch" in torch_problem and "opencl" in opencl_problem.lower()
+
+
+def test_the_active_environment_lends_its_torch_only_when_we_have_none(numpy_only, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", str(numpy_only))
+    monkeypatch.setattr("accelmon.runs.interpreters.find_spec", lambda name: object())
+    assert set(interpreters(None).values()) == {sys.executable}
+    monkeypatch.setattr("accelmon.runs.interpreters.find_spec", lambda name: None)
+    assert interpreters(None)["torch"].startswith(str(numpy_only))
+    assert interpreters(None)["opencl"] == sys.executable
+
+
+def test_the_check_runs_its_devices_at_once():
+    plan = benchmarks.make_plan(Request(devices=["numpy"], kind="check"))
+    small = [case | {"params": case["params"] | {"n": 64}, "min_time_s": 0.5} for case in plan["cases"]]
+    if "opencl:0" not in (found := take_inventory(backends=["opencl"]).targets):
+        pytest.skip("needs an OpenCL driver")
+    plan["targets"] |= found
+    plan["cases"] = small + [
+        case | {"device": "opencl:0", "params": {"kernel": "naive", **case["params"]}} for case in small[:1]
+    ]
+    follower = benchmarks.start(plan)
+    assert wait_for_end(follower) == ["ok"] * 4
+    first, other = (next(r for r in follower.results if r["case"] == index) for index in (0, 3))
+    assert other["started"] < first["ended"]
+    assert "power_limit_w" in first["details"]["device_state"]
+
+
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("run matm", ["matmul"]),
+        ("run matmul -p k", ["kernel="]),
+        ("run burn -p k", []),
+        ("run matmul -p kernel=n", ["kernel=naive"]),
+    ],
+)
+def test_shell_completion(accelmon, line, offers):
+    words = {"COMP_WORDS": f"accelmon {line}", "COMP_CWORD": str(len(line.split()))}
+    done = accelmon(env=os.environ | words | {"_ACCELMON_COMPLETE": "bash_complete"})
+    assert done.stdout.split() == [f"plain,{offer}" for offer in offers]
+
+
+@pytest.mark.gpu
+def test_energy_comes_from_the_card_that_ran_the_case(accelmon):
+    for result in accelmon("run", "matmul", "-d", "gpus", "--min-time", 4, "--json").records:
+        monitored, telemetry = next(iter(result["telemetry"].items()))
+        assert monitored != "cpu" and telemetry["mean_utilization_percent"] > 50
+        assert result["work_per_joule"] == pytest.approx(
+            result["rate"]["value"] / telemetry["mean_power_w"], rel=0.2
+        )

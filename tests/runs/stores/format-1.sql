@@ -1,0 +1,20 @@
+-- A store of format 1, as accelmon wrote it. Never change this file.
+BEGIN TRANSACTION;
+CREATE TABLE evidence (
+            result INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE, packed BLOB NOT NULL);
+INSERT INTO "evidence" VALUES(1,X'789CCD545B6EDC300CBC8BBF8D85444A7CE42A8BC0D83A4A6B746D2FFC489004B97B29BA3D4050145D7D8CC723521AD2923F9A6D1887E9FBDA3C9CC329102144851C6CC4185B9318038226AC524281AA092B23660FC3232AB30AE6A87540F6284EC819416A94306AD5B2625656CFD408F9D8414300535545857EAF1798284737C2D97301C09C041F040CEC0B4A0E9A025411485D03018E7844563B2EA608A22CEE1022C5FCD836DB72E94BF3F0D1CCCFCF6BD9D6EE680341DD8F102BFADE4C62285CEB524A6DAC9518462243708EAE27C7ECE893EC93E2A8B60C782A9CA2231018D654382557B2C790732603716AA966F8A9BC0C7D59ABE5FEB6D7C7BE0DD7E1FDB20DF3D4DDCAD29769B31AA6FD7A6DAD79A7706F68458C659C97B76E5FCB53F7ED6DABE59C01334612146B04B21DA0A87F4193BD8498C35729A26616912F53163B87F4AFA8F5EC36BF96A57BFDF369FF27D47B53463B6B976D5F4AD7DF89A7FE3AF73FBBF1C7FB5DF8F9FC6C9BF576998E5FCAD9AE7BBDE1C2F26853BF00DBEA76CE');
+CREATE TABLE jobs (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, uuid TEXT NOT NULL UNIQUE, name TEXT, host TEXT NOT NULL,
+            status TEXT NOT NULL, cases INTEGER NOT NULL, kind TEXT NOT NULL, title TEXT NOT NULL,
+            created REAL NOT NULL, machine TEXT NOT NULL, pid INTEGER, pid_started REAL, plan TEXT);
+INSERT INTO "jobs" VALUES(1,'55da3c25-14fb-411e-bfc8-bb45bb614098','kept','box','done',1,'run','matmul',1.79817696775503492361e+09,'{"cpu": "AMD EPYC", "devices": {"numpy": "AMD EPYC"}, "versions": {"accelmon": "0.1.0", "python": "3.11.7", "numpy": "2.4.6", "blas": "scipy-openblas 0.3.31.188.0"}, "settings": {"cores": 2.0, "numpy threads": 2}}',26108,1.92024000000953674318e+03,'{"request": {"workloads": ["matmul"], "devices": ["numpy"], "params": {"n": ["512"]}, "preset": "quick", "min_time_s": 0.5, "until_stopped": false, "repeat": null, "timeout_s": null, "python": null, "name": "kept", "kind": "run"}, "title": "matmul", "cases": [{"workload": "matmul", "device": "numpy", "params": {"n": 512, "precision": "fp32"}, "repeat": 1, "min_time_s": 0.5}], "targets": {"numpy": {"device": {"id": "numpy", "backend": "numpy", "name": "AMD EPYC", "kind": "cpu", "vendor": null, "uuid": null, "pci": null, "memory_bytes": null, "precisions": ["fp64", "fp32", "fp16"]}, "monitored": "cpu", "why_unmonitored": null, "physical": "cpu"}}, "pythons": {"numpy": "/usr/bin/python3", "torch": "/usr/bin/python3", "opencl": "/usr/bin/python3"}, "drivers": {}, "limits": {}, "notes": []}');
+CREATE TABLE results (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+            place INTEGER NOT NULL, finished INTEGER NOT NULL, record TEXT NOT NULL, UNIQUE (job, place));
+INSERT INTO "results" VALUES(1,1,0,1,'{"schema": 1, "id": null, "job": 1, "job_uuid": "55da3c25-14fb-411e-bfc8-bb45bb614098", "case": 0, "host": "box", "started": 1798176968.6160693, "ended": 1798176971.6560297, "repeat": 1, "workload": "matmul", "device": "numpy", "device_name": "AMD EPYC", "params": {"n": 512, "precision": "fp32"}, "status": "ok", "message": null, "seconds": {"median": 0.06967743400002746, "iqr": 0.020346161750069314, "min": 0.022232900000062727, "n": 12}, "rate": {"value": 3852545086.5468755, "unit": "FLOP/s"}, "work_per_joule": null, "check": {"method": "float64", "passed": true, "relative_error": 5.742689256724564e-07}, "telemetry": {"cpu": {"scope": "device", "mean_utilization_percent": 100.0, "mean_power_w": null, "peak_memory_bytes": 2433785856, "peak_temperature_c": null, "energy_j": null, "energy_source": null, "throttled_s": null, "throttle": null}}, "telemetry_note": null, "flags": ["noisy", "shared"], "details": {"first_call_s": 0.11074078599995119, "calls": 12, "stop_reason": "time-cap"}}');
+CREATE INDEX jobs_by_status ON jobs (status);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('jobs',1);
+INSERT INTO "sqlite_sequence" VALUES('results',1);
+COMMIT;
+PRAGMA user_version = 1;
