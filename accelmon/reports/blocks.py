@@ -162,10 +162,12 @@ def _cell_lines(cell: Cell, width: int, options: ConsoleOptions) -> list[str]:
 def _wrapped(text: str, width: int) -> list[str]:
     if cell_len(text) <= width:
         return [text]
+    indent = " " * min(len(text) - len(text.lstrip()), width // 2)
+    width -= len(indent)
     lines: list[str] = []
     for word in text.split():
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
             lines[-1] += f" {word}"
         else:
             lines.extend(chop_cells(word, width))
-    return lines
+    return [indent + line for line in lines]

@@ -12,6 +12,7 @@ from accelmon.workloads.spec import Params
 Key = TypeVar("Key", bound=Hashable)
 JobResults = tuple[Job, list[Result]]
 
+CPUS = ("cpu", "numpy")
 # These say how the work is done, not what it is: OpenCL's own, `exec`'s, and that of imported logs.
 IMPLEMENTATION = ("kernel", "group", "command", "framework")
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_number, format_quantity, format_seconds
+from accelmon.runs.flags import advice
 from accelmon.runs.records import Job, Result, Telemetry
 from accelmon.workloads.bench import Rate
 from accelmon.workloads.spec import Params
@@ -72,8 +73,17 @@ def describe_case(workload: str, params: Params) -> str:
     return f"{printable(workload)} {describe_params(params)}".strip()
 
 
+def describe_contender(device: str, implementation: Params) -> str:
+    """`opencl:0 tuned`."""
+    return describe_case(device, {name: value for name, value in implementation.items() if value != "auto"})
+
+
 def describe_job(job: Job) -> str:
     return printable(f"Job {format_number(job['id'])}: {job['name'] or job['title']}")
+
+
+def describe_flag(flag: str) -> str:
+    return f"{printable(flag)}: {advice(flag)}"
 
 
 def format_date(timestamp: float) -> str:

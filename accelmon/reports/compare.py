@@ -159,6 +159,8 @@ def _ratio(old: Repeats, new: Repeats) -> Ratio | None:
     units = {unit for (_, unit), _ in olds + news}
     if len(units) > 1 or None in units:
         return None
+    if old == new:  # a job against itself
+        return Ratio(1.0, 1.0, 1.0)
     return speed_ratio(*(speed([(value, result) for (value, _), result in side]) for side in (olds, news)))
 
 

@@ -9,11 +9,18 @@ from rich.console import RenderableType
 from accelmon.common.units import UNKNOWN, format_number, format_seconds, significant
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table, spaced
 from accelmon.reports.cases import JobResults
-from accelmon.reports.cells import Tone, describe_case, describe_job, format_efficiency, format_rate
+from accelmon.reports.cells import (
+    Tone,
+    describe_case,
+    describe_contender,
+    describe_flag,
+    describe_job,
+    format_efficiency,
+    format_rate,
+)
 from accelmon.reports.compare import Comparison, Side, compare_two
 from accelmon.reports.speedups import format_ratio
 from accelmon.reports.uncertainty import CONFIDENCE, Verdict
-from accelmon.runs.flags import advice
 from accelmon.runs.records import Job
 
 _TONES: dict[Verdict, Tone] = {"faster": "good", "slower": "bad", "same": "plain", "unclear": "warn"}
@@ -48,7 +55,7 @@ def _short(job: Job) -> str:
 
 def _where(comparison: Comparison) -> str:
     sides = (comparison["baseline"], comparison["other"])
-    return " → ".join(dict.fromkeys(describe_case(s["device"], s["implementation"]) for s in sides if s))
+    return " → ".join(dict.fromkeys(describe_contender(s["device"], s["implementation"]) for s in sides if s))
 
 
 def _table(title: str, names: list[str], comparisons: list[Comparison]) -> Table:
@@ -105,7 +112,7 @@ def _notes(comparisons: list[Comparison]) -> Iterator[Note]:
             text = f"a repeat in job {side['job']} was {side['status']}, and is left out"
             yield Note(f"{describe_comparison(item)}: {text}.", "warn")
     for flag in dict.fromkeys(flag for _, side in sides for flag in side["flags"]):
-        yield Note(f"{flag}: {advice(flag)}", "warn")
+        yield Note(describe_flag(flag), "warn")
     if any(item["ratio"] and side["repeats"] == 1 for item, side in sides):
         yield Note("With one run of a case its range is an estimate; `run --repeat 5` measures it.", "dim")
 

@@ -7,6 +7,7 @@ from accelmon.common.units import UNKNOWN, format_number, format_quantity, forma
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import case_key, detail, grouped, median_of, median_seconds, params_as_run, rated
 from accelmon.reports.cells import describe_case, describe_params
+from accelmon.reports.observed import observed_summary
 from accelmon.reports.speedups import format_ratio
 from accelmon.runs.records import Result
 
@@ -62,7 +63,8 @@ def _sag(results: list[Result]) -> Iterator[Block]:
             unit, sagged = result["rate"]["unit"], result["details"].get("sagged")
             yield Note(
                 f"{describe_case('burn', result['params'])} on {result['device']}: the rate "
-                f"{'sagged' if sagged else 'held'}, from {format_quantity(first, unit)} in the first tenth "
+                f"{'sagged' if sagged else 'did not sag'}, "
+                f"from {format_quantity(first, unit)} in the first tenth "
                 f"to {format_quantity(last, unit)} in the last ({last / first - 1:+.1%}).",
                 "warn" if sagged else "plain",
             )
@@ -108,8 +110,14 @@ def _training_figures(repeats: list[Result]) -> list[str]:
     ]
 
 
+def _observed(results: list[Result]) -> Iterator[Block]:
+    for result in results:
+        yield from observed_summary(result)
+
+
 _BY_WORKLOAD: dict[str, Callable[[list[Result]], Iterator[Block]]] = {
     "batched-dot": _dot_grids,
     "burn": _sag,
+    "exec": _observed,
     "vector-add": _difference,
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from accelmon.common.units import UNKNOWN, format_number, significant
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
+    CPUS,
     flags_of,
     grouped,
     implementation_params,
@@ -13,13 +14,11 @@ from accelmon.reports.cases import (
     work_key,
     work_params,
 )
-from accelmon.reports.cells import describe_case, describe_params, format_rate, mean_load
+from accelmon.reports.cells import describe_case, describe_contender, describe_params, format_rate, mean_load
+from accelmon.reports.uncertainty import MARGIN
 from accelmon.runs.records import Result
 
 Contenders = dict[str, list[Result]]  # "opencl:0 tuned" -> its repeats of one piece of work
-
-_CPUS = ("cpu", "numpy")
-_LEVEL = 1.05  # one run cannot tell smaller differences from noise
 
 
 def speedups(results: list[Result]) -> Iterator[Block]:
@@ -30,7 +29,7 @@ def speedups(results: list[Result]) -> Iterator[Block]:
         return
     names = list(dict.fromkeys(name for work in works for name in work))
     measured = [name for name in names if any(median_rate(work.get(name, [])) for work in works)]
-    baseline = next((name for name in _CPUS if name in measured), measured[0])
+    baseline = next((name for name in CPUS if name in measured), measured[0])
     if len(works) > 1:
         yield _side_by_side(works, names, baseline)
     else:
@@ -43,7 +42,7 @@ def format_ratio(ratio: float | None) -> str:
 
 
 def _contender(result: Result) -> str:
-    return describe_case(result["device"], implementation_params(result))
+    return describe_contender(result["device"], implementation_params(result))
 
 
 def _sample(work: Contenders) -> Result:
@@ -106,8 +105,8 @@ def _side_by_side(works: list[Contenders], names: list[str], baseline: str) -> T
 
 def _answers(work: Contenders, baseline: str) -> Iterator[Note]:
     """Is the GPU really faster, and what did tuning buy?"""
-    others = [name for name in work if name not in _CPUS and _ratio(work, name, baseline)]
-    if others and baseline in _CPUS:
+    others = [name for name in work if name not in CPUS and _ratio(work, name, baseline)]
+    if others and baseline in CPUS:
         best = max(others, key=lambda name: _ratio(work, name, baseline) or 0)
         yield from _answer(work, best, baseline, with_loads=True)
     for name in work:
@@ -119,9 +118,9 @@ def _answer(work: Contenders, name: str, other: str, with_loads: bool) -> Iterat
     ratio = _ratio(work, name, other)
     if ratio is None:
         return
-    if ratio > _LEVEL:
+    if ratio > MARGIN:
         text = f"{name} is {format_ratio(ratio)} as fast as {other}"
-    elif ratio < 1 / _LEVEL:
+    elif ratio < 1 / MARGIN:
         text = f"{name} is slower here: {other} is {format_ratio(1 / ratio)} as fast"
     else:
         text = f"{name} is about as fast as {other}"

@@ -7,11 +7,11 @@ from rich.console import RenderableType
 from accelmon.common.text import counted
 from accelmon.reports.blocks import Block, Note, spaced
 from accelmon.reports.cases import flags_of, grouped
-from accelmon.reports.cells import result_cells
+from accelmon.reports.cells import describe_flag, result_cells
+from accelmon.reports.health import health_text
 from accelmon.reports.specifics import specifics
 from accelmon.reports.speedups import speedups
-from accelmon.runs.flags import advice
-from accelmon.runs.records import ACTIVE, Job, Result
+from accelmon.runs.records import UNFINISHED, Job, Result
 
 _NAMED = 4  # results named before "and 12 more"
 
@@ -22,10 +22,12 @@ def job_summary(job: Job, results: list[Result]) -> list[RenderableType]:
 
 
 def summary_sections(job: Job, results: list[Result]) -> list[list[Block]]:
+    if job["kind"] == "check" and results:
+        return [[Note(health_text(job, results))]]
     sections: list[list[Block]] = []
     for group in grouped(results, lambda result: result["workload"]).values():
         sections += [list(specifics(group)), list(speedups(group))]
-    sections.append([*result_notes(results), *_unfinished(job)])
+    sections.append([*result_notes(results), *_unfinished(job, results)])
     return [section for section in sections if section]
 
 
@@ -37,7 +39,7 @@ def result_notes(results: list[Result]) -> Iterator[Note]:
         yield Note(f"{_which(group)}{'' if status == 'ok' else ' ' + status}: {message}", tone)
     for flag in flags_of(results):
         flagged = [result for result in results if flag in result["flags"]]
-        yield Note(f"{_which(flagged)} {flag}: {advice(flag)}", "warn")
+        yield Note(f"{_which(flagged)} {describe_flag(flag)}", "warn")
     unmetered = (result for result in results if result["telemetry_note"] and result["status"] == "ok")
     for note, group in grouped(unmetered, lambda result: result["telemetry_note"]).items():
         yield Note(f"{_which(group)} no readings: {note}", "dim")
@@ -51,9 +53,7 @@ def _which(results: list[Result]) -> str:
     return ", ".join(names) + (f" and {len(results) - _NAMED:,} more" if len(results) > _NAMED else "")
 
 
-def _unfinished(job: Job) -> Iterator[Note]:
-    if job["finished"] < job["cases"]:
-        text = f"{job['finished']:,} of {counted(job['cases'], 'case')} finished; the job is {job['status']}."
-        if job["status"] not in ACTIVE and job["kind"] == "run" and job["id"] is not None:
-            text += f" `accelmon resume {job['id']}` runs the rest."
-        yield Note(text, "warn")
+def _unfinished(job: Job, results: list[Result]) -> Iterator[Note]:
+    finished = sum(result["status"] not in UNFINISHED for result in results)
+    if finished < job["cases"] and job["kind"] != "exec":
+        yield Note(f"{finished:,} of {counted(job['cases'], 'case')} finished.", "warn")

@@ -2,13 +2,15 @@
 
 The timings of one process share its memory layout, its clocks and its neighbours, so their own standard
 error is far too small. Here a process is one draw, however many timings it made. How far draws scatter is
-first guessed from the scatter of the timings; repeats, where there are any, outweigh that guess.
+first guessed from the timings and the device; repeats, where there are any, outweigh that guess.
 """
 
 import math
 from statistics import NormalDist, fmean
 from typing import Literal, NamedTuple
 
+from accelmon.reports.cases import CPUS
+from accelmon.reports.cells import case_telemetry
 from accelmon.runs.records import Result
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
@@ -18,11 +20,12 @@ MARGIN = 1.05  # a smaller difference is "same"
 
 # Standard deviations of log speed.
 _DRIFT = 0.01  # from job to job; repeats within a job cannot average it away
-_CALM = 0.01  # from process to process, at the least
-_DISTURBED = 0.10  # the same, for a flagged result or a single timing
+# From process to process, besides what a process's own timings show.
+_OWN_DEVICE = 0.02
+_EXPOSED = 0.10  # on a CPU, which has neighbours that it cannot see; when throttled; with a single timing
+_SHARED = 0.25
 
-_DISTURBANCES = ("shared", "noisy", "throttled", "oversubscribed")
-_GUESS_WEIGHT = 4  # in degrees of freedom
+_GUESS_WEIGHT = 2  # in degrees of freedom
 _IQR_IN_DEVIATIONS = 1.349
 
 
@@ -67,7 +70,7 @@ def speed_ratio(baseline: Speed, other: Speed) -> Ratio:
 
 
 def student_quantile(probability: float, freedom: float) -> float:
-    """By the Cornish-Fisher series, which is within 0.3% from 4 degrees of freedom up."""
+    """By the Cornish-Fisher series, which is within 4% at 2 degrees of freedom and 0.4% at 4."""
     z = NormalDist().inv_cdf(probability)
     terms = (z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96)
     last = (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
@@ -75,9 +78,10 @@ def student_quantile(probability: float, freedom: float) -> float:
 
 
 def _guessed_scatter(result: Result) -> float:
-    seconds = result["seconds"]
-    if seconds is None or seconds["iqr"] is None or seconds["n"] < 3 or seconds["median"] <= 0:
-        return _DISTURBED
-    within = math.log1p(seconds["iqr"] / seconds["median"]) / _IQR_IN_DEVIATIONS
-    disturbed = any(flag in _DISTURBANCES for flag in result["flags"])
-    return math.hypot(within, _DISTURBED if disturbed else _CALM)
+    seconds, within = result["seconds"], None
+    if seconds and seconds["iqr"] is not None and seconds["n"] > 2 and seconds["median"] > 0:
+        within = math.log1p(seconds["iqr"] / seconds["median"]) / _IQR_IN_DEVIATIONS
+    on_cpu = result["device"].split("+")[0] in CPUS or "cpu" in case_telemetry(result)
+    exposed = on_cpu or within is None or "throttled" in result["flags"]
+    unseen = _SHARED if "shared" in result["flags"] else _EXPOSED if exposed else _OWN_DEVICE
+    return math.hypot(within or 0, unseen)

@@ -4,9 +4,12 @@ import math
 import uuid
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, TypedDict, Union, get_args, get_origin, get_type_hints, is_typeddict
 
+from accelmon.runs.observe.details import WORKLOAD as OWN_COMMAND
+from accelmon.runs.observe.details import Details
 from accelmon.runs.records import SCHEMA, Evidence, Job, Result
+from accelmon.telemetry.sample import Link
 
 _DEEPEST = 16
 _LATEST_TIME = 32_503_680_000  # the year 3000, beyond which Windows has no dates
@@ -16,6 +19,18 @@ _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 _OF_ANYTHING: dict[type, Any] = {dict: dict[str, Any], list: list[Any]}
 
 _fields = cache(get_type_hints)
+
+
+class _DeviceState(TypedDict, total=False):
+    """What the health check keeps in a result's details."""
+
+    uuid: str | None
+    pci: str | None
+    power_limit_w: float | None
+    default_power_limit_w: float | None
+    corrected_errors: int | None
+    uncorrected_errors: int | None
+    pcie: Link | None
 
 
 class Invalid(Exception):
@@ -49,6 +64,16 @@ def validate_result(result: Any, evidence: Any) -> None:
     _require(_moderate(evidence), "evidence", "holds a number that is out of range")
     if trace := evidence["trace"]:
         _validate_trace(trace)
+    _validate_details(result)
+
+
+def _validate_details(result: Any) -> None:
+    """Those that accelmon writes and reads back. A workload's own may hold anything."""
+    conform(result["details"].get("device_state"), _DeviceState | None, "result.details.device_state")
+    if result["workload"] == OWN_COMMAND:
+        conform(result["details"], Details, "result.details")
+        conform(result["params"].get("command"), str, "result.params.command")
+        _require(_moderate(result["details"]), "result.details", "holds a number that is out of range")
 
 
 def _validate_trace(trace: Any) -> None:
@@ -74,7 +99,7 @@ def conform(value: Any, hint: Any, where: str, depth: int = 0) -> None:
     elif origin is dict or is_typeddict(hint):
         _require(isinstance(value, dict), where, "is not an object")
         fields = {} if origin else _fields(hint)
-        for key in fields:
+        for key in sorted(getattr(hint, "__required_keys__", ())):
             _require(key in value, f"{where}.{key}", "is missing")
         for key, item in value.items():
             conform(item, arguments[1] if origin else fields.get(key, Any), f"{where}.{key[:40]}", depth + 1)
