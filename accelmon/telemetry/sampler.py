@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from accelmon.common.errors import AccelmonError
-from accelmon.common.processes import detached, kill_tree, module_command
+from accelmon.common.processes import describe_exit, detached, kill_tree, module_command
 from accelmon.common.settings import load_settings
 from accelmon.telemetry.sample import SCHEMA, Device, Sample, new_device, new_problem, without_readings
 from accelmon.telemetry.sampling.orders import Orders
@@ -29,14 +29,16 @@ _CRASHING_S = 6.0  # how long one reading may be put off by crashes
 class Sampler:
     """A SampleStream and a context manager. The child starts at once, and again whenever it crashes."""
 
-    def __init__(self, interval: float, *, once: bool = False, only: tuple[str, str] | None = None) -> None:
-        """`once` waits longer for a complete first sample. `only` is the one vendor and source to read."""
+    def __init__(
+        self, interval: float, *, complete: bool = False, only: tuple[str, str] | None = None
+    ) -> None:
+        """`complete`: the first sample waits for every source and rate. `only`: one vendor and source."""
         self._interval = interval
         self._orders: Orders = {
             "parent": os.getpid(),
             "interval": interval,
-            "start_s": _SNAPSHOT_START_S if once else _STREAM_START_S,
-            "hurry": not once and interval <= 0.5,
+            "start_s": _SNAPSHOT_START_S if complete else _STREAM_START_S,
+            "hurry": not complete and interval <= 0.5,
             "sources": dict([only]) if only else load_settings().sources,
             "vendors": [only[0]] if only else [],
             "careful": False,
@@ -158,8 +160,8 @@ class Sampler:
             self._waiting = False
 
     def _note_crash(self, suspect: str | None, last_words: str, rest_s: float) -> None:
-        status = self._child.returncode or 0
-        cause = last_words or (signal.strsignal(-status) if status < 0 else f"exit status {status}")
+        status = self._child.returncode
+        cause = last_words or ("it froze" if status is None else f"it {describe_exit(status)}")
         where = f" while reading {suspect}" if suspect else ""
         self._crash = f"The sampler crashed{where} ({cause}) and is being restarted. If this recurs, "
         self._crash += "run `accelmon doctor`, and force another source in the settings."
@@ -198,7 +200,7 @@ class Sampler:
 
 def read_once(only: tuple[str, str] | None = None) -> Sample:
     """One sample. It comes even if a driver hangs or crashes, with the cause among its problems."""
-    with Sampler(0.1, once=True, only=only) as sampler:
+    with Sampler(0.1, complete=True, only=only) as sampler:
         deadline = time.monotonic() + _CRASHING_S
         for sample in sampler:
             if (sample["cpu"] and sample["cpu"]["status"] == "ok") or time.monotonic() > deadline:

@@ -177,6 +177,13 @@ GET_OF(Temperature, TEMPERATURE, c->temperature_c)
 GET_OF(ClockInfo, CLOCK, c->clock_mhz)
 GET_OF(MaxClockInfo, CLOCK, c->max_clock_mhz)
 
+/* Asked for by other monitors. */
+int nvmlDeviceGetEncoderUtilization(void *h, u32 *out, u32 *period) { *out = 0, *period = 167000; return OK; }
+int nvmlDeviceGetDecoderUtilization(void *h, u32 *out, u32 *period) { *out = 0, *period = 167000; return OK; }
+#define REFUSE(name) int nvmlDeviceGet##name(void) { return UNSUPPORTED; }
+REFUSE(DriverModel) REFUSE(DriverModel_v2) REFUSE(DisplayMode) REFUSE(BAR1MemoryInfo) REFUSE(PcieThroughput) REFUSE(Serial)
+REFUSE(CudaComputeCapability) REFUSE(RunningProcessDetailList) REFUSE(MPSComputeRunningProcesses_v3) REFUSE(ConfComputeMemSizeInfo)
+
 int nvmlDeviceGetMigMode(void *h, u32 *current, u32 *pending) { ENTER(h, IDENTITY) *current = *pending = c->slices > 0; return OK; }
 int nvmlDeviceIsMigDeviceHandle(void *h, u32 *out) { *out = INSTANCE(h) > 0; return OK; }
 int nvmlDeviceGetMigDeviceHandleByIndex(void *h, u32 index, void **out) {

@@ -19,8 +19,9 @@ from accelmon.telemetry.sampling.orders import Orders
 from accelmon.telemetry.sampling.slots import Readers, Slot
 from accelmon.telemetry.sampling.vendors import Vendor
 from accelmon.telemetry.sources import SOURCES
+from accelmon.telemetry.sources.base import STALE_AFTER_S
 from accelmon.telemetry.sources.cpu import Cpu
-from accelmon.telemetry.sources.diagnosis import no_gpu
+from accelmon.telemetry.sources.diagnosis import without_a_gpu
 
 
 def _forced_sources(settings: dict[str, str]) -> tuple[dict[str, str], list[Problem]]:
@@ -44,32 +45,29 @@ class Machine:
             if orders["careful"]:
                 write(f"?{key}")
 
-        now = time.monotonic()
+        self._born = now = time.monotonic()
         not_before = dict.fromkeys(orders["suspects"], now + orders["rest_s"])
         forced, self._problems = _forced_sources(orders["sources"])
         self._vendors = [
             Vendor(name, forced.get(name), orders["interval"], not_before, announce)
             for name in orders["vendors"] or SOURCES
         ]
+        self._reads_every_vendor = not orders["vendors"]
         self._host = socket.gethostname()
         self._readers = Readers(announce)
         for vendor in self._vendors:
             vendor.tend(now)
         self._cpu = Slot(Cpu(), "cpu")
 
-    def settle(self, wait_s: float) -> None:
-        """Takes a first reading, moving past the sources that fail at it, for `wait_s` at most."""
+    def settle(self, wait_s: float, hurry: bool) -> float:
+        """Takes a first reading of each source as it opens, and returns when the last was taken."""
         deadline = time.monotonic() + wait_s
         while True:
-            for vendor in self._vendors:
-                vendor.wait(deadline)
-            unread = [slot for slot in self._slots() if not slot.read_at]
-            self._readers.lap(unread, max(0.1, deadline - time.monotonic()))
-            failed = [vendor for vendor in self._vendors if any(slot.failure for slot in vendor.slots)]
-            if not failed:
-                return
-            for vendor in failed:
-                vendor.tend(time.monotonic())
+            opening = [v for v in self._vendors if v.is_opening() and not (hurry and v.is_long_shot())]
+            self._readers.lap([slot for slot in self._slots() if not slot.read_at], STALE_AFTER_S)
+            if not opening or time.monotonic() > deadline:
+                return max(slot.read_at for slot in self._slots())
+            opening[0].wait(0.01)
 
     def _slots(self) -> list[Slot]:
         return [self._cpu, *(slot for vendor in self._vendors for slot in vendor.slots)]
@@ -90,8 +88,11 @@ class Machine:
             rows, faults = vendor.rows(began, now)
             devices += rows
             problems += faults
-        if not devices and not problems:
-            problems.append(no_gpu())
+            overdue = now - self._born > STALE_AFTER_S
+            if (waiting := vendor.starting()) and (overdue or not vendor.is_long_shot()):
+                problems.append(waiting)
+        if not devices and self._reads_every_vendor:
+            problems = without_a_gpu(problems)
         return {
             "schema": SCHEMA,
             "time": round(clock - (now - fresh[len(fresh) // 2] if fresh else 0), 4),
@@ -143,10 +144,10 @@ def _stream(orders: Orders, write: Output) -> NoReturn:
     encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
     interval = orders["interval"]
     machine = Machine(orders, write)
-    machine.settle(orders["start_s"])
-    due = time.monotonic() + min(interval, 0.1)  # load and power are rates, which take two readings
+    # Load and power are rates, which take two readings.
+    due = machine.settle(orders["start_s"], orders["hurry"]) + min(interval, 0.1)
     if orders["hurry"]:
-        write(encode(machine.sample(0.0)))
+        write(encode(machine.sample(time.monotonic())))
     while True:
         time.sleep(max(0.0, due - time.monotonic()))
         write(encode(machine.read(interval / 2)))

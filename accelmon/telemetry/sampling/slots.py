@@ -3,6 +3,7 @@
 Probes that answer quickly share one thread, as waking a thread costs more than reading a card.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -11,7 +12,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from accelmon.telemetry.sample import Device, Problem, new_problem, without_readings
-from accelmon.telemetry.sources.base import DeviceLostError, Probe, SourceError
+from accelmon.telemetry.sources.base import STALE_AFTER_S, DeviceLostError, Probe, SourceError
 
 _QUICK_S = 0.02
 _SHARED_S = 0.04  # how long probes may queue behind one another before each gets a thread
@@ -25,13 +26,17 @@ class Slot:
         self.probe = probe
         self.key = key
         self.busy = False
-        self.took_s = 0.0
+        self.took_s = probe.takes_s
         self.read_at = 0.0  # when it last answered, by the monotonic clock
         self.failure: SourceError | None = None
         self._next_read = not_before
         self._began = self._good_at = time.monotonic()
         self._devices = [without_readings(device, "stale") for device in probe.expected]
         self._fault: Problem | None = None
+
+    @property
+    def patience_s(self) -> float:
+        return STALE_AFTER_S + 2 * self.probe.takes_s
 
     def is_due(self, now: float) -> bool:
         return not self.busy and now >= self._next_read
@@ -41,12 +46,11 @@ class Slot:
 
     def read(self) -> None:
         began = time.monotonic()
-        rest_s = self.probe.period_s
         try:
             self._devices, self._fault = self.probe.read(), None
-            self._good_at = time.monotonic()
+            self._good_at, rest_s = time.monotonic(), self.probe.period_s
         except SourceError as error:
-            self.failure = error
+            self.failure, rest_s = error, math.inf
         except Exception as error:  # whatever a driver's binding raises must not stop the other cards
             lost = isinstance(error, DeviceLostError)
             rows = self.probe.expected or self._devices
@@ -57,7 +61,8 @@ class Slot:
             self._fault = new_problem(code, f"{self.key} {cause}", self._device_id())
             rest_s = _RETRY_S
         self.read_at = time.monotonic()
-        self.took_s, self._next_read, self.busy = self.read_at - began, self.read_at + rest_s, False
+        self.took_s = max(self.read_at - began, self.probe.takes_s)
+        self._next_read, self.busy = self.read_at + rest_s, False
 
     def _device_id(self) -> str | None:
         return self._devices[0]["id"] if len(self._devices) == 1 else None
@@ -67,12 +72,12 @@ class Slot:
         problems = [*self.probe.problems, self._fault] if self._fault else list(self.probe.problems)
         if self._good_at >= lap_began:
             return devices, problems
-        if self.busy and now - self._began >= self.probe.patience_s:
+        if self.busy and now - self._began >= self.patience_s:
             message = f"{self.key} does not answer. If this lasts, look in the kernel log for a driver fault."
             rows = self.probe.expected or devices
             stale = [without_readings(row, "stale", age_s) for row in rows]
             return stale, [new_problem("not-answering", message, self._device_id())]
-        if self.busy and age_s > self.probe.patience_s + self.probe.period_s + self.took_s + 0.5:
+        if self.busy and age_s > self.patience_s + self.probe.period_s + self.took_s + 0.5:
             return [without_readings(device, "stale", age_s) for device in devices], problems
         return [{**device, "age_s": round(device["age_s"] + age_s, 3)} for device in devices], problems
 
@@ -112,15 +117,15 @@ class Readers:
         for slot in slots:
             if slot.is_due(began):
                 slot.claim(began)
-                if slot.took_s < _QUICK_S and slot.probe.patience_s == Probe.patience_s:
+                if slot.took_s < _QUICK_S:
                     shared.append(slot)
                     continue
-                limit_s = min(wait_s, slot.probe.patience_s)
-                hopeless = slot.took_s > wait_s
+                limit_s = min(wait_s, slot.patience_s)
+                hopeless = slot.read_at and slot.took_s > wait_s
                 awaited.append((self._start(deque([slot])), 0 if hopeless else limit_s))
         done = self._start(shared)
         if not done.acquire(timeout=_SHARED_S):
-            limit_s = min(wait_s, Probe.patience_s)
+            limit_s = min(wait_s, STALE_AFTER_S)
             awaited.append((done, limit_s))
             while waiting := _take(shared):
                 awaited.append((self._start(deque([waiting])), limit_s))

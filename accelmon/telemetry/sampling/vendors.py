@@ -1,5 +1,7 @@
 """Choosing each vendor's source, cheapest first, and moving on when one fails."""
 
+import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +11,7 @@ from accelmon.telemetry.sample import Device, Problem, new_problem, without_read
 from accelmon.telemetry.sampling.slots import Slot
 from accelmon.telemetry.sources import SOURCES
 from accelmon.telemetry.sources.base import ABSENT, Probe, SourceError
-from accelmon.telemetry.sources.diagnosis import why_unread
+from accelmon.telemetry.sources.diagnosis import MISMATCH, why_unread
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 60.0
 
@@ -48,69 +50,72 @@ class Vendor:
         self._orphans: list[Device] = []  # what a source showed before it failed
         self._orphaned_at = 0.0
         self._retry_at, self._retry_s = not_before.get(name, 0.0), _FIRST_RETRY_S
+        self._tried = self._bus_has_no_card = False
         self._opener: threading.Thread | None = None
 
-    def tend(self, now: float) -> bool:
-        """Starts opening a source if one is needed, and says so."""
+    def tend(self, now: float) -> None:
+        """Starts opening a source if one is needed."""
         failure = next((slot.failure for slot in self.slots if slot.failure), None)
         if failure:
-            self._orphans = [
-                device for slot in self.slots for device in slot.rows(now, now)[0]
-            ] or self._orphans
+            self._orphans = [device for slot in self.slots for device in slot.rows(now, now)[0]]
             self._orphaned_at = now
             self._failures[self._source] = failure
-            self._problems = self._explain()
-            failed, self.slots = self.slots, []
-            for slot in failed:
-                slot.probe.close()
+            self._problems = self._explain(working=True)
             self._open(self._sources[self._sources.index(self._source) + 1 :])
-        elif not self.slots and now >= self._retry_at and not self._is_opening():
+        elif not self.slots and now >= self._retry_at and not self.is_opening():
             self._open(self._sources)
-        else:
-            return False
-        return True
 
-    def wait(self, deadline: float) -> None:
+    def wait(self, seconds: float) -> None:
         if self._opener:
-            self._opener.join(max(0.0, deadline - time.monotonic()))
+            self._opener.join(seconds)
 
-    def _is_opening(self) -> bool:
+    def is_opening(self) -> bool:
         return self._opener is not None and self._opener.is_alive()
 
+    def is_long_shot(self) -> bool:
+        """It is trying a tool that happens to be installed, with no sign of a card for it."""
+        return self._source != self._sources[0] and self._bus_has_no_card
+
     def _open(self, sources: list[str]) -> None:
-        self._opener = threading.Thread(target=self._try_each, args=[sources], daemon=True)
+        failed, self.slots = self.slots, []
+        self._opener = threading.Thread(target=self._try_each, args=[sources, failed], daemon=True)
         self._opener.start()
 
-    def _try_each(self, sources: list[str]) -> None:
+    def _try_each(self, sources: list[str], failed: list[Slot]) -> None:
+        for slot in failed:
+            slot.probe.close()
         slots = []
-        for self._source in sources:
+        for source in sources:
+            self._source = source
             self._announce(self.name)
             try:
-                probes = open_source(self.name, self._source, self._interval)
+                probes = open_source(self.name, source, self._interval)
             except SourceError as error:
-                self._failures[self._source] = error
+                self._failures[source] = error
+                self._bus_has_no_card = sys.platform == "linux" and not why_unread(self.name)
                 continue
-            self._failures.pop(self._source, None)
+            self._failures.pop(source, None)
             for probe in probes:
-                key = probe.expected[0]["id"] if len(probe.expected) == 1 else self._source
+                key = probe.expected[0]["id"] if len(probe.expected) == 1 else source
                 slots.append(Slot(probe, key, self._not_before.get(key, 0.0)))
             break
         self._problems = self._explain(working=bool(slots))
-        self._retry_at = time.monotonic() + self._retry_s
+        has_no_card = not (slots or self._problems or self._orphans)
+        self._retry_at = math.inf if has_no_card else time.monotonic() + self._retry_s
         self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
-        self.slots = slots
+        self.slots, self._tried = slots, True
 
-    def _explain(self, working: bool = False) -> list[Problem]:
-        """A source that is merely absent is worth a line only if it was forced, or nothing reads a card."""
+    def _explain(self, working: bool) -> list[Problem]:
+        """A source that is merely absent is worth a line only if it was forced, or a card goes unread."""
+        if not working and any(error.code == "driver-mismatch" for error in self._failures.values()):
+            return [new_problem("driver-mismatch", MISMATCH)]  # every other failure follows from this one
         cause = None if working else why_unread(self.name)
-        faults = {error.code: error for error in reversed(self._failures.values())}
-        if "driver-mismatch" in faults:  # every other failure follows from this one
-            return [new_problem("driver-mismatch", str(faults["driver-mismatch"]))]
+        missed = self._forced or self._orphans or (cause and cause["code"] == "no-source")
         problems = [cause] if cause else []
         for error in self._failures.values():
             if error.code != ABSENT:
                 problems.append(new_problem(error.code, str(error)))
-            elif self._forced or (cause and cause["code"] == "no-source"):
+            elif missed and not working:
                 problems.append(new_problem("source-missing", str(error)))
         return problems
 
@@ -124,7 +129,11 @@ class Vendor:
         if not devices:
             age_s = now - self._orphaned_at
             devices = [without_readings(row, "stale", row["age_s"] + age_s) for row in self._orphans]
-            first_try = not self._failures or self._source not in self._failures
-            if first_try and (self._is_opening() or any(slot.busy for slot in self.slots)):
-                problems.append(new_problem("starting", f"Waiting for {self._source} to answer."))
         return devices, problems
+
+    def starting(self) -> Problem | None:
+        """Says that the first try at a source is still under way."""
+        if self._tried or not self.is_opening():
+            return None
+        message = f"Waiting for {self._source} to answer. If this lasts, look in the kernel log."
+        return new_problem("starting", message)

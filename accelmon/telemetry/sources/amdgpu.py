@@ -15,6 +15,7 @@ from accelmon.telemetry.sources.base import (
     percent,
     scaled,
 )
+from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.drm import Clients
 from accelmon.telemetry.sources.holders import describe
 from accelmon.telemetry.sources.sysfs import entries, read_int, read_table, read_text, system_path
@@ -65,10 +66,10 @@ def _kfd_ids(pci: str) -> list[int]:
 class Holders:
     """Who holds a card: ROCm's processes from KFD, which anyone may read, and those that draw from DRM."""
 
-    def __init__(self, pci: str) -> None:
-        self._kfd_ids = _kfd_ids(pci)
+    def __init__(self, card: Path) -> None:
+        self._kfd_ids = _kfd_ids(card.name)
         self._kfd_processes = system_path(f"{_KFD}/proc")
-        self._clients = Clients(pci, ("vram",))
+        self._clients = Clients(card, ("vram",))
 
     def read(self) -> list[Process]:
         computing = {}
@@ -117,9 +118,7 @@ class Card(Probe):
     def _check_presence(self) -> None:
         if sysfs.is_off_the_bus(self._folder):
             self._opened = False
-            raise DeviceLostError(
-                "has fallen off the bus: reset it or reboot, and check its power and cooling."
-            )
+            raise DeviceLostError(OFF_THE_BUS)
 
     def _open(self) -> None:
         """Again after a loss, as hwmon then comes back under another number."""
@@ -140,7 +139,7 @@ class Card(Probe):
         levels = re.findall(r"(?i)(\d+)mhz", read_text(folder / "pp_dpm_sclk") or "")
         row["max_clock_mhz"] = max(map(int, levels), default=None)
         self.expected = [without_readings(row, "stale")]
-        self._holders = Holders(folder.name)
+        self._holders = Holders(folder)
         self._activity, self._health = Every(0.5), Every(2.0)
         self._opened = True
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from accelmon.telemetry.sample import Device, Problem
 
+STALE_AFTER_S = 1.5  # how long a read may be overdue
 ABSENT = "absent"  # the code of a source that has nothing to read here, which is no fault
 
 
@@ -28,7 +29,7 @@ class Probe(ABC):
     """One card, or all that one tool reports. It may block for ever without holding up another probe."""
 
     period_s = 0.0  # the least time from the end of one read to the next
-    patience_s = 1.5  # how old its readings may get, while a read is under way, before they are stale
+    takes_s = 0.0  # how long a read should take, if that is known to be long
     expected: Sequence[Device] = ()  # the rows to show if it never answers
     problems: Sequence[Problem] = ()
 

@@ -1,9 +1,15 @@
-"""Why a card that is in the machine is not shown."""
+"""Why a card is not shown, and what to do about it."""
 
 import sys
 
 from accelmon.telemetry.sample import Problem, new_problem
 from accelmon.telemetry.sources.sysfs import PCI_VENDORS, graphics_devices, link_target
+
+MISMATCH = (
+    "NVIDIA's driver and its library are different versions, as happens after an update: "
+    "reboot, or reload the nvidia kernel modules."
+)
+OFF_THE_BUS = "has fallen off the bus: reset it or reboot, and check its power and cooling."
 
 _DRIVERS = {"nvidia": ("nvidia",), "amd": ("amdgpu",), "intel": ("i915", "xe")}
 _BRANDS = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel"}
@@ -23,12 +29,16 @@ def why_unread(vendor: str) -> Problem | None:
     return new_problem("no-driver", f"{card} {state}: install and load the {wanted} driver.")
 
 
-def no_gpu() -> Problem:
-    """The line for a machine where every source was absent."""
+def without_a_gpu(problems: list[Problem]) -> list[Problem]:
+    """The problems of a machine that shows no GPU: a fault under its own name, or else one line."""
+    if any(problem["code"] not in ("no-driver", "no-source", "source-missing") for problem in problems):
+        return problems
+    if problems:
+        return [new_problem("no-gpu", " ".join(["No GPU is shown.", *(p["message"] for p in problems)]))]
     if sys.platform == "win32":
         reason = "NVIDIA's driver is not installed, and no other make can be read on Windows"
     elif sys.platform == "darwin":
         reason = "ioreg lists no accelerator"
     else:
-        reason = "this machine has no NVIDIA, AMD or Intel card on its PCI bus"
-    return new_problem("no-gpu", f"No GPU is shown: {reason}.")
+        reason = "no NVIDIA, AMD or Intel card or driver was found"
+    return [new_problem("no-gpu", f"No GPU is shown: {reason}.")]

@@ -2,12 +2,15 @@
 
 import os
 import re
+import sys
 import threading
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from accelmon.telemetry.sources.sysfs import read_text, system_path
+from accelmon.telemetry.sources.holders import drivers_share_our_pids
+from accelmon.telemetry.sources.sysfs import entries, read_text, system_path
 
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 _SEARCH_S = 2.0
@@ -19,10 +22,19 @@ class Use(NamedTuple):
 
     memory_bytes: int | None
     engines: dict[str, float] | None  # how busy it kept each, in percent; None until read twice
+    computes: bool  # it has used an engine that only computes
+
+    @property
+    def kind(self) -> Literal["compute", "graphics"]:
+        return "compute" if self.computes else "graphics"
 
     @property
     def percent(self) -> float | None:
         return None if self.engines is None else busiest([self.engines])
+
+
+def sees_every_process() -> bool:
+    return sys.platform == "linux" and os.geteuid() == 0 and drivers_share_our_pids()
 
 
 def busiest(users: list[dict[str, float]]) -> float:
@@ -31,14 +43,17 @@ def busiest(users: list[dict[str, float]]) -> float:
 
 
 class _OpenFiles:
-    """The descriptors that point at a DRM device. One search serves every card."""
+    """The descriptors that point at a DRM device. One search serves every card.
+
+    It goes by the device node's name, as reading a descriptor's fdinfo can wake its card.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._found: list[tuple[int, str, str]] = []
         self._next_search = 0.0
 
-    def on(self, pci: str) -> list[tuple[int, str]]:
+    def on(self, nodes: set[str]) -> list[tuple[int, str]]:
         if time.monotonic() >= self._next_search and self._lock.acquire(blocking=False):
             try:
                 began = time.thread_time()
@@ -50,7 +65,7 @@ class _OpenFiles:
         elif not self._next_search:
             with self._lock:  # the first search is under way
                 pass
-        return [(pid, info) for pid, info, card in self._found if card == pci]
+        return [(pid, info) for pid, info, node in self._found if node in nodes]
 
 
 def _search() -> list[tuple[int, str, str]]:
@@ -59,9 +74,9 @@ def _search() -> list[tuple[int, str, str]]:
     for pid in filter(str.isdigit, _names(processes)):
         for descriptor in _names(f"{processes}/{pid}/fd"):
             with suppress(OSError):
-                if os.readlink(f"{processes}/{pid}/fd/{descriptor}").startswith("/dev/dri/"):  # noqa: PTH115
-                    info = f"{processes}/{pid}/fdinfo/{descriptor}"
-                    found.append((int(pid), info, _fields(info).get("pdev", "")))
+                target = os.readlink(f"{processes}/{pid}/fd/{descriptor}")  # noqa: PTH115
+                if target.startswith("/dev/dri/"):
+                    found.append((int(pid), f"{processes}/{pid}/fdinfo/{descriptor}", target[9:]))
     return found
 
 
@@ -70,10 +85,6 @@ def _names(folder: str) -> list[str]:
         return os.listdir(folder)  # noqa: PTH208  (pathlib triples the cost of the search)
     except OSError:
         return []
-
-
-def _fields(info: str) -> dict[str, str]:
-    return dict(re.findall(r"(?m)^drm-([\w-]+):\s*(.*)$", read_text(info) or ""))
 
 
 def _count(text: str | None) -> int | None:
@@ -114,8 +125,9 @@ class _Client:
 class Clients:
     """The users of one card. `regions` names its memory, in order of preference."""
 
-    def __init__(self, pci: str, regions: tuple[str, ...]) -> None:
-        self._pci = pci
+    def __init__(self, card: Path, regions: tuple[str, ...]) -> None:
+        self._nodes = {node.name for node in entries(card, "drm/*")}
+        self.is_complete = True  # False if the kernel is too old to say what a client uses
         self._memory_keys = [
             f"{kind}-{region}" for region in regions for kind in ("resident", "memory", "total")
         ]
@@ -124,16 +136,18 @@ class Clients:
     def read(self) -> dict[int, Use]:
         uses: dict[int, Use] = {}
         clients: dict[str, _Client] = {}
-        for pid, info in _open_files.on(self._pci):
-            fields = _fields(info)
+        descriptors = [(pid, text) for pid, info in _open_files.on(self._nodes) if (text := read_text(info))]
+        for pid, text in descriptors:
+            fields = dict(re.findall(r"(?m)^drm-([\w-]+):\s*(.*)$", text))
             name = fields.get("client-id")
-            if name is None or name in clients or fields.get("pdev") != self._pci:  # duplicated, or closed
+            if name is None or name in clients:  # a duplicated descriptor repeats its client
                 continue
             clients[name] = self._clients.get(name) or _Client()
             memory = next((_count(fields[key]) for key in self._memory_keys if key in fields), None)
-            use = Use(memory, clients[name].engines(fields))
+            computes = any(_count(fields.get(key)) for key in ("engine-compute", "cycles-ccs"))
+            use = Use(memory, clients[name].engines(fields), computes)
             uses[pid] = _together(uses[pid], use) if pid in uses else use
-        self._clients = clients
+        self._clients, self.is_complete = clients, bool(clients) or not descriptors
         return uses
 
 
@@ -141,4 +155,4 @@ def _together(one: Use, other: Use) -> Use:
     memory = [use.memory_bytes for use in (one, other) if use.memory_bytes is not None]
     loads = [use.engines for use in (one, other) if use.engines is not None]
     engines = {engine: sum(load.get(engine, 0) for load in loads) for load in loads for engine in load}
-    return Use(sum(memory) if memory else None, engines if loads else None)
+    return Use(sum(memory) if memory else None, engines if loads else None, one.computes or other.computes)

@@ -21,12 +21,16 @@ _CPU_WINDOW_S = 0.4
 
 
 @cache
+def is_wsl() -> bool:
+    return "microsoft" in (read_text(system_path("proc/sys/kernel/osrelease")) or "").lower()
+
+
+@cache
 def drivers_share_our_pids() -> bool:
     """False in a container and under WSL, where a driver's PIDs may be those of the machine outside."""
     if sys.platform != "linux":
         return True
-    wsl = "microsoft" in (read_text(system_path("proc/sys/kernel/osrelease")) or "").lower()
-    return not wsl and link_target(system_path("proc/self/ns/pid")) == _FIRST_NAMESPACE
+    return not is_wsl() and link_target(system_path("proc/self/ns/pid")) == _FIRST_NAMESPACE
 
 
 def _has_a_gpu_open(pid: int) -> bool:

@@ -18,9 +18,9 @@ from accelmon.telemetry.sources.base import (
     percent,
     scaled,
 )
-from accelmon.telemetry.sources.holders import describe
+from accelmon.telemetry.sources.holders import describe, is_wsl
 from accelmon.telemetry.sources.nvml_calls import Calls, driver_version, known, open_card, start
-from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, is_off_the_bus, pci_name
+from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, pci_name
 
 _INSTANT_POWER = (186,)  # a field's id; nvmlDeviceGetPowerUsage is a 1 s mean on most cards
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal")
@@ -37,7 +37,8 @@ def open_nvml(interval: float) -> list[Probe]:
     count = pynvml.nvmlDeviceGetCount()
     if not count:
         raise SourceError(ABSENT, "NVIDIA's driver is loaded and shows no card to this process.")
-    return [Card(index, on_bus, None) for index in range(count)]
+    sees_all = count == len(on_bus)  # then even a card that is lost from the start can be named
+    return [Card(index, on_bus, on_bus[index] if sees_all else None) for index in range(count)]
 
 
 def is_integrated(name: str | None) -> bool:
@@ -76,6 +77,8 @@ class Card(Probe):
         start(attach=False)
         row = self._row
         self._calls = calls = open_card(self._index, row["pci"])
+        if calls is None and row["uuid"]:
+            raise DeviceLostError("is no longer offered by the driver: reset it, or restart the container.")
         if calls is None:
             message = f"{row['id']} is not shown, as this process is not allowed to use it."
             self.problems, self.period_s = [new_problem("no-permission", message)], 10.0
@@ -114,8 +117,12 @@ class Card(Probe):
         reasons = known(calls.newest("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"))
         row["throttle"] = None if reasons is None else throttle_reasons(reasons)
         silent = rates is None and row["clock_mhz"] is None and row["temperature_c"] is None
-        if silent and self._folder and is_off_the_bus(self._folder):  # some drivers only say "unknown error"
-            raise DeviceLostError("has fallen off the bus: reset it or reboot.")
+        if silent and not calls.refuses(
+            "ClockInfo", _GRAPHICS_CLOCK
+        ):  # many drivers only say "unknown error"
+            raise DeviceLostError(
+                "answers only with errors: look in the kernel log for an Xid, then reset it."
+            )
 
     def _milliwatts(self, calls: Calls) -> float | None:
         fields = calls.ask("FieldValues", _INSTANT_POWER) if self._has_instant_power else None
@@ -189,7 +196,7 @@ def _processes(calls: Calls, sliced: bool) -> list[Process] | None:
         answers = [found for instance in _instances(calls) if (found := _holders(instance)) is not None]
         holders = {pid: use for found in answers for pid, use in found.items()} if answers else None
     if not holders:
-        return None if holders is None else []
+        return None if holders is None or is_wsl() else []  # WSL lists nothing, busy or not
     loads = _process_loads(calls)
     return [
         describe(

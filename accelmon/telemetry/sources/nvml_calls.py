@@ -6,14 +6,12 @@ from typing import Any
 import pynvml
 
 from accelmon.telemetry.sources.base import ABSENT, DeviceLostError, SourceError
+from accelmon.telemetry.sources.diagnosis import MISMATCH, OFF_THE_BUS
 
-MISMATCH = (
-    "NVIDIA's driver and its library are different versions, as happens after an update: "
-    "reboot, or reload the nvidia kernel modules."
-)
 _NEVER = (3, 13, 25, 26)  # unsupported, no such function, no such struct version, deprecated
+_FORBIDDEN = (4, 17)  # by permissions, by a cgroup
 _LOST = {
-    15: "has fallen off the bus: reset it or reboot, and check its power and cooling.",
+    15: OFF_THE_BUS,
     16: "needs a reset: run `nvidia-smi --gpu-reset` as root, or reboot.",
     28: "is no longer found by the driver: reset it or reboot.",
 }
@@ -43,9 +41,8 @@ def _start_error(error: Any) -> SourceError:
     if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
         return SourceError("driver-mismatch", MISMATCH)
     if error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED:
-        message = "NVIDIA's library is installed but its driver is not loaded: run `sudo modprobe nvidia`."
-        return SourceError("driver-not-loaded", message)
-    if error.value in (pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_OPERATING_SYSTEM):
+        return SourceError(ABSENT, "NVIDIA's library is installed, but its driver is not loaded.")
+    if error.value in _FORBIDDEN:
         message = "NVIDIA's driver refuses access: check /dev/nvidia*, or ask the scheduler for a GPU."
         return SourceError("no-permission", message)
     return SourceError("source-failed", f"NVML could not start ({error}): look in the kernel log.")
@@ -102,13 +99,13 @@ class Calls:
 
 
 def open_card(index: int, pci: str | None) -> Calls | None:
-    """None for a card that the driver counts but that we are not allowed."""
+    """None for a card that is in the machine but is kept from us."""
     try:
         if pci:
             return Calls(pynvml.nvmlDeviceGetHandleByPciBusId(pci))
         return Calls(pynvml.nvmlDeviceGetHandleByIndex(index))
     except pynvml.NVMLError as error:
-        if error.value in (pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_OPERATING_SYSTEM):
+        if error.value in (*_FORBIDDEN, pynvml.NVML_ERROR_NOT_FOUND):
             return None
         cause = _LOST.get(error.value, f"cannot be opened ({error}): look in the kernel log for an Xid.")
         raise DeviceLostError(cause) from error

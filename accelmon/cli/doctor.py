@@ -1,0 +1,182 @@
+"""`doctor`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, TypedDict
+
+import click
+import psutil
+
+from accelmon import __version__
+from accelmon.cli.options import json_option, python_option
+from accelmon.cli.output import console, print_json
+from accelmon.common.errors import AccelmonError
+from accelmon.common.settings import Settings, load_settings, settings_path
+from accelmon.common.text import counted
+from accelmon.common.units import UNKNOWN
+from accelmon.reports.blocks import Cell, Column, Note, Table
+from accelmon.reports.cells import Tone
+from accelmon.runs.database import transaction
+from accelmon.runs.inventory import Inventory, take_inventory
+from accelmon.runs.store import Store
+from accelmon.telemetry.logind import kills_at_logout
+from accelmon.telemetry.sample import Sample
+from accelmon.telemetry.sampler import read_once
+from accelmon.telemetry.sources import SOURCES
+from accelmon.telemetry.sources.cpu import rapl_packages
+
+Status = Literal["ok", "absent", "warn", "fail"]
+_TONES: dict[Status, Tone] = {"ok": "good", "absent": "dim", "warn": "warn", "fail": "bad"}
+_TITLES = {"source": "Sources", "backend": "Compute back ends", "setup": "Setup"}
+_NO_FAULT = ("source-missing", "no-source", "no-driver")
+
+
+class Diagnosis(TypedDict):
+    kind: str
+    id: str
+    status: Status
+    version: str | None
+    message: str
+
+
+def _diagnosis(kind: str, id: str, status: Status, message: str, version: str | None = None) -> Diagnosis:
+    return {"kind": kind, "id": id, "status": status, "version": version, "message": message}
+
+
+def _source(vendor: str, source: str, alone: Sample, usual: Sample) -> Diagnosis:
+    """`alone` was read through this source only, and `usual` through whichever ones are chosen."""
+    devices, problems = alone["devices"], alone["problems"]
+    chosen = {device["source"] for device in usual["devices"] if device["id"].startswith(f"{vendor}:")}
+    working = sum(device["status"] in ("ok", "asleep") for device in devices)
+    status: Status
+    if working:
+        status = "warn" if problems else "ok"
+    elif not devices and all(problem["code"] in _NO_FAULT for problem in problems):
+        unread_card = any(problem["code"] != "source-missing" for problem in problems)
+        status = "warn" if unread_card and not chosen else "absent"
+        problems = [p for p in problems if p["code"] == "source-missing" or not chosen]
+    else:
+        status = "warn" if chosen - {source} else "fail"
+    words = (
+        [f"Reads {counted(working, 'device')}{'; in use' if source in chosen else ''}."] if working else []
+    )
+    message = " ".join(words + [problem["message"] for problem in problems])
+    version = next((device["driver"] for device in devices if device["driver"]), None)
+    return _diagnosis("source", f"{vendor}/{source}", status, message, version)
+
+
+def _cpu(sample: Sample) -> Iterator[Diagnosis]:
+    cpu = sample["cpu"]
+    if not cpu or cpu["status"] != "ok":
+        causes = " ".join(problem["message"] for problem in sample["problems"])
+        yield _diagnosis("source", "cpu/psutil", "fail", causes, psutil.__version__)
+        return
+    message = f"Reads {cpu['name'] or 'the CPU'}, of which {cpu['core_limit']:g} cores may be used."
+    yield _diagnosis("source", "cpu/psutil", "ok", message, psutil.__version__)
+    if cpu["energy_counter_j"] is not None:
+        yield _diagnosis("source", "cpu/rapl", "ok", "Reads the package's power.")
+    elif packages := rapl_packages():
+        message = f"Only root may read the CPU's power. To allow it: sudo chmod a+r {packages[0]}/energy_uj"
+        yield _diagnosis("source", "cpu/rapl", "absent", message)
+    else:
+        yield _diagnosis("source", "cpu/rapl", "absent", "This machine does not report the CPU's power.")
+
+
+def _backends(inventory: Inventory) -> Iterator[Diagnosis]:
+    for name, state in inventory.backends.items():
+        devices = [id for id, target in inventory.targets.items() if target["device"]["backend"] == name]
+        unreachable = inventory.unreachable_gpus() if name == "torch" and devices else []
+        status: Status = "warn" if unreachable or state["problem"] else "ok"
+        words = [f"Runs on {', '.join(devices)}." if devices else "", state["problem"], *unreachable]
+        message = " ".join(filter(None, words))
+        yield _diagnosis("backend", name, status if devices else "absent", message, state["version"])
+
+
+def _store() -> Diagnosis:
+    path = Store().path
+    try:
+        with transaction(path) as database:
+            intact = database.execute("PRAGMA quick_check(1)").fetchall()[0][0] == "ok"
+            jobs = database.execute("SELECT count(*) FROM jobs").fetchall()[0][0]
+    except AccelmonError as error:
+        return _diagnosis("setup", "store", "fail", str(error))
+    if not intact:
+        return _diagnosis("setup", "store", "fail", f"{path} is corrupt: move it away to start a new one.")
+    folder = next(parent for parent in path.parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)) or (
+        path.exists() and not os.access(path, os.W_OK)
+    ):
+        message = f"{path} cannot be written: check its permissions, or set ACCELMON_HOME to another folder."
+        return _diagnosis("setup", "store", "fail", message)
+    return _diagnosis("setup", "store", "ok", f"{path} holds {counted(jobs, 'job')}.")
+
+
+def _settings(settings: Settings, sample: Sample) -> Diagnosis:
+    faults = [settings.fault, *(p["message"] for p in sample["problems"] if p["code"] == "bad-setting")]
+    if any(faults):
+        return _diagnosis("setup", "settings", "fail", " ".join(filter(None, faults)))
+    path = settings_path()
+    message = f"Read from {path}." if path.exists() else f"The defaults, as there is no {path}."
+    return _diagnosis("setup", "settings", "ok", message)
+
+
+def _logout() -> Diagnosis:
+    if not kills_at_logout(psutil.Process().username()):
+        return _diagnosis("setup", "logout", "ok", "No systemd setting was found that ends jobs at logout.")
+    message = (
+        "systemd's KillUserProcesses is on, so jobs end when you log out. Run `loginctl enable-linger` once, "
+        "and start with `systemd-run --user --scope accelmon`; see docs/own-jobs.md."
+    )
+    return _diagnosis("setup", "logout", "warn", message)
+
+
+def _examine(python: str | None) -> list[Diagnosis]:
+    settings = load_settings()
+    sources = [(vendor, source) for vendor in SOURCES for source in SOURCES[vendor]]
+    with ThreadPoolExecutor(4) as pool:
+        taking = pool.submit(take_inventory, python or settings.python)
+        samples = list(pool.map(read_once, sources))
+    inventory = taking.result()
+    usual = inventory.sample
+    return [
+        *(_source(*source, alone, usual) for source, alone in zip(sources, samples, strict=True)),
+        *_cpu(usual),
+        *_backends(inventory),
+        _diagnosis("setup", "accelmon", "ok", f"Runs on {sys.executable}.", __version__),
+        _store(),
+        _settings(settings, usual),
+        _logout(),
+    ]
+
+
+def _table(diagnoses: list[Diagnosis]) -> Table:
+    table = Table("", [Column(""), Column("status"), Column("version"), Column("", wrap_at=24)])
+    for kind, title in _TITLES.items():
+        table.rows.append(Note(title, "strong"))
+        table.rows += [
+            [
+                Cell(d["id"]),
+                Cell(d["status"], _TONES[d["status"]]),
+                Cell(d["version"] or UNKNOWN),
+                Cell(d["message"]),
+            ]
+            for d in diagnoses
+            if d["kind"] == kind
+        ]
+    return table
+
+
+@click.command()
+@python_option
+@json_option
+def doctor_command(python: str | None, as_json: bool) -> int:
+    """Say what works here, and how to mend what does not."""
+    diagnoses = _examine(python)
+    if as_json:
+        for diagnosis in diagnoses:
+            print_json(diagnosis)
+    else:
+        console().print(_table(diagnoses))
+    return int(any(diagnosis["status"] == "fail" for diagnosis in diagnoses))
