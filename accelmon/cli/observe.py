@@ -13,11 +13,13 @@ import click
 from accelmon.cli.options import Number, detach_option, name_option
 from accelmon.cli.output import print_json, warn
 from accelmon.common.errors import UsageError
+from accelmon.runs.observe import INTERVAL_S
 
 if TYPE_CHECKING:
     from accelmon.runs.observe.details import Finding
     from accelmon.runs.observe.observer import Observer
     from accelmon.runs.records import Result
+    from accelmon.telemetry.sampler import Sampler
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -31,26 +33,33 @@ def exec_command(
     device: str | None, wait: bool, name: str | None, detach: bool, as_json: bool, command: tuple[str, ...]
 ) -> int:
     """Run your own command and measure it: `time` for GPUs."""
-    from accelmon.runs.observe.execute import execute
-    from accelmon.runs.observe.launch import launch_command, observing
-    from accelmon.runs.observe.pinning import find_pins
-
     if detach:
-        job = launch_command(command, device, wait, name)
-        if as_json:
-            print_json(job)
-        else:
-            print(f"Job {job['id']} has started. See `accelmon jobs` and `accelmon logs {job['id']}`.")
+        _detach(command, device, wait, name, as_json)
         return 0
     if as_json:
-        raise UsageError(
-            "--json needs --detach, since stdout is the command's. Use `accelmon results --json`."
-        )
-    pins = find_pins(device, wait)
-    with observing(shlex.join(command), name, _tell_finding) as observer:
-        result, status = execute(observer, command, pins, wait=wait, say=_say)
+        raise UsageError("--json needs --detach, as stdout is the command's. Use `accelmon results --json`.")
+    with _sampler() as samples:  # first, so that it starts up while the rest is imported
+        from accelmon.runs.observe.execute import execute
+        from accelmon.runs.observe.launch import observing
+        from accelmon.runs.observe.pinning import find_pins
+
+        pins = find_pins(device, wait)
+        with observing(samples, shlex.join(command), name, _tell_finding) as observer:
+            result, status = execute(observer, command, pins, wait=wait, say=_say)
     _tell_result(observer, result)
     return _leave_as(status)
+
+
+def _detach(
+    command: tuple[str, ...], device: str | None, wait: bool, name: str | None, as_json: bool
+) -> None:
+    from accelmon.runs.observe.launch import launch_command
+
+    job = launch_command(command, device, wait, name)
+    if as_json:
+        print_json(job)
+    else:
+        print(f"Job {job['id']} has started. See `accelmon jobs` and `accelmon logs {job['id']}`.")
 
 
 @click.command("attach")
@@ -70,10 +79,16 @@ def attach_command(pid: int, duration: float | None) -> None:
     target, stop = Target(pid), threading.Event()
     for number in passed_signals():
         signal.signal(number, lambda *_: stop.set())
-    with observing(target.title, None, _tell_finding) as observer:
+    with _sampler() as samples, observing(samples, target.title, None, _tell_finding) as observer:
         _say(f"Watching PID {pid}. Findings come after 20 s; Ctrl-C stops watching.")
         result = attach(observer, target, duration, stop.is_set)
     _tell_result(observer, result)
+
+
+def _sampler() -> "Sampler":
+    from accelmon.telemetry.sampler import Sampler
+
+    return Sampler(INTERVAL_S)
 
 
 def _say(message: str, prefix: str = "accelmon: ") -> None:

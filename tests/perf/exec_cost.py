@@ -49,10 +49,12 @@ def seconds(command):
 
 
 def delay(machine):
-    seconds([*EXEC, "true"])  # creates the store
-    for command, runs in ((["true"], 9), (["sleep", "1.05"], 5)):
-        added = [seconds([*EXEC, *command]) - seconds(command) for _ in range(runs)]
-        print(f"`{' '.join(command)}`: median +{median(added):.2f} s, most {max(added):.2f} s (target 0.5)")
+    seconds([*EXEC, "sleep", "1"])  # creates the store and the bytecode
+    # A job of over a second waits for the reading that closes it, so the sleeps end at every phase of one.
+    sleeps = [["sleep", f"{1 + step / 25}"] for step in range(5)]
+    for commands in ([["true"]] * 9, sleeps):
+        added = [seconds([*EXEC, *command]) - seconds(command) for command in commands]
+        print(f"`{commands[0][0]}`: median +{median(added):.2f} s, most {max(added):.2f} s (target 0.5)")
 
 
 def cpu(machine, watch_s=15):
@@ -138,5 +140,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             simulated = Machine(folder, nvidia=8)
             homes = dict.fromkeys(("ACCELMON_HOME", "ACCELMON_CONFIG", "ACCELMON_TURNS"), folder)
-            with patch.dict(os.environ, simulated.environment | homes):
+            # An installed package has its bytecode, even where the environment says to write none.
+            compiled = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+            with patch.dict(os.environ, simulated.environment | homes | compiled):
                 parts[name](simulated)

@@ -12,10 +12,12 @@ from contextlib import suppress
 from typing import Any
 
 from accelmon.common.processes import is_alive
+from accelmon.runs.observe import INTERVAL_S
 from accelmon.runs.observe.attach import Target
 from accelmon.runs.observe.execute import POLL_S
 from accelmon.runs.observe.launch import observing
 from accelmon.runs.observe.observer import Observer
+from accelmon.telemetry.sampler import Sampler
 
 _DIED = {"wall_s": None, "status": "failed", "message": "The process ended inside the block."}
 _CANCELLED = {"wall_s": None, "status": "cancelled", "message": "Measuring was cancelled; the block went on."}
@@ -42,7 +44,7 @@ def main() -> None:
     orders = json.loads(sys.stdin.readline())
     target = Target(orders["pid"])
     target.command = orders["label"]
-    with observing(orders["label"], orders["name"]) as observer:
+    with Sampler(INTERVAL_S) as samples, observing(samples, orders["label"], orders["name"]) as observer:
         target.begin(observer)
         _answer()
         end = _await_end(observer, target)

@@ -6,8 +6,6 @@ A program needs seconds to open its GPU, and the driver calls the card free unti
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from filelock import FileLock, Timeout
-
 from accelmon.common.folders import make_private, turns_folder
 from accelmon.runs.observe.pinning import Pin, is_free
 from accelmon.telemetry.sample import Sample
@@ -24,6 +22,8 @@ class Claims(ExitStack):
         return None
 
     def _claim(self, devices: Sequence[str]) -> bool:
+        from filelock import FileLock, Timeout  # slow to import, and most commands are not pinned
+
         with ExitStack() as attempt:
             try:
                 for device in sorted(set(devices) - {"cpu"}):

@@ -11,11 +11,12 @@ from accelmon.common.errors import UsageError
 from accelmon.runs.database import StoreError
 from accelmon.runs.folder import JobFolder
 from accelmon.runs.launch import receive, register, start_runner
+from accelmon.runs.observe import INTERVAL_S
 from accelmon.runs.observe.attach import Target, attach
 from accelmon.runs.observe.command import shell_command
 from accelmon.runs.observe.details import Finding
 from accelmon.runs.observe.execute import execute
-from accelmon.runs.observe.observer import INTERVAL_S, Observer
+from accelmon.runs.observe.observer import Observer
 from accelmon.runs.observe.output import BoundedLog
 from accelmon.runs.observe.pinning import find_pins
 from accelmon.runs.recorder import Recorder
@@ -28,21 +29,20 @@ __all__ = ["launch_attach", "launch_command", "observing", "shell_command"]
 
 @contextmanager
 def observing(
-    title: str, name: str | None, on_finding: Callable[[Finding], None] | None = None
+    samples: Sampler, title: str, name: str | None, on_finding: Callable[[Finding], None] | None = None
 ) -> Iterator[Observer]:
     """A job whose runner is this process."""
-    with Sampler(INTERVAL_S) as samples:
-        job = new_job("exec", title, 1, name)
-        notes = register(job)
-        recorder = Recorder(job)
-        for note in notes:
-            recorder.note(note)
-        try:
-            yield Observer(recorder, samples, on_finding)
-        except KeyboardInterrupt:
-            if job["status"] in ACTIVE:
-                recorder.end("cancelled")
-            raise
+    job = new_job("exec", title, 1, name)
+    notes = register(job)
+    recorder = Recorder(job)
+    for note in notes:
+        recorder.note(note)
+    try:
+        yield Observer(recorder, samples, on_finding)
+    except KeyboardInterrupt:
+        if job["status"] in ACTIVE:
+            recorder.end("cancelled")
+        raise
 
 
 def launch_command(

@@ -12,6 +12,7 @@ from accelmon.common.units import format_seconds
 from accelmon.runs.flags import observed_flags
 from accelmon.runs.matching import vendor_of
 from accelmon.runs.meter import MIN_ENERGY_SPAN_S, Meter
+from accelmon.runs.observe import INTERVAL_S
 from accelmon.runs.observe.cards import Cards, compute_processes
 from accelmon.runs.observe.details import WORKLOAD, Details, Finding, Mode
 from accelmon.runs.observe.findings import WINDOW_S, Diagnosis
@@ -20,7 +21,6 @@ from accelmon.runs.recorder import Recorder
 from accelmon.runs.records import Case, Evidence, JobStatus, Result, ResultStatus, Telemetry, new_result
 from accelmon.telemetry.sample import Sample, SampleStream, all_devices
 
-INTERVAL_S = 0.2
 _LOOKS_A_WINDOW = 20
 _LOOK_SHARE_OF_A_CORE = 0.006
 _REMEMBERED_S = 10.0  # a driver's list may still name a process that has ended
