@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+import pickletools
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ class _InertUnpickler(pickle.Unpickler):
 
 def from_pickle(raw: bytes) -> Images:
     try:
+        # A damaged index would have the unpickler allocate a table that long.
+        for opcode, index, _ in pickletools.genops(raw):
+            if opcode.name.endswith("PUT") and int(index or 0) > len(raw):
+                raise ValueError("it is damaged")
         batch = _InertUnpickler(io.BytesIO(raw), encoding="bytes").load()
     except Exception as error:  # damaged pickles raise almost anything
         raise ValueError(str(error) or "it is no pickle") from error

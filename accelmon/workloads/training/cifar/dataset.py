@@ -24,11 +24,11 @@ class Dataset(NamedTuple):
 def synthetic() -> Dataset:
     """Noise over a faint pattern for each class, so that there is something to learn. The same every time."""
     random = np.random.default_rng(10)
-    patterns = random.integers(0, 96, (CLASSES, 3, 8, 8), np.uint8).repeat(4, axis=2).repeat(4, axis=3)
+    patterns = random.integers(0, 80, (CLASSES, 3, 8, 8), np.uint8).repeat(4, axis=2).repeat(4, axis=3)
 
     def images(count: int) -> Images:
         labels = random.integers(0, CLASSES, count, np.uint8)
-        pixels = random.integers(0, 160, (count, *IMAGE_SHAPE), np.uint8)
+        pixels = random.integers(0, 128, (count, *IMAGE_SHAPE), np.uint8)
         for label, pattern in enumerate(patterns):
             pixels[labels == label] += pattern
         # With every label right the loss would reach zero, and some CPUs crawl on tiny gradients.

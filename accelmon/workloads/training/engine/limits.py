@@ -67,7 +67,7 @@ def require_speed(bench: Bench, probe: Probe, multiply_adds: float, backward: bo
     predicted_s = half * multiply_adds / torch.get_num_threads()
     if predicted_s > _PATIENCE_S:
         raise Unsupported(
-            f"{warning} This case would take {format_clock(predicted_s)} or more. "
+            f"{warning} This case would take about {format_clock(predicted_s)}. "
             "Use fp32, or a smaller batch and fewer steps."
         )
     bench.progress(None, f"no fast {precision} on this CPU", left_s=predicted_s)

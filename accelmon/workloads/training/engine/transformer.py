@@ -16,7 +16,7 @@ from accelmon.workloads.training.engine.repeated import pace_of, train_on_one_ba
 from accelmon.workloads.training.engine.team import Team, joined
 from accelmon.workloads.training.engine.timer import StepTimer, one_device_rate
 from accelmon.workloads.training.engine.trainer import Recipe
-from accelmon.workloads.training.models.facts import Facts, gpt_facts
+from accelmon.workloads.training.models.facts import FP32_BYTES, Facts, gpt_facts
 from accelmon.workloads.training.models.gpt import SHAPES, Gpt, Shape, next_token_loss
 
 
@@ -73,6 +73,7 @@ def run(bench: Bench) -> Measurement:
     shape = SHAPES[str(bench.params["size"])]
     facts = gpt_facts(shape, int(bench.params["length"]))
     details = {"parameters": facts.parameters, "batch": bench.params["batch"], "synthetic": True}
+    bench.need(0, host_bytes=facts.parameters * FP32_BYTES)  # the weights are drawn on the host
     phase = _train if bench.params["phase"] == "train" else _decode
     with joined(bench) as team:
         return phase(bench, team, shape, facts, details)
