@@ -23,7 +23,9 @@ def _work_per_joule(ending: Ending, used: list[Telemetry]) -> float | None:
 
 def join(ending: Ending, targets: Sequence[Target], meter: Meter, own_cpu_s: float) -> dict[str, Any]:
     """A Result's measured fields. `meter` follows the targets' monitored devices and the CPU."""
-    fields = {key: ending.get(key) for key in ("status", "message", "seconds", "rate", "check")}
+    fields: dict[str, Any] = {
+        key: ending.get(key) for key in ("status", "message", "seconds", "rate", "check")
+    }
     fields.update(flags=list(ending.get("flags", [])), details=dict(ending.get("details", {})))
     unmonitored = [why for target in targets if (why := target["why_unmonitored"])]
     if not meter.span_s:
