@@ -27,6 +27,7 @@ _ASCII = str.maketrans({"✓": "+", "±": "~", "µ": "u", "×": "x", "█": "#",
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _GAP = 2
 _BAR_WIDTH = 20
+_NARROWEST = 9
 
 
 @dataclass(slots=True)
@@ -44,7 +45,7 @@ class Column:
     title: str
     right: bool = False
     spare: int = 0  # where space is short the highest is left out first, and 0 never is
-    wrap_at: int | None = None  # the narrowest that it may be wrapped to
+    wrap_at: int | None = None  # it is wrapped to this before a spare column is left out
 
     def __post_init__(self) -> None:
         self.title = printable(self.title)
@@ -100,6 +101,7 @@ class Table:
         for place in sorted(least, key=lambda place: -self.columns[place].spare):
             if self.columns[place].spare and _span(least) > room:
                 del least[place]
+        least = self._squeezed(least, room) or least
         first, *others = least
         blocks = [{first: least[first]}]
         for place in others:
@@ -110,6 +112,16 @@ class Table:
             for place in widths:
                 widths[place] = min(natural[place], widths[place] + max(0, room - _span(widths)))
             yield widths
+
+    def _squeezed(self, widths: dict[int, int], room: int) -> dict[int, int] | None:
+        """Takes from the widest columns that wrap, if that is enough."""
+        widths = dict(widths)
+        while _span(widths) > room:
+            able = [place for place in widths if self.columns[place].wrap_at and widths[place] > _NARROWEST]
+            if not able:
+                return None
+            widths[max(able, key=widths.__getitem__)] -= 1
+        return widths
 
     def _natural_width(self, place: int) -> int:
         cells = (row[place] for row in self.rows if isinstance(row, list))
@@ -169,5 +181,15 @@ def _wrapped(text: str, width: int) -> list[str]:
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
             lines[-1] += f" {word}"
         else:
-            lines.extend(chop_cells(word, width))
+            lines.extend(_broken(word, width))
     return [indent + line for line in lines]
+
+
+def _broken(word: str, width: int) -> Iterator[str]:
+    """A word that is too long breaks after a hyphen, plus or slash if it can."""
+    while cell_len(word) > width and len(word) > 1:
+        head = chop_cells(word[:width], width)[0] or word[0]
+        head = head[: max(map(head.rfind, "-+/=")) + 1] or head
+        yield head
+        word = word[len(head) :]
+    yield word

@@ -1,7 +1,7 @@
 """Sorting results into like cases. Only equal parameters are ever compared."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from statistics import median
 from typing import TypeVar
 
@@ -52,6 +52,15 @@ def work_key(result: Result) -> str:
 def case_key(result: Result) -> str:
     """Equal for the repeats of one case."""
     return json.dumps([work_key(result), result["device"], implementation_params(result)], sort_keys=True)
+
+
+def common_params(every: Sequence[Params]) -> Params:
+    """Those to say once, above rows that then show only what sets them apart."""
+    return {name: value for name, value in every[0].items() if all(one.get(name) == value for one in every)}
+
+
+def without(params: Params, names: Container[str]) -> Params:
+    return {name: value for name, value in params.items() if name not in names}
 
 
 def rated(results: Iterable[Result]) -> list[Result]:

@@ -8,13 +8,14 @@ from rich.console import RenderableType
 
 from accelmon.common.units import UNKNOWN, format_number, format_seconds, significant
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table, spaced
-from accelmon.reports.cases import JobResults
+from accelmon.reports.cases import JobResults, common_params, without
 from accelmon.reports.cells import (
     Tone,
     describe_case,
     describe_contender,
     describe_flag,
     describe_job,
+    describe_params,
     format_efficiency,
     format_rate,
 )
@@ -61,29 +62,35 @@ def _where(comparison: Comparison) -> str:
 def _table(title: str, names: list[str], comparisons: list[Comparison]) -> Table:
     columns = [
         Column("case", wrap_at=16),
-        *(Column(name, right=True, wrap_at=12) for name in names),
+        *(Column(name, right=True) for name in names),
         Column("speed", right=True),
         Column(f"{CONFIDENCE:.0%} range", right=True),
         Column("verdict", wrap_at=9),
         Column("repeats", right=True, spare=1),
     ]
     table = Table(title, columns)
-    for item in comparisons:
-        sides = [side for side in (item["baseline"], item["other"]) if side]
-        flags = list(dict.fromkeys(flag for side in sides for flag in side["flags"]))
-        table.rows.append(
-            [
-                Cell(describe_comparison(item)),
-                *(Cell(_figure(side)) for side in sides),
-                Cell(format_ratio(item["ratio"]), "strong"),
-                Cell("-".join(map(significant, item["interval"] or [])) or UNKNOWN),
-                Cell(" ".join([item["verdict"], *flags]), _TONES[item["verdict"]]),
-                Cell(", ".join(str(side["repeats"]) for side in sides)),
-            ]
-        )
-        if any(side["work_per_joule"] for side in sides):
-            table.rows.append(_efficiency_row(*sides))
+    for workload in dict.fromkeys(item["workload"] for item in comparisons):
+        group = [item for item in comparisons if item["workload"] == workload]
+        common = common_params([item["params"] for item in group])
+        table.rows.append(Note(describe_case(workload, common)))
+        for item in group:
+            table.rows += _rows(item, describe_params(without(item["params"], common)))
     return table
+
+
+def _rows(item: Comparison, params: str) -> Iterator[list[Cell]]:
+    sides = [side for side in (item["baseline"], item["other"]) if side]
+    flags = ", ".join(dict.fromkeys(flag for side in sides for flag in side["flags"]))
+    yield [
+        Cell("  " + f"{params} on {_where(item)}".strip()),
+        *(Cell(_figure(side)) for side in sides),
+        Cell(format_ratio(item["ratio"]), "strong"),
+        Cell("-".join(map(significant, item["interval"] or [])) or UNKNOWN),
+        Cell(item["verdict"] + (f" ({flags})" if flags else ""), _TONES[item["verdict"]]),
+        Cell(", ".join(str(side["repeats"]) for side in sides)),
+    ]
+    if any(side["work_per_joule"] for side in sides):
+        yield _efficiency_row(*sides)
 
 
 def _figure(side: Side) -> str:
@@ -96,7 +103,7 @@ def _efficiency_row(baseline: Side, other: Side) -> list[Cell]:
     old, new = baseline["work_per_joule"], other["work_per_joule"]
     texts = [format_efficiency(side["work_per_joule"], side["rate"]) for side in (baseline, other)]
     ratio = format_ratio(new / old if old and new else None)
-    return [Cell(text, "dim") for text in ("  work per joule", *texts, ratio, "", "", "")]
+    return [Cell(text, "dim") for text in ("    work per joule", *texts, ratio, "", "", "")]
 
 
 def _notes(comparisons: list[Comparison]) -> Iterator[Note]:
@@ -114,7 +121,9 @@ def _notes(comparisons: list[Comparison]) -> Iterator[Note]:
     for flag in dict.fromkeys(flag for _, side in sides for flag in side["flags"]):
         yield Note(describe_flag(flag), "warn")
     if any(item["ratio"] and side["repeats"] == 1 for item, side in sides):
-        yield Note("With one run of a case its range is an estimate; `run --repeat 5` measures it.", "dim")
+        yield Note(
+            "With one run of a case its range is an estimate; run with --repeat 5 to narrow it.", "dim"
+        )
 
 
 def _unmatched(comparisons: list[Comparison], names: list[str]) -> Iterator[Note]:

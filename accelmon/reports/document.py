@@ -1,11 +1,20 @@
 """What a report says, whether it is then written as Markdown or as HTML."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from accelmon.common.text import printable
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
-from accelmon.reports.cases import JobResults, case_key, flags_of, grouped, median_rate, params_as_run, rated
+from accelmon.reports.cases import (
+    JobResults,
+    case_key,
+    flags_of,
+    grouped,
+    median_rate,
+    params_as_run,
+    rated,
+    work_key,
+)
 from accelmon.reports.cells import describe_job, describe_params, format_date, format_rate
 from accelmon.reports.compare_view import comparison_sections
 from accelmon.reports.summary import summary_sections
@@ -15,7 +24,7 @@ from accelmon.runs.records import Job, Result
 TITLE = "accelmon report"
 LEGEND = (
     "Time is the median of one call or step, ± half the interquartile range. ✓ means that the output was "
-    "checked. Load, power and memory are over the timed span. A dash is a value that is not known."
+    "checked. Load, power and memory are the device's, over the timed span. A dash means not known."
 )
 
 
@@ -40,7 +49,8 @@ def rate_charts(jobs: list[JobResults]) -> Iterator[Table]:
     results = rated(result for _, results in jobs for result in results)
     charts = grouped(results, lambda result: (result["workload"], result["rate"] and result["rate"]["unit"]))
     for (workload, _), group in charts.items():
-        cases = grouped(group, lambda result: (case_key(result), result["job"])).values()
+        works = grouped(group, work_key).values()  # so that bars for the same work are neighbours
+        cases = [case for work in works for case in grouped(work, lambda r: (case_key(r), r["job"])).values()]
         rates = [(repeats, rate) for repeats in cases if (rate := median_rate(repeats))]
         top = max(rate["value"] for _, rate in rates)
         columns = [Column("case", wrap_at=20), Column("device", wrap_at=20), Column("job", spare=1)]
@@ -60,10 +70,13 @@ def rate_charts(jobs: list[JobResults]) -> Iterator[Table]:
         yield table
 
 
-def _machine(job: Job) -> Iterator[Table]:
+def _machine(job: Job) -> Iterator[Note]:
     machine = job["machine"]
-    parts = ({"CPU": machine["cpu"]}, machine["devices"], machine["versions"], machine["settings"])
-    facts = [(name, value) for part in parts for name, value in part.items() if value is not None]
-    if facts:
-        columns = [Column("name"), Column("value", wrap_at=20)]
-        yield Table("Machine", columns, [[Cell(name, "dim"), Cell(str(value))] for name, value in facts])
+    parts: dict[str, dict[str, Any]] = {
+        "Hardware": {"cpu": machine["cpu"], **machine["devices"]},
+        "Versions": machine["versions"],
+        "Settings": machine["settings"],
+    }
+    for title, part in parts.items():
+        if facts := [f"{name} = {value}" for name, value in part.items() if value is not None]:
+            yield Note(printable(f"{title}: {'; '.join(facts)}"), "dim")

@@ -13,7 +13,7 @@ _SPECIAL = re.compile(
     r"""[\\`*\[\]|~$@<>&]
     | (?<![^\W_])_ | _(?![^\W_])    # an underscore inside a word is no emphasis
     | :(?=//) | (?<=www)\.          # would become a link
-    | \#(?!\d) | ^[-+=:]            # would make a heading, a list or a rule
+    | \# | ^[-+=:]                  # would make a heading, a list or a rule
     """,
     re.VERBOSE,
 )

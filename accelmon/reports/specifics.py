@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterator
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN, format_number, format_quantity, format_seconds, significant
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
-from accelmon.reports.cases import case_key, detail, grouped, median_of, median_seconds, params_as_run, rated
+from accelmon.reports.cases import (
+    case_key,
+    common_params,
+    detail,
+    grouped,
+    median_of,
+    median_seconds,
+    params_as_run,
+    rated,
+    without,
+)
 from accelmon.reports.cells import describe_case, describe_params
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.speedups import format_ratio
@@ -39,8 +49,7 @@ def _shape(result: Result) -> str:
 
 
 def _rest(result: Result) -> str:
-    axes = ("batch", "length", "method", "threads")
-    return describe_params({name: value for name, value in result["params"].items() if name not in axes})
+    return describe_params(without(result["params"], ("batch", "length", "method", "threads")))
 
 
 def _marked(by_method: dict[str, list[Result]], methods: list[str]) -> Iterator[Cell]:
@@ -77,20 +86,22 @@ def _difference(results: list[Result]) -> Iterator[Block]:
 
 
 def _training(results: list[Result]) -> Iterator[Block]:
-    titles = ("first epoch", "an epoch", "loss", "accuracy", "scaling")
-    columns = [Column("case", wrap_at=20), Column("device", wrap_at=13)]
-    columns += [Column(title, right=True, spare=len(titles) - place) for place, title in enumerate(titles)]
-    table = Table(f"{results[0]['workload']}: training", columns)
     shown = rated(result for result in results if detail(result, "loss") is not None)
+    if not shown:
+        return
+    titles = ("first epoch", "an epoch", "loss", "accuracy", "scaling")
+    columns = [Column("case", wrap_at=12)]
+    columns += [Column(title, right=True, spare=len(titles) - place) for place, title in enumerate(titles)]
+    common = common_params([params_as_run(result) for result in shown])
+    table = Table(f"Training {describe_case(shown[0]['workload'], common)}", columns)
     for repeats in grouped(shown, case_key).values():
-        case = describe_params(params_as_run(repeats[0]))
-        table.rows.append([Cell(case), Cell(repeats[0]["device"]), *map(Cell, _training_figures(repeats))])
-    if shown:
-        yield table
+        case = describe_case(repeats[0]["device"], without(params_as_run(repeats[0]), common))
+        table.rows.append([Cell(case), *map(Cell, _training_figures(repeats))])
+    yield table
     if any(result["details"].get("epoch_estimated") for result in shown):
         yield Note("~ Estimated: fewer steps were run than an epoch has.", "dim")
     if any(result["details"].get("synthetic") for result in shown):
-        yield Note("The data is synthetic: loss and accuracy show only that the model learns.", "dim")
+        yield Note("The data is synthetic: loss and accuracy say nothing of real data.", "dim")
     if any(detail(result, "scaling") for result in shown):
         yield Note("Scaling is the total rate over that of one of the devices alone.", "dim")
 

@@ -6,11 +6,13 @@ from accelmon.common.units import UNKNOWN, format_number, significant
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
     CPUS,
+    common_params,
     flags_of,
     grouped,
     implementation_params,
     median_of,
     median_rate,
+    without,
     work_key,
     work_params,
 )
@@ -91,9 +93,11 @@ def _bars(work: Contenders, baseline: str) -> Table:
 
 def _side_by_side(works: list[Contenders], names: list[str], baseline: str) -> Table:
     columns = [Column("case", wrap_at=20), *(Column(name, right=True) for name in names)]
-    table = Table(f"{_sample(works[0])['workload']}: rate, and speed-up over {baseline}", columns)
+    common = common_params([work_params(_sample(work)) for work in works])
+    title = describe_case(_sample(works[0])["workload"], common)
+    table = Table(f"{title}: rate, and speed-up over {baseline}", columns)
     for work in works:
-        row = [Cell(describe_params(work_params(_sample(work))))]
+        row = [Cell(describe_params(without(work_params(_sample(work)), common)))]
         for name in names:
             cell, ratio = _rate_cell(work.get(name, [])), _ratio(work, name, baseline)
             if ratio is not None and name != baseline:

@@ -20,10 +20,10 @@ MARGIN = 1.05  # a smaller difference is "same"
 
 # Standard deviations of log speed.
 _DRIFT = 0.01  # from job to job; repeats within a job cannot average it away
-# From process to process, besides what a process's own timings show.
+# From process to process: the least that is assumed, however steady the timings of one process are.
 _OWN_DEVICE = 0.02
 _EXPOSED = 0.10  # on a CPU, which has neighbours that it cannot see; when throttled; with a single timing
-_SHARED = 0.25
+_SHARED = 0.15
 
 _GUESS_WEIGHT = 2  # in degrees of freedom
 _IQR_IN_DEVIATIONS = 1.349
@@ -84,4 +84,4 @@ def _guessed_scatter(result: Result) -> float:
     on_cpu = result["device"].split("+")[0] in CPUS or "cpu" in case_telemetry(result)
     exposed = on_cpu or within is None or "throttled" in result["flags"]
     unseen = _SHARED if "shared" in result["flags"] else _EXPOSED if exposed else _OWN_DEVICE
-    return math.hypot(within or 0, unseen)
+    return max(within or 0, unseen)

@@ -83,7 +83,7 @@ def test_training_shows_epochs_loss_accuracy_and_scaling():
     details = {"first_epoch_s": 41.0, "epoch_s": 35.5, "loss": 0.912, "validation_accuracy": 0.674}
     details |= {"scaling": 1.8, "epoch_estimated": True, "synthetic": True}
     lines = summary(case(device="cpu+cpu", workload="cifar10", params={"model": "vgg19"}, details=details))
-    assert "vgg19 cpu+cpu ~41.0 s ~35.5 s 0.912 67.4% 1.80×" in lines
+    assert "cpu+cpu ~41.0 s ~35.5 s 0.912 67.4% 1.80×" in lines
     assert any("Estimated" in line for line in lines)
     assert any("synthetic" in line for line in lines)
 
