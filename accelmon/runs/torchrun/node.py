@@ -60,6 +60,27 @@ def refuse_unfit(request: Request) -> None:
         raise UsageError("Under torchrun, -d takes auto, gpu, cpu or one device a rank, as in cuda:2+cuda:3.")
 
 
+def _keep_one_case(plan: Plan, request: Request) -> None:
+    """The first of a quick preset's will do. Cases that the user asked for are never dropped."""
+    first, *others = cases = plan["cases"]
+    if len({case["workload"] for case in cases}) > 1:
+        raise UsageError("A torchrun launch is one case. Name one workload.")
+    varied = {
+        name: value
+        for name, value in first["params"].items()
+        if any(case["params"][name] != value for case in others)
+    }
+    options = [f"-p {name}={value}" for name, value in varied.items()]
+    repeated = cases[-1]["repeat"] > 1
+    if request.preset != "quick" or repeated or varied.keys() & request.params:
+        example = " ".join(options + ["--repeat 1"] * repeated)
+        raise UsageError(
+            f"A torchrun launch is one case, and that makes {len(cases):,}. Choose one, as in {example}."
+        )
+    plan["cases"] = [first]
+    plan["notes"].append(f"A torchrun launch is one case, so this runs only {' '.join(options)}.")
+
+
 def plan_node(request: Request, node: Node) -> Plan:
     inventory = take_inventory(request.python, ["torch"])
     devices = _devices(request.devices[0], node, inventory)
@@ -69,15 +90,8 @@ def plan_node(request: Request, node: Node) -> Plan:
             "Name a device for each, as in cuda:2+cuda:3, or leave -d out."
         )
     plan = plan_run(replace(request, devices=["+".join(devices)]), inventory)
-    if len(cases := plan["cases"]) > 1:
-        varied = [
-            name
-            for name, value in cases[0]["params"].items()
-            if any(c["params"].get(name) != value for c in cases)
-        ]
-        options = [f"-p {name}=VALUE" for name in varied] + ["--repeat 1"] * (cases[-1]["repeat"] > 1)
-        remedy = f"Add {' '.join(options)}." if len(request.workloads) == 1 else "Name one workload."
-        raise UsageError(f"A torchrun launch is one case, and that makes {len(cases):,}. {remedy}")
+    if len(plan["cases"]) > 1:
+        _keep_one_case(plan, request)
     if devices[0] == "cpu" and canonical(request.devices[0]) == "auto":
         plan["notes"] += inventory.unreachable_gpus()
     return plan
