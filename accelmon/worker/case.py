@@ -99,6 +99,10 @@ def without_timings(status: Any, message: str) -> Outcome:
     )
 
 
+def first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or ["no reason given"])[0][:400]
+
+
 def _workload(name: str) -> Workload:
     workload = built_in().get(name) or catalogue().get(name)
     if workload is None:
@@ -155,8 +159,7 @@ def run_case(bench: CaseBench) -> Outcome:
     except CaseFailed as error:
         return without_timings("failed", str(error))
     except Exception as error:
-        cause = (str(error).strip().splitlines() or ["no reason given"])[0]
         if bench.connection.is_out_of_memory(error):
-            return without_timings("out-of-memory", f"Out of memory: {cause[:300]} Choose a smaller size.")
+            return without_timings("out-of-memory", f"Choose a smaller size: {first_line(error)}")
         traceback.print_exc()  # for the job's log
-        return without_timings("failed", f"{type(error).__name__}: {cause}")
+        return without_timings("failed", f"{type(error).__name__}: {first_line(error)}")

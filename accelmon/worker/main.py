@@ -15,7 +15,7 @@ from typing import Any, TextIO
 from accelmon.worker import backends
 from accelmon.worker.backends import host
 from accelmon.worker.backends.base import Connection
-from accelmon.worker.case import CaseBench, run_case, without_timings
+from accelmon.worker.case import CaseBench, first_line, run_case, without_timings
 from accelmon.worker.lifetime import follow_parent, take_stdin, take_stdout
 from accelmon.worker.probe import why_not
 from accelmon.worker.protocol import Order, Ready
@@ -76,8 +76,10 @@ def _connect(device_id: str) -> Connection | str:
         return backends.load(backend).connect(device_id)
     except CaseFailed as error:
         return str(error)
-    except Exception as error:
+    except ImportError as error:
         return why_not(backend, error)
+    except Exception as error:
+        return f"{device_id} would not open, and may be full or lost: {first_line(error)}"
 
 
 def _ready(connection: Connection | str) -> Ready:

@@ -25,12 +25,14 @@ class Stopwatch:
     def __init__(self, connection: Connection, call: Callable[[], object]) -> None:
         self._connection = connection
         self._call = call
-        self.host_s = self.device_s = 0.0  # of the long blocks that both clocks timed
+        # The device's time over the host's, at its highest. Sound clocks and a real wait keep it just under
+        # 1; a busy host lowers it for some blocks, but only a wrong clock does for all.
+        self.clock_ratio: float | None = None
 
     def block(self, calls: int) -> float:
         connection, call = self._connection, self._call
-        first = connection.mark()
         started = perf_counter()
+        first = connection.mark()
         for _ in range(calls):
             call()
         last = connection.mark()
@@ -38,8 +40,7 @@ class Stopwatch:
         host_s = max(perf_counter() - started, 1e-9)
         device_s = None if first is None else connection.seconds_between(first, last)
         if device_s is not None and max(host_s, device_s) >= _LONG_BLOCK_S:
-            self.host_s += host_s
-            self.device_s += device_s
+            self.clock_ratio = max(self.clock_ratio or 0, device_s / host_s)
         return host_s
 
 
@@ -53,6 +54,10 @@ def _warm_up(bench: Bench, watch: Stopwatch, warm_up_s: float) -> int:
             return filling
         calls = min(filling, 10 * calls)
     return calls
+
+
+def _rate(trial: Trial, timings: list[float]) -> Rate:
+    return {"value": trial.work / median(timings), "unit": trial.unit}
 
 
 def _show(bench: Bench, blocks: Blocks, rate: Rate) -> None:
@@ -75,7 +80,7 @@ def _time_blocks(bench: Bench, watch: Stopwatch, trial: Trial, calls: int) -> tu
             return blocks, why
         if perf_counter() - shown >= _PROGRESS_EVERY_S:
             shown = perf_counter()
-            _show(bench, blocks, {"value": trial.work / median(blocks.timings), "unit": trial.unit})
+            _show(bench, blocks, _rate(trial, blocks.timings))
 
 
 def measure(bench: Bench, connection: Connection, trial: Trial, warm_up_s: float) -> Measurement:
@@ -94,12 +99,11 @@ def measure(bench: Bench, connection: Connection, trial: Trial, warm_up_s: float
     with bench.timed_span():
         blocks, why = _time_blocks(bench, watch, trial, calls)
     timings = blocks.timings
-    result = Measurement(timings, {"value": trial.work / median(timings), "unit": trial.unit}, 0)
-    result.work_done = trial.work * blocks.calls
+    result = Measurement(timings, _rate(trial, timings), trial.work * blocks.calls)
     result.details = {"first_call_s": first_call_s, "calls": blocks.calls, "stop_reason": why}
-    if watch.host_s:
-        result.details["device_clock_ratio"] = ratio = watch.device_s / watch.host_s
-        if not 0.5 <= ratio <= 2:
+    if watch.clock_ratio is not None:
+        result.details["device_clock_ratio"] = watch.clock_ratio
+        if not 0.5 <= watch.clock_ratio <= 2:
             result.flags.append("timer-mismatch")
     most = ceiling(connection.hardware, trial.unit, bench.params.get("precision"), trial.work)
     if most is not None and result.rate["value"] > most:

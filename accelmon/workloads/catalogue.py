@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from accelmon.workloads.spec import Workload
+from accelmon.workloads.spec import BACKENDS, Parameter, Workload
 
 ENTRY_POINT_GROUP = "accelmon.workloads"
 
@@ -27,6 +27,23 @@ def built_in() -> dict[str, Workload]:
     return {workload.id: workload for workload in found}
 
 
+def _vet(workload: object) -> None:
+    """Raises now for what would otherwise break the launcher later."""
+    if not isinstance(workload, Workload):
+        raise TypeError(f"it must be an accelmon.Workload, not a {type(workload).__name__}")
+    if not all(
+        isinstance(text, str) for text in (workload.id, workload.summary, workload.run, workload.group)
+    ):
+        raise TypeError('id, summary, group and run must be text; run is "module:function"')
+    if not re.fullmatch(r"\w[\w.-]*", workload.id):
+        raise ValueError("its id must be letters, digits, dots and dashes")
+    parameters: object = workload.parameters
+    if not isinstance(parameters, tuple | list) or not all(isinstance(p, Parameter) for p in parameters):
+        raise TypeError("parameters must be a tuple of accelmon.Parameter")
+    if not workload.backends or not set(workload.backends) <= set(BACKENDS):
+        raise ValueError(f"backends must be a tuple drawn from {', '.join(BACKENDS)}")
+
+
 @cache
 def _plug_ins() -> tuple[dict[str, Workload], dict[str, str]]:
     from importlib.metadata import entry_points
@@ -37,8 +54,7 @@ def _plug_ins() -> tuple[dict[str, Workload], dict[str, str]]:
         try:
             with redirect_stdout(sys.stderr):  # stdout may be carrying JSON
                 workload = entry.load()
-            if not isinstance(workload, Workload):
-                raise TypeError(f"it must be an accelmon.Workload, not a {type(workload).__name__}")
+            _vet(workload)
             if workload.id in built_in() or workload.id in loaded:
                 raise ValueError(f"there is already a workload named {workload.id!r}")
             loaded[workload.id] = workload

@@ -1,10 +1,18 @@
-"""Talks to a real worker process as a runner does."""
+"""Runs cases: in a real worker process, spoken to as a runner does, or for speed in this one."""
 
 import json
+import os
 import subprocess
 import sys
+from functools import cache
+from threading import Event
+
+import pytest
 
 from accelmon.common.processes import module_command
+from accelmon.worker import backends
+from accelmon.worker.case import CaseBench, run_case
+from accelmon.workloads.bench import CaseFailed
 from accelmon.workloads.catalogue import built_in
 
 
@@ -57,3 +65,33 @@ class Worker:
     def run(self, workload, **settings):
         self.start(workload, **settings)
         return self.outcome()
+
+
+@cache
+def connection(device):
+    """Skips the test where the device's back end or driver is missing."""
+    try:
+        return backends.load(backends.backend_of(device)).connect(device)
+    except (ImportError, CaseFailed) as error:
+        pytest.skip(f"needs {device}: {error}")
+
+
+def bench_on(device, workload="matmul", cache_folder=os.devnull, once=True, **settings):
+    """A bench in this process, with what it says in `.said`. With `once` it times a single call."""
+    stop, said = Event(), []
+    if once:
+        stop.set()
+    opened = connection(device) if isinstance(device, str) else device
+    bench = CaseBench(opened, order(workload, cache_folder, **settings), said.append, stop, warm_up_s=0)
+    bench.said = said
+    return bench
+
+
+def run_here(device, workload, **settings):
+    return run_case(bench_on(device, workload, **settings))
+
+
+def assert_right(outcome):
+    assert outcome["status"] == "ok", outcome["message"]
+    assert outcome["check"]["passed"]
+    assert 0 < outcome["rate"]["value"] < float("inf")

@@ -47,7 +47,7 @@ def _gpu(device_id: str, vendor: str, name: str, memory: int | None, precisions:
 
 
 def _cuda_device(index: int) -> ComputeDevice:
-    card = torch.cuda.get_device_properties(index)
+    card: Any = torch.cuda.get_device_properties(index)
     if torch.version.hip:
         vendor, precisions = "amd", ["fp64", "fp32", "fp16", "bf16"]
     elif card.major >= 8:

@@ -99,7 +99,7 @@ def run(bench: Bench) -> Measurement:
     call, output = _transform(bench, arrays, values, n)
 
     def check() -> Check:
-        norm = _NUMPY_NORM if bench.device["backend"] == "numpy" else None
+        norm: Any = _NUMPY_NORM if bench.device["backend"] == "numpy" else None
         right = np.fft.rfft(given.astype(np.float64), norm=norm).view(np.float64)
         pairs = (
             (arrays.read(output(), at, count), right[at : at + count]) for at, count in chunks(len(right))

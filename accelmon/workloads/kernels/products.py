@@ -12,6 +12,7 @@ from accelmon.workloads.kernels.checking import Pairs, relative_error, sample, v
 from accelmon.workloads.kernels.rehearsal import rehearse
 
 _CHECK_FLOP = 2**33  # a fraction of a second of float64 on the host
+_LARGEST_STAND_IN = 4096  # a batch is rehearsed as one product that does as much work, up to this size
 
 
 class Multiplier(Protocol):
@@ -80,7 +81,8 @@ def prepare(bench: Bench, batch: int, copies: int = 3) -> tuple[Products, Multip
         from accelmon.workloads.kernels.opencl.matmul import choose_multiplier
 
         multiplier, details = choose_multiplier(bench, arrays, 2 * batch * n**3)
-    rehearse(bench, lambda size: Products(arrays, size).trial(multiplier), n, 2 * batch * n**3)
+    as_one = min(round(n * batch ** (1 / 3)), max(n, _LARGEST_STAND_IN))
+    rehearse(bench, lambda size: Products(arrays, size).trial(multiplier), as_one, 2 * batch * n**3)
     return Products(arrays, n, batch), multiplier, details
 
 

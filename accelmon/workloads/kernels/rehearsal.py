@@ -9,7 +9,8 @@ from accelmon.workloads.bench import Bench, Trial, Unsupported
 LONGEST_CALL_S = 300
 
 _TELLING_S = 0.02  # a call this long is no longer mostly overhead
-_SMALLEST = 64
+_CERTAIN_S = 0.2  # nor is it a moment's wait for a busy core, so a size can be refused on its word
+_SMALLEST = 256  # a multiple of any tile that a user's kernel is likely to assume
 
 
 def seconds_of(bench: Bench, trial: Trial) -> float:
@@ -22,15 +23,16 @@ def seconds_of(bench: Bench, trial: Trial) -> float:
 
 def rehearse(bench: Bench, trial_of_size: Callable[[int], Trial], size: int, work: float) -> None:
     """Predicts a call that does `work` from ever larger ones up to half of `size`."""
-    small = _SMALLEST
+    small, predicted_s = _SMALLEST, 0.0
     while 2 * small <= size:
         trial = trial_of_size(small)
-        seconds_of(bench, trial)  # may compile
-        seconds = seconds_of(bench, trial)
-        if seconds >= _TELLING_S:
-            _judge(bench, min(seconds, seconds_of(bench, trial)) * work / trial.work)
-            return
+        seconds = min(seconds_of(bench, trial) for _ in range(2))  # the first may compile
+        predicted_s = seconds * work / trial.work
+        harmless = predicted_s <= (bench.watchdog_s or LONGEST_CALL_S)
+        if seconds >= (_TELLING_S if harmless else _CERTAIN_S):
+            break
         small *= 2
+    _judge(bench, predicted_s)
 
 
 def _judge(bench: Bench, predicted_s: float) -> None:

@@ -54,9 +54,8 @@ def _opencl_link(bench: Bench, size: int, pinned: bool) -> Link:
     here: Any = np.empty(size, np.uint8)
     if pinned:  # drivers pin the memory behind a mapped buffer that they allocated on the host
         staging = allocate(queue, size, cl.mem_flags.ALLOC_HOST_PTR)
-        here, _ = cl.enqueue_map_buffer(
-            queue, staging, cl.map_flags.READ | cl.map_flags.WRITE, 0, (size,), np.uint8
-        )
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        here = cl.enqueue_map_buffer(queue, staging, access, 0, here.shape, here.dtype)[0]
     return here, lambda: cl.enqueue_copy(queue, there, here), lambda: cl.enqueue_copy(queue, here, there)
 
 

@@ -6,6 +6,7 @@ import pyopencl as cl
 from accelmon.common.units import format_bytes
 from accelmon.workloads.bench import OutOfMemory
 from accelmon.workloads.kernels.arrays import Arrays, Host
+from accelmon.workloads.kernels.opencl import program
 
 _PAGE = 4096
 
@@ -17,7 +18,7 @@ def allocate(queue: cl.CommandQueue, size: int, flags: int = 0) -> cl.Buffer:
             f"Needs one buffer of {format_bytes(size)} ({size:,} bytes), and the largest that this driver "
             f"gives is {format_bytes(largest)} ({largest:,} bytes). Choose a smaller size."
         )
-    if flags or not queue.device.type & cl.device_type.CPU:
+    if flags or not program.is_cpu(queue):
         return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | flags, size)
     # NumPy asks for huge pages and CPU drivers do not, which costs them a TLB miss for each row of a matrix.
     memory = np.empty(size + _PAGE, np.uint8)
@@ -38,4 +39,4 @@ class OpenclArrays(Arrays):
         return values
 
     def poison(self, data: cl.Buffer) -> None:
-        cl.enqueue_fill_buffer(self.handle, data, self.host_type(np.nan), 0, data.size).wait()
+        cl.enqueue_fill_buffer(self.handle, data, np.full(1, np.nan, self.host_type), 0, data.size).wait()

@@ -30,7 +30,7 @@ def clblast_multiplier(arrays: Arrays) -> Multiplier:
             return [c_void_p(buffer.int_ptr), c_size_t(0), c_size_t(n), *stride]
 
         gemm = library[f"CLBlast{letter}gemm{'StridedBatched' if batch > 1 else ''}"]
-        arguments = [_ROW_MAJOR, _NOT_TRANSPOSED, _NOT_TRANSPOSED, *[c_size_t(n)] * 3]
+        arguments: list[Any] = [_ROW_MAJOR, _NOT_TRANSPOSED, _NOT_TRANSPOSED, *[c_size_t(n)] * 3]
         arguments += [scalar(1), *matrix(a), *matrix(b), scalar(0), *matrix(c)]
         arguments += [*([c_size_t(batch)] if batch > 1 else []), queue, None]
 

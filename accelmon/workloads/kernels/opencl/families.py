@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from accelmon.workloads.kernels.arrays import Arrays
-from accelmon.workloads.kernels.opencl.program import built_in, launcher
+from accelmon.workloads.kernels.opencl import program
 from accelmon.workloads.kernels.products import Multiplier
 
 Shape = dict[str, int]  # the macros that a kernel is built with
@@ -68,8 +68,7 @@ def tiled_shapes(arrays: Arrays) -> list[Shape]:
 
 def shapes_for(arrays: Arrays) -> list[Shape]:
     """The likeliest to be best comes first."""
-    is_cpu = arrays.handle.device.type & cl.device_type.CPU
-    return packed_shapes(arrays) if is_cpu else tiled_shapes(arrays)
+    return packed_shapes(arrays) if program.is_cpu(arrays.handle) else tiled_shapes(arrays)
 
 
 def _packed(
@@ -80,18 +79,20 @@ def _packed(
     down = -(-_BLOCKS_A_CORE * queue.device.max_compute_units // (across * batch))
     height = -(-n // (down * shape["ROWS"])) * shape["ROWS"]
     items = (across, -(-n // height), batch)
-    return launcher(queue, kernel, items, (1, 1, 1), np.int32(n), a, b, c, np.int32(height))
+    return program.launcher(queue, kernel, items, (1, 1, 1), np.int32(n), a, b, c, np.int32(height))
 
 
 def _tiled(
     queue: cl.CommandQueue, kernel: cl.Kernel, shape: Shape, a: Any, b: Any, c: Any, n: int, batch: int
 ) -> Callable[[], object]:
     side = -(-n // shape["EACH"])
-    return launcher(
+    return program.launcher(
         queue, kernel, (side, side, batch), (shape["SIDE"], shape["SIDE"], 1), np.int32(n), a, b, c
     )
 
 
 def multiplier_of(arrays: Arrays, shape: Shape) -> Multiplier:
     file_name, launch = ("matmul_tiled.cl", _tiled) if "SIDE" in shape else ("matmul_packed.cl", _packed)
-    return partial(launch, arrays.handle, cl.Kernel(built_in(arrays, file_name, **shape), "matmul"), shape)
+    return partial(
+        launch, arrays.handle, cl.Kernel(program.built_in(arrays, file_name, **shape), "matmul"), shape
+    )

@@ -26,7 +26,7 @@ def _turns(arrays: Arrays, count: int, circle: int) -> Any:
 def stockham(arrays: Arrays, values: Any, n: int) -> Transform:
     """`n` is a power of two."""
     queue, m = arrays.handle, n // 2
-    most_lanes = _CPU_LANES if queue.device.type & cl.device_type.CPU else 1
+    most_lanes = _CPU_LANES if program.is_cpu(queue) else 1
     source, target, spare = values, arrays.empty(n + 2), arrays.empty(n + 2)
     passes = []
 

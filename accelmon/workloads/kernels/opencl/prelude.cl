@@ -9,17 +9,16 @@
 
 #if defined(FP64)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#define real double
-#define number double
+typedef double real, number;
+#define NUMBER(w) JOIN(double, w)
 #elif defined(FP16)
-#define real half
-#define number float
+typedef half real;
+typedef float number;
+#define NUMBER(w) JOIN(float, w)
 #else
-#define real float
-#define number float
+typedef float real, number;
+#define NUMBER(w) JOIN(float, w)
 #endif
-
-#define NUMBER(w) JOIN(number, w)
 
 #if defined(FP16)
 #define LOAD(p, i) vload_half(i, p)

@@ -27,11 +27,12 @@ def _compile(arrays: Arrays, source: str, label: str, defines: Mapping[str, int]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return program.build(["-w"])
+            program.build(["-w"])
     except cl.Error as error:
         # PyOpenCL wraps the log between a line that names the device and one that gives the options.
         log = re.sub(r"\A.*?Build on <.*?>:|\(options: .*\Z", "", str(error), flags=re.DOTALL)
         raise CaseFailed(f"{label} does not build:\n{log.strip()[:4000]}") from error
+    return program
 
 
 def built_in(arrays: Arrays, file_name: str, **defines: int) -> cl.Program:
@@ -57,6 +58,11 @@ def users_kernel(arrays: Arrays, path: Path, name: str) -> cl.Kernel:
     if kernel.num_args != 4:
         raise CaseFailed(f"{name} in {path.name} takes {kernel.num_args} arguments. It must be: {signature}")
     return kernel
+
+
+def is_cpu(queue: cl.CommandQueue) -> bool:
+    """Oclgrind claims to be every kind of device. It gets the GPU's kernels, since those can race."""
+    return not queue.device.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR)
 
 
 def required_group(queue: cl.CommandQueue, kernel: cl.Kernel) -> tuple[int, ...] | None:

@@ -17,9 +17,10 @@ from accelmon.workloads.kernels.opencl.families import Shape, multiplier_of, sha
 from accelmon.workloads.kernels.products import Products
 from accelmon.workloads.kernels.rehearsal import seconds_of
 
-WORTH_TUNING = 2 * 1024**3  # FLOP a call; a smaller case takes the likeliest shape and starts at once
+# A case that does less work than one product of this size takes the likeliest shape, and starts at once.
+_WORTH_TUNING = {"cpu": 1024, "gpu": 4096}
 
-_BUDGET_S = 20  # no more shapes are built after this
+_BUDGET_S = 15  # no more shapes are built after this
 _RAGGED_SIZE = 301  # no multiple of any tile, and more than one block
 _ROUNDS = 8
 _RACE_S = 4
@@ -84,7 +85,7 @@ def best_shape(bench: Bench, arrays: Arrays, work: float) -> tuple[Shape, dict[s
         shape = shapes[shapes.index(json.loads(path.read_bytes()))]
         details["tuning"] = "cached"
     except (OSError, ValueError):
-        if work >= WORTH_TUNING:
+        if work >= 2 * _WORTH_TUNING[bench.device["kind"]] ** 3:
             started = perf_counter()
             shape = tune(bench, arrays, shapes)
             details = {"tuning": "tuned", "tuning_s": perf_counter() - started}

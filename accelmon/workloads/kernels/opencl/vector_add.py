@@ -19,7 +19,7 @@ def adder(bench: Bench, arrays: Arrays, a: Any, b: Any, c: Any) -> Callable[[], 
     bench.progress(0, "compiling")
     count: Any
     if bench.params["kernel"] == "tuned":
-        width = 16 if bench.device["kind"] == "cpu" else 4
+        width = 16 if program.is_cpu(queue) else 4
         kernel = cl.Kernel(program.built_in(arrays, "vector_add.cl", WIDTH=width), "vector_add")
         items, count = -(-n // width), np.uint64(n)
     elif n < 2**31:

@@ -1,0 +1,154 @@
+"""The measuring loop, on a simulated device with a simulated clock, and on a real asynchronous queue."""
+
+import itertools
+import random
+
+import pytest
+
+from accelmon.worker import timing
+from accelmon.worker.backends.base import Connection
+from accelmon.worker.backends.host import cpu_device
+from accelmon.worker.blocks import MOST_TIMINGS, Blocks, is_noisy, summarise
+from accelmon.worker.ceiling import GPU_LANES, Hardware, ceiling
+from accelmon.workloads.bench import CaseFailed, Trial
+from tests.worker.driver import assert_right, bench_on, connection, run_here
+
+
+class Queue(Connection):
+    """A call takes the host 5 µs to queue, and the device the next of `durations` to do."""
+
+    def __init__(self, durations, clock_scale=1):
+        super().__init__(cpu_device("numpy", "numpy", ["fp32"]))
+        self.durations, self.clock_scale = iter(durations), clock_scale
+        self.now = self.busy_until = 0.0
+        self.log = []
+
+    def call(self):
+        self.log.append("call")
+        self.now += 5e-6
+        self.busy_until = max(self.busy_until, self.now) + next(self.durations)
+
+    def wait(self):
+        self.now = max(self.now, self.busy_until)
+
+    def mark(self):
+        return max(self.now, self.busy_until)
+
+    def seconds_between(self, start, end):
+        self.now = max(self.now, end)
+        return (end - start) * self.clock_scale
+
+
+@pytest.fixture
+def measure(monkeypatch):
+    def run(queue, min_time_s=1, work=1e6, **extras):
+        monkeypatch.setattr(timing, "perf_counter", lambda: queue.now)
+        bench = bench_on(queue, once=False, min_time_s=min_time_s)
+        measurement = bench.time(Trial(queue.call, work, "FLOP/s", **extras))
+        measurement.said = bench.said
+        return measurement
+
+    return run
+
+
+def test_the_rate_is_the_devices_and_the_first_call_stands_apart(measure):
+    result = measure(Queue(itertools.chain([3.0], itertools.repeat(1e-3))))
+    assert result.rate["value"] == pytest.approx(1e9, rel=0.001)
+    assert result.details["first_call_s"] == pytest.approx(3, rel=0.001)
+    assert max(result.timings) < 1.01e-3
+    assert result.details["calls"] >= 20 * len(result.timings)
+    assert result.work_done == 1e6 * result.details["calls"] == pytest.approx(1e9, rel=0.03)
+    assert (result.details["stop_reason"], result.flags) == ("converged", [])
+
+
+def test_events_that_read_short_as_apples_do_are_flagged_and_leave_the_rate_right(measure):
+    result = measure(Queue(itertools.repeat(1e-3), clock_scale=3 / 125))
+    assert result.flags == ["timer-mismatch"]
+    assert 1 / result.details["device_clock_ratio"] == pytest.approx(41.67, rel=0.001)
+    assert result.rate["value"] == pytest.approx(1e9, rel=0.001)
+
+
+def test_a_wait_that_does_not_wait_is_flagged_twice(measure):
+    queue = Queue(itertools.repeat(1e-3))
+    queue.wait = lambda: None
+    queue.hardware = Hardware(units=1, clock_hz=1e9, lanes=1)
+    assert measure(queue, min_time_s=0.1).flags == ["timer-mismatch", "implausible"]
+
+
+def test_not_waiting_for_a_real_queue_is_caught(monkeypatch):
+    case = {"n": 512, "kernel": "naive"}
+    honest = run_here("opencl:0", "matmul", **case)
+    assert_right(honest)
+    assert not {"timer-mismatch", "implausible"} & set(honest["flags"])
+    monkeypatch.setattr(connection("opencl:0"), "wait", lambda: None)
+    monkeypatch.setattr("accelmon.workloads.kernels.products.rehearse", lambda *_: None)
+    hasty = run_here("opencl:0", "matmul", **case)
+    assert "timer-mismatch" in hasty["flags"]
+
+
+def test_an_unsteady_device_stops_at_the_cap_and_is_noisy(measure):
+    chance = random.Random(0)
+    result = measure(Queue(chance.uniform(0.02, 0.06) for _ in itertools.count()))
+    assert result.details["stop_reason"] == "time-cap"
+    assert 1.25 <= sum(result.timings) * result.details["calls"] / len(result.timings) < 1.4
+    assert is_noisy(summarise(result.timings))
+
+
+def test_a_very_slow_call_is_timed_once_and_has_no_spread(measure):
+    result = measure(Queue(itertools.repeat(60)))
+    assert summarise(result.timings) == pytest.approx({"median": 60, "iqr": None, "min": 60, "n": 1})
+
+
+def test_the_output_is_poisoned_after_warming_and_checked_outside_the_span(measure):
+    queue = Queue(itertools.repeat(0.01))
+    result = measure(
+        queue, poison=lambda: queue.log.append("poison"), check=lambda: queue.log.append("check")
+    )
+    assert queue.log[queue.log.index("poison") + 1 :] == ["call"] * result.details["calls"] + ["check"]
+    steps = [step for step, _ in itertools.groupby(e.get("edge") or e["note"] for e in result.said)]
+    assert steps == ["warming up", "start", "timing", "end", "checking"]
+    shown = [event for event in result.said if event.get("note") == "timing"]
+    assert shown[0]["left_s"] > shown[-1]["left_s"] and shown[0]["fraction"] < shown[-1]["fraction"]
+    assert shown[0]["rate"]["value"] == pytest.approx(1e8, rel=0.01)
+
+
+@pytest.mark.parametrize("work", [0, -1, float("nan"), float("inf")])
+def test_no_rate_comes_of_nonsense_work(measure, work):
+    with pytest.raises(CaseFailed, match="above zero"):
+        measure(Queue(itertools.repeat(1)), work=work)
+
+
+def test_an_endless_run_keeps_few_timings_and_loses_no_time():
+    blocks = Blocks(float("inf"))
+    for index in range(8 * MOST_TIMINGS):
+        blocks.add(1 + index, 1)
+    assert blocks.why_enough() is None
+    assert len(blocks.timings) < MOST_TIMINGS
+    assert sum(blocks.timings) * blocks.merged == blocks.elapsed_s
+    assert blocks.timings == sorted(blocks.timings)
+
+
+M1_PRO = Hardware(16, 1e9, GPU_LANES["apple"])
+RTX_3060 = Hardware(28, 1.777e9, GPU_LANES["nvidia"], memory_bytes_per_s=360e9, cache_bytes=3 * 2**20)
+
+
+@pytest.mark.parametrize(
+    ("hardware", "unit", "precision", "work", "possible", "impossible"),
+    [
+        (M1_PRO, "FLOP/s", "fp32", 2e9, 4.6e12, 10.878e12),
+        (RTX_3060, "FLOP/s", "fp32", 2e9, 12.7e12, 30e12),
+        (RTX_3060, "FLOP/s", "fp16", 2e9, 102e12, 1e16),
+        (RTX_3060, "B/s", "fp32", 4e8, 360e9, 600e9),
+        (RTX_3060, "B/s", "fp32", 1e6, 2e12, 1e14),  # in cache
+    ],
+)
+def test_the_ceiling_parts_the_possible_from_the_impossible(
+    hardware, unit, precision, work, possible, impossible
+):
+    assert possible < ceiling(hardware, unit, precision, work) < impossible
+
+
+def test_there_is_no_ceiling_where_none_is_known():
+    assert ceiling(None, "FLOP/s", "fp32", 1) is None
+    assert ceiling(Hardware(16, 0, 128), "FLOP/s", "fp32", 1) is None
+    assert ceiling(RTX_3060, "images/s", "fp32", 1) is None

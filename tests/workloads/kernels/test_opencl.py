@@ -1,0 +1,188 @@
+"""Our OpenCL kernels of both families, the tuner, the libraries and users' own kernels."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from ctypes.util import find_library
+from pathlib import Path
+
+import pytest
+
+from tests.worker.driver import Worker, assert_right, bench_on, connection, run_here
+
+pytest.importorskip("pyopencl")
+
+from accelmon.workloads.bench import CaseFailed, OutOfMemory
+from accelmon.workloads.kernels.arrays import arrays_for
+from accelmon.workloads.kernels.opencl import burn, families, program, tuner
+
+ROOT = Path(__file__).parents[3]
+PAGE = (ROOT / "docs" / "workloads.md").read_text(encoding="utf-8")
+MATMUL, VECTOR_ADD = re.findall(r"```c\n(.*?)```", PAGE, re.DOTALL)
+
+needs_oclgrind = pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs oclgrind")
+
+
+@pytest.fixture
+def own(tmp_path):
+    def run(workload, source, encoding="utf-8", **params):
+        (path := tmp_path / "my kernel.cl").write_text(source, encoding=encoding)
+        return run_here("opencl:0", workload, kernel=str(path), **{"n": 67} | params)
+
+    return run
+
+
+@pytest.mark.parametrize("is_cpu", [True, False], ids=["for CPUs", "for GPUs"])
+def test_both_families_are_right_at_sizes_that_fit_no_tile(is_cpu, monkeypatch):
+    monkeypatch.setattr(program, "is_cpu", lambda _: is_cpu)
+    monkeypatch.setitem(tuner._WORTH_TUNING, "cpu", 10**6)
+    for n in (1, 7, 1000, 1025):
+        outcome = run_here("opencl:0", "matmul", n=n)
+        assert_right(outcome)
+        assert ("vectors" if is_cpu else "side") in outcome["details"]["shape"]
+        assert_right(run_here("opencl:0", "vector-add", n=n))
+    assert_right(run_here("opencl:0", "batched-matmul", batch=3, n=130))
+    assert_right(run_here("opencl:0", "fft", n=2**15))
+
+
+@needs_oclgrind
+def test_every_kernel_is_clean_under_oclgrind():
+    command = ["oclgrind", "--data-races", sys.executable, "-m", "tests.workloads.kernels.every_kernel"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Oclgrind" in done.stdout
+
+
+@needs_oclgrind
+def test_oclgrind_would_see_a_race(tmp_path):
+    (path := tmp_path / "racy.cl").write_text(VECTOR_ADD.replace("c[i] =", "c[0] ="))
+    with (
+        (tmp_path / "log").open("w") as log,
+        Worker("opencl:0", tmp_path, under=["oclgrind", "--data-races"], stderr=log) as worker,
+    ):
+        assert worker.run("vector-add", n=2, group=2, kernel=str(path))["status"] == "wrong"
+    assert "data race" in (tmp_path / "log").read_text()
+
+
+def test_the_tuner_passes_over_wrong_and_broken_shapes_and_remembers_the_fastest(tmp_path, monkeypatch):
+    sound = families.multiplier_of(arrays := arrays_for(bench_on("opencl:0")), families.shapes_for(arrays)[0])
+
+    def multiplier_of(_, shape):
+        if "BROKEN" in shape:
+            raise CaseFailed("does not build")
+
+        def multiplier(*operands):
+            call = sound(*operands) if "WRONG" not in shape else lambda: None
+            call.seconds = shape["SECONDS"]
+            return call
+
+        return multiplier
+
+    shapes = [{"SECONDS": 3}, {"SECONDS": 1, "WRONG": 1}, {"SECONDS": 2}, {"SECONDS": 1, "BROKEN": 1}]
+    monkeypatch.setattr(tuner, "shapes_for", lambda _: shapes)
+    monkeypatch.setattr(tuner, "multiplier_of", multiplier_of)
+    monkeypatch.setattr(tuner, "seconds_of", lambda _, trial: trial.call.seconds)
+    bench = bench_on("opencl:0", cache_folder=tmp_path, once=False)
+
+    def choice(work):
+        shape, details = tuner.best_shape(bench, arrays, work)
+        return shape["SECONDS"], details["tuning"]
+
+    assert [choice(1), choice(1e15), choice(1)] == [(3, "default"), (2, "tuned"), (2, "cached")]
+    assert "3 of 4" in bench.said[2]["note"]
+    (kept,) = tmp_path.glob("matmul-*.json")
+    for damage in ("{", json.dumps({"SECONDS": "1\n#error"})):
+        kept.write_text(damage)
+        assert choice(1e15) == (2, "tuned")
+
+
+def test_the_documented_kernels_run(own):
+    assert_right(own("matmul", MATMUL))
+    assert_right(own("matmul", MATMUL, encoding="utf-16"))
+    assert_right(own("vector-add", VECTOR_ADD, encoding="utf-8-sig", group=8))
+
+
+def test_a_required_work_group_size_is_honoured(own):
+    fixed = "__kernel __attribute__((reqd_work_group_size(4, {}, 1)))"
+    assert_right(own("matmul", MATMUL.replace("__kernel", fixed.format(2))))
+    assert (
+        "only group=4"
+        in own("vector-add", VECTOR_ADD.replace("__kernel", fixed.format(1)), group=8)["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("workload", "source", "sound", "faulty"),
+    [
+        ("matmul", MATMUL, "k < n", "k < n - 1"),
+        ("matmul", MATMUL, "row >= n", "row >= n - 1"),
+        ("vector-add", VECTOR_ADD, "b[i];", "b[i] + (i == 40);"),
+    ],
+    ids=["a term short", "a row unwritten", "one element"],
+)
+def test_a_planted_fault_is_wrong_and_has_no_rate(own, workload, source, sound, faulty):
+    assert sound in source
+    outcome = own(workload, source.replace(sound, faulty))
+    assert (outcome["status"], outcome["rate"], outcome["check"]["passed"]) == ("wrong", None, False)
+    if workload == "vector-add":
+        assert outcome["details"]["max_difference"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("\n\n__kernel void matmul() { oops; }", r"my_kernel.cl:3:.*undeclared identifier 'oops'"),
+        (VECTOR_ADD, "no kernel named matmul"),
+        ("__kernel void matmul(int n) {}", "must be: __kernel void matmul"),
+        (MATMUL.replace("const int n", "const long n"), "documented arguments"),
+        ("\0\1\2", "not OpenCL source"),
+    ],
+    ids=["syntax", "name", "count", "type", "binary"],
+)
+def test_a_kernel_that_cannot_run_says_why(own, source, said):
+    outcome = own("matmul", source)
+    assert outcome["status"] == "failed"
+    assert re.search(said, outcome["message"]), outcome["message"]
+
+
+def test_a_missing_file_and_too_large_a_group_say_why(tmp_path):
+    assert "Cannot read" in run_here("opencl:0", "matmul", kernel=str(tmp_path / "none.cl"))["message"]
+    assert "largest work-group" in run_here("opencl:0", "vector-add", n=8, group=2**20)["message"]
+
+
+def test_a_buffer_over_the_drivers_largest_is_out_of_memory():
+    with pytest.raises(OutOfMemory, match="the largest that this driver"):
+        arrays_for(bench_on("opencl:0")).empty(connection("opencl:0").handle.device.max_mem_alloc_size)
+
+
+@pytest.mark.parametrize("place", [5, 32])
+def test_burns_comparison_on_the_device_remembers_one_bad_element(place):
+    arrays = arrays_for(bench_on("opencl:0"))
+    product, right = arrays.random(33, seed=1), arrays.random(33, seed=1)
+    compare, any_wrong = burn.comparison(arrays, product.data, right.data, limit=0.1)
+    seen = []
+    for values in (product.period, product.period * float("nan"), product.period):
+        arrays.write(product.data, place, values[place : place + 1])
+        compare()
+        seen.append(any_wrong())
+    assert seen == [False, True, True]
+
+
+@pytest.mark.skipif(not find_library("clblast"), reason="needs CLBlast")
+def test_clblast():
+    assert_right(run_here("opencl:0", "batched-matmul", batch=3, n=67, kernel="library"))
+
+
+def test_vkfft():
+    pytest.importorskip("pyvkfft.opencl")
+    assert_right(run_here("opencl:0", "fft", n=1000, kernel="library"))
+
+
+def test_a_missing_library_says_what_to_install(monkeypatch):
+    monkeypatch.setattr("accelmon.workloads.kernels.opencl.clblast.find_library", lambda _: None)
+    monkeypatch.setitem(sys.modules, "pyvkfft.opencl", None)
+    for workload, package in (("matmul", "libclblast1"), ("fft", "pyvkfft")):
+        outcome = run_here("opencl:0", workload, n=8, kernel="library")
+        assert outcome["status"] == "unsupported" and package in outcome["message"]
