@@ -1,9 +1,15 @@
 """Wires a stream of samples to a board, and runs it."""
 
+import os
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
 
+import psutil
+
+from accelmon.common.processes import process_tree
 from accelmon.common.settings import Settings
 from accelmon.telemetry.sample import Sample, SampleStream
 from accelmon.tui import terminal
@@ -36,8 +42,18 @@ def show_replay(replay: "Replay", looks: Looks) -> None:
 def _run(board: Board, stream: SampleStream, samples: Iterable[Sample], looks: Looks) -> None:
     looks.ascii_only = looks.ascii_only or not terminal.locale_is_utf8()
     shell = Shell(board, looks)
-    terminal.on_hangup(stream.close)
+    terminal.on_hangup(partial(_end, stream, 129))
     board.readings.follow(samples, on_first=lambda: shell.soon(board.take_processes))
     shell.run()
-    if shell.return_code:
-        sys.exit(shell.return_code)
+    sys.stderr.flush()
+    _end(stream, shell.return_code or 0)
+
+
+def _end(stream: SampleStream, status: int) -> NoReturn:
+    """At once: an orderly exit would wait for whatever is still looking for devices."""
+    stream.close()
+    for child in process_tree(os.getpid())[1:]:
+        with suppress(psutil.Error):
+            if child.ppid() == os.getpid() and "accelmon.worker.listing" in child.cmdline():
+                child.kill()
+    os._exit(status)

@@ -36,7 +36,7 @@ class Board(Screen[None], inherit_bindings=False):
         Binding("right_square_bracket", "look(1)", show=False, tooltip="Look forward in the graphs"),
         Binding("v", "choose_devices", show=False, tooltip="Choose which devices are shown"),
         Binding("t", "theme", "theme", tooltip="Take the next theme, and keep it"),
-        Binding("escape", "back", show=False, tooltip="Put away a notice, a zoom or an ended job"),
+        Binding("escape", "back", show=False, tooltip="Leave the zoom, or put away an ended job"),
         Binding("ctrl+l", "repaint", show=False, tooltip="Draw the whole screen again"),
         Binding("ctrl+p,colon", "palette", "actions", tooltip="Search every action by name"),
         Binding("question_mark", "help", "help", tooltip="List every key"),
@@ -148,10 +148,7 @@ class Board(Screen[None], inherit_bindings=False):
         self.zoomed = not self.zoomed
 
     def action_back(self) -> None:
-        if self.shell.notice:
-            self.shell.notice = None
-        else:
-            self.zoomed = False
+        self.zoomed = False
 
     def action_metric(self) -> None:
         self.devices.timeline.next_metric()

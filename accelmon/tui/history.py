@@ -24,15 +24,14 @@ class _Ring:
         self._values = _EMPTY * size
 
     def put(self, start: float, end: float, readings: "array[float]") -> None:
-        last = int(end // self.step_s)
-        oldest = last - self.size + 1
-        if self.newest is not None:
-            for bucket in range(max(self.newest + 1, oldest), last + 1):
-                self._values[self._slot(bucket)] = _EMPTY
-        self.newest = last
-        for bucket in range(max(int(start // self.step_s), oldest), last + 1):
-            slot = self._slot(bucket)
+        first, last = int(start // self.step_s), int(end // self.step_s)
+        newest = first - 1 if self.newest is None else self.newest
+        if first <= newest:
+            slot = self._slot(newest)
             self._values[slot] = array("f", map(max, self._values[slot], readings))
+        for bucket in range(max(newest, last - self.size) + 1, last + 1):
+            self._values[self._slot(bucket)] = readings if bucket >= first else _EMPTY
+        self.newest = last
 
     def _slot(self, bucket: int) -> slice:
         offset = bucket % self.size * _KEYS

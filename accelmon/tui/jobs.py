@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -72,14 +73,14 @@ def _advanced(view: JobView) -> JobView:
 class Jobs:
     def __init__(self) -> None:
         self.views: list[JobView] = []  # those under way, and the last that ended
-        self.store_changes = 0
-        self._launched: list[Follower] = []
+        self._launched: list[JobView] = []
         self._stamp: object = ()
         self._wake = threading.Event()
         self._closed = False
 
     def active(self) -> list[JobView]:
-        return [view for view in self.views if view.active]
+        views = {view.job["uuid"]: view for view in [*self._launched, *self.views]}
+        return [view for view in views.values() if view.active]
 
     def start(self, on_news: Callable[[], None]) -> None:
         """`on_news` is called, in the thread, when the store changes or a job starts or ends."""
@@ -98,38 +99,36 @@ class Jobs:
         self._wake.set()
 
     def add(self, follower: Follower) -> None:
-        self._launched.append(follower)
+        self._launched.append(JobView(follower, follower.job))
         self._wake.set()
 
+    def _outline(self) -> list[tuple[str, str, int]]:
+        return [(view.job["uuid"], view.job["status"], len(view.results)) for view in self.views]
+
     def poll(self) -> bool:
-        before = self.store_changes, [view.follower for view in self.active()]
+        """Is there news?"""
+        before, launched = self._outline(), list(self._launched)
         views = {view.job["uuid"]: view for view in self.views}
-        for job in self._news_from_store():
-            if job["uuid"] not in views or not views[job["uuid"]].active:
-                views[job["uuid"]] = JobView(Follower(job), job)
-        while self._launched:
-            follower = self._launched.pop(0)
-            views[follower.job["uuid"]] = JobView(follower, follower.job)
+        store_changed, stored = self._store_changed(), None
+        # Until a runner has spoken, only the store can tell that it never will.
+        if store_changed or any(view.follower.runner is None for view in views.values()):
+            with suppress(AccelmonError):  # the results pane reads the same store, and says what is wrong
+                stored = {job["uuid"]: job for job in Store().active_jobs()}
+        for uuid, job in (stored or {}).items():
+            if uuid not in views or not views[uuid].active:
+                views[uuid] = JobView(Follower(job), job)
+        views |= {view.job["uuid"]: view for view in launched}
         ended = [view for view in views.values() if not view.active]
         advanced = [_advanced(view) for view in views.values() if view.active]
+        advanced = [v for v in advanced if v.follower.runner or stored is None or v.job["uuid"] in stored]
         ended += [view for view in advanced if not view.active]
         self.views = ended[-1:] + [view for view in advanced if view.active]
-        return before != (self.store_changes, [view.follower for view in self.active()]) or any(
-            not view.active for view in advanced
-        )
+        del self._launched[: len(launched)]
+        return store_changed or before != self._outline()
 
-    def _news_from_store(self) -> list[Job]:
-        store = Store()
-        try:
-            status = store.path.stat()
-            stamp = status.st_mtime_ns, status.st_size
-        except OSError:
-            stamp = None
-        if stamp == self._stamp:
-            return []
-        self._stamp = stamp
-        self.store_changes += 1
-        try:
-            return store.active_jobs()
-        except AccelmonError:
-            return []  # the results pane reads the same store, and says what is wrong with it
+    def _store_changed(self) -> bool:
+        before, self._stamp = self._stamp, None
+        with suppress(OSError):
+            status = Store().path.stat()
+            self._stamp = status.st_mtime_ns, status.st_size
+        return before != self._stamp

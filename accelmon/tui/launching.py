@@ -1,6 +1,7 @@
 """Starting jobs: off the event loop, in the order asked for, and never on a held card unasked."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,7 +35,7 @@ class Launching:
         self._turn = threading.Lock()
 
     def look_for_devices(self) -> None:
-        if not self._looking:
+        if not (self._looking or self.inventory):
             self._looking = True
             self.shell.in_background(partial(take_inventory, self._python), self._found)
 
@@ -76,6 +77,16 @@ class Launching:
 
         self._queue.append(work)
         self.shell.in_background(next_in_line)
+
+    def after_launches(self, call: Callable[[], None]) -> None:
+        """So that a job just asked for is not cut off half started. A locked store is not waited out."""
+
+        def wait() -> None:
+            deadline = time.monotonic() + 2.5
+            while (self._queue or self._turn.locked()) and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+        self.shell.in_background(wait, lambda _: call())
 
     def benchmark(self, request: Request) -> None:
         self.when_ready(lambda inventory: self._in_turn(partial(self._plan, request, inventory)))

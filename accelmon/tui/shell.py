@@ -63,6 +63,7 @@ class Shell(App[None], inherit_bindings=False):
 
     def on_ready(self) -> None:
         gc.freeze()  # spares the collector all that start-up made
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
         if not self.is_headless:
             self._end_on_signals()
         if self.looks.faults:
@@ -111,9 +112,11 @@ class Shell(App[None], inherit_bindings=False):
                 canvas.redraw()
 
     async def run_action(self, *arguments: Any, **options: Any) -> bool:
-        handled = True
+        handled, notice = True, self.notice
         with self.reporting():
             handled = await super().run_action(*arguments, **options)
+        if self.notice is notice:  # it has been read
+            self.notice = None
         self.redraw()
         return handled
 

@@ -18,12 +18,12 @@ else:
 
 _LOOKALIKES = {
     "+": "╭╮╰╯┌┐└┘├┤✓",
-    "-": "─–—▔",
+    "-": "─·–—▔",
     "|": "│▊▋▌▍▎▏",
     "=": "━▄▅",
     "#": "█▇▆▉",
     "_": "▁",
-    ".": "▂▃·",
+    ".": "▂▃┄",
     ">": "▸╸→›▶",
     "<": "←‹",
     "^": "↑▲",
@@ -70,8 +70,8 @@ def is_stalled() -> bool:
     return not select.select([], [2], [], 0)[1]
 
 
-def on_hangup(clean_up: Callable[[], None]) -> None:
-    """Ends the program when its terminal closes. Without a SIGHUP, Textual would spin for ever."""
+def on_hangup(end: Callable[[], object]) -> None:
+    """Calls `end` when the terminal closes, and exits even if that hangs. Textual would spin for ever."""
     if sys.platform != "win32":  # closing a console there ends its processes
 
         def wait() -> None:
@@ -81,7 +81,6 @@ def on_hangup(clean_up: Callable[[], None]) -> None:
                 while os.isatty(0):
                     threading.Event().wait(0.5)
             threading.Timer(1.5, os._exit, [129]).start()
-            clean_up()
-            os._exit(129)
+            end()
 
         threading.Thread(target=wait, name="hangup", daemon=True).start()

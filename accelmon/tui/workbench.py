@@ -47,7 +47,6 @@ class Workbench(Board):
         self.processes.attach, self.processes.job_of = self.launching.attach, self._job_of
         self._marks = Marks()
         self._marks_of: object = None
-        self._store_changes = 0
         self._leaving: Menu | None = None
 
     def on_mount(self) -> None:
@@ -61,9 +60,7 @@ class Workbench(Board):
         self.job.take_news()
         unsaved = [result for view in self.jobs.views for result in view.results if result["id"] is None]
         self.results.unsaved += [result for result in unsaved if result not in self.results.unsaved]
-        if unsaved or self._store_changes != self.jobs.store_changes:
-            self._store_changes = self.jobs.store_changes
-            self.results.reload()
+        self.results.reload()
 
     def each_second(self) -> None:
         super().each_second()
@@ -105,7 +102,7 @@ class Workbench(Board):
         return "worker" if is_worker(process) else None
 
     def action_back(self) -> None:
-        if not self.shell.notice and not self.zoomed:
+        if not self.zoomed:
             self.job.put_away()
         super().action_back()
 
@@ -149,6 +146,10 @@ class Workbench(Board):
             )
 
     def action_leave(self) -> None:
+        self.launching.forget_held_back()
+        self.launching.after_launches(self._leave)
+
+    def _leave(self) -> None:
         mine = [view for view in self.jobs.active() if view.follower.runs_here() or not view.follower.runner]
         if not mine or self.app.screen is self._leaving:
             self.app.exit()

@@ -1,10 +1,11 @@
 """The screen beside its peers, on simulated cards at 160x48: `python -m tests.perf.screen [PART...]`.
 
-Parts: cost, amd, start, store, busy, day, scale. With none named, all of them run.
+Parts: cost, amd, start, end, store, busy, day, scale. With none named, all of them run.
 CPU and memory are those of the whole process tree, once the devices have been listed.
 """
 
 import argparse
+import asyncio
 import json
 import os
 import random
@@ -18,13 +19,14 @@ from pathlib import Path
 
 import psutil
 
-from accelmon.common.processes import process_tree
+from accelmon.common.processes import process_tree, start_time
 from accelmon.runs.records import new_job, new_result
 from accelmon.runs.store import Store
-from accelmon.telemetry.sample import new_device
+from accelmon.tui.board import Board
 from accelmon.tui.readings import Readings
 from tests.rigs.machine import Machine
 from tests.rigs.terminal import ACCELMON, Terminal
+from tests.tui.scene import NOW, card, sample, showing
 
 NVITOP = [sys.executable, "-m", "nvitop", "--interval", "0.25"]
 
@@ -132,6 +134,20 @@ def start(_):
         first_frames({"accelmon": (ACCELMON, b"/320 W", {}), "nvitop": (NVITOP, b"320W", {})}, machine)
 
 
+def end(_):
+    """until screen and sampler are gone, once the terminal closes"""
+    for sighup in (True, False):
+        with Terminal(ACCELMON, draws=False, controlling=sighup) as terminal:
+            wait_for(terminal, b"MHz")
+            terminal.read_for(1.5)
+            tree, closed = process_tree(terminal.process.pid), time.perf_counter()
+            terminal.hang_up()
+            terminal.process.wait()
+            while any(start_time(each.pid) is not None for each in tree):
+                time.sleep(0.01)
+            print(f"  {'with' if sighup else 'without'} SIGHUP: {time.perf_counter() - closed:.2f} s")
+
+
 def store(_):
     """first frame that shows results"""
     with cards(8) as machine, tempfile.TemporaryDirectory() as full:
@@ -202,17 +218,24 @@ def busy(_):
 
 
 def day(_):
-    """a day of 8 cards through the screen's history, at a reading a second"""
-    readings, me = Readings(1), psutil.Process()
-    devices = [new_device(f"nvidia:{index}", "nvml", power_w=100.0) for index in range(8)]
-    for second in range(86401):
-        for device in devices:
-            device["utilization_percent"] = second % 101
-        readings.add(
-            {"schema": 1, "time": second, "host": "a", "cpu": None, "devices": devices, "problems": []}
-        )
-        if second in (60, 3600, 86400):
-            print(f"  after {second:>5} s: {me.memory_info().rss / 1e6:.1f} MB")
+    """a day of 8 cards, a reading a second, through the screen with no terminal, drawn each simulated 20 s"""
+
+    async def live_it():
+        async with showing(Board(readings := Readings(1)), (160, 48)) as scene:
+            for second in range(86401):
+                readings.add(sample([card(index, NOW + second) for index in range(8)], NOW + second))
+                if second % 20 == 0:
+                    scene.board.redraw()
+                if second % 1800 == 0:
+                    await scene.press("minus" if second < 43200 else "plus", "g")
+                if second in (3600, 21600, 43200, 86400):
+                    sizes.append(
+                        f"{psutil.Process().memory_info().rss / 1e6:.1f} MB after {second // 3600} h"
+                    )
+
+    sizes = []
+    asyncio.run(live_it())
+    print(" ", ", ".join(sizes))
 
 
 def scale(seconds):
@@ -226,7 +249,7 @@ def scale(seconds):
     print(f"  CPU: {eighty[0] / eight[0]:.1f} times as much for 10 times the cards")
 
 
-PARTS = {part.__name__: part for part in (cost, amd, start, store, busy, day, scale)}
+PARTS = {part.__name__: part for part in (cost, amd, start, end, store, busy, day, scale)}
 
 
 def main():

@@ -41,8 +41,11 @@ class Form(ModalScreen[None]):
     Form Horizontal { height: 1; }
     Form Horizontal > Static { color: $text-muted; }
     Form Horizontal:focus-within > Static { color: $accent; text-style: bold; }
-    Form Input { width: 1fr; }
+    Form Input { width: 1fr; background-tint: transparent !important; }
     Form Input > .input--placeholder, Form Input > .input--suggestion { color: $text-muted; }
+    Form Input > .input--cursor {
+        color: $foreground !important; background: $surface !important; text-style: reverse !important;
+    }
     Form #help { margin-top: 1; min-height: 2; color: $text-muted; }
     Form #help.refused { color: $error; }
     """

@@ -13,7 +13,7 @@ GAP = float("-inf")  # no reading. It loses to any reading in `max`.
 def gauge(fraction: float | None, width: int, ink: str) -> Line:
     """The filled part differs in shape as well as colour."""
     if fraction is None:
-        return [("·" * width, "border")]
+        return [("┄" * width, "border")]
     whole, half = divmod(round(min(1, max(0, fraction)) * width * 2), 2)
     return [("━" * whole + "╸" * half, ink), ("─" * (width - whole - half), "border")]
 

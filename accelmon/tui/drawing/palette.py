@@ -17,17 +17,14 @@ _LEVELS = (0, 95, 135, 175, 215, 255)
 _SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
 
 
-@cache
-def nearest_of_256(rgb: ColorTriplet) -> Color:
-    """Rich never picks a grey for a tinted dark, so that background and surface would both turn black."""
-    red, green, blue = (min(range(6), key=lambda level: abs(_LEVELS[level] - part)) for part in rgb)
-    cube = Color.from_ansi(16 + 36 * red + 6 * green + blue)
-    grey = Color.from_ansi(232 + min(23, max(0, round((sum(rgb) / 3 - 8) / 10))))
-    if max(rgb) - min(rgb) > 48:
-        return cube
-    return min(
-        cube, grey, key=lambda c: sum((a - b) ** 2 for a, b in zip(c.get_truecolor(), rgb, strict=True))
-    )
+def _of_256(rgb: ColorTriplet, shade: int) -> Color:
+    """Rich would make background and surface both black. `shade` moves a colour along the cube's diagonal,
+    which keeps its hue where a blend would not."""
+    if max(rgb) - min(rgb) <= 48 and 4 < sum(rgb) / 3 < 247:
+        return Color.from_ansi(232 + min(23, max(0, round((sum(rgb) / 3 - 8) / 10))))
+    nearest = (min(range(6), key=lambda level: abs(_LEVELS[level] - part)) for part in rgb)
+    red, green, blue = (min(5, max(0, level + shade)) for level in nearest)
+    return Color.from_ansi(16 + 36 * red + 6 * green + blue)
 
 
 class Palette:
@@ -64,15 +61,20 @@ class Palette:
             return self._theme.graphs[int(key[5:]) % len(self._theme.graphs)]
         return str(getattr(self._theme, key))
 
+    def _parsed(self, key: str) -> Color:
+        return Color.parse(self._value(key).replace("dim", "default"))
+
     def _color(self, name: str) -> Color:
         key, _, percent = name.partition("/")
-        color = Color.parse(self._value(key).replace("dim", "default"))
+        color = self._parsed(key)
         if color.triplet is None or self._system == ColorSystem.STANDARD:
             return color.downgrade(self._system)
-        rgb = color.triplet
-        if percent and self._theme.surface.startswith("#"):
-            rgb = blend_rgb(Color.parse(self._theme.surface).get_truecolor(), rgb, int(percent) / 100)
-        return Color.from_triplet(rgb) if self._system == ColorSystem.TRUECOLOR else nearest_of_256(rgb)
+        strength = int(percent or 100) / 100
+        surface = self._parsed("surface").triplet
+        if self._system == ColorSystem.EIGHT_BIT:
+            towards = 0 if surface is None else 1 if sum(surface) > 384 else -1
+            return _of_256(color.triplet, towards * round(3 * (1 - strength)))
+        return Color.from_triplet(blend_rgb(surface, color.triplet, strength)) if surface else color
 
     def widget_theme(self, name: str) -> WidgetTheme:
         """The same colours for Textual's own widgets, in dialogs."""
@@ -101,12 +103,6 @@ class Palette:
                 "border": css("accent"),
                 "border-blurred": css("border"),
                 "text-muted": css("muted"),
-                "block-cursor-foreground": css("text"),
-                "block-cursor-background": css("selection"),
-                "block-cursor-text-style": "bold reverse" if native else "bold",
-                "input-cursor-foreground": css("text"),
-                "input-cursor-background": css("surface"),
-                "input-cursor-text-style": "reverse",
                 "scrollbar": css("border"),
                 "scrollbar-background": css("background"),
             },

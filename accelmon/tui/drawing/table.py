@@ -8,6 +8,8 @@ from rich.cells import cell_len
 from accelmon.common.units import UNKNOWN
 from accelmon.tui.drawing.lines import Line, Span, pad
 
+_DEAR = 3  # columns this needed are kept even if that leaves one space between them
+
 
 class Column(NamedTuple):
     title: str
@@ -32,7 +34,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Span]], width: int)
         return any(row[place][0] != UNKNOWN for row in rows), -columns[place].spare
 
     for place in sorted(widths, key=need):
-        if columns[place].spare and spare(1) < 0:
+        if columns[place].spare and spare(1 if columns[place].spare <= _DEAR else 2) < 0:
             del widths[place]
     for place in sorted(widths, key=lambda place: -widths[place]):
         if columns[place].least:

@@ -19,6 +19,7 @@ from accelmon.tui.panes.pane import ListPane
 from accelmon.tui.readings import Readings, Watched
 from accelmon.tui.timeline import METRICS, Mark, Metric, Timeline, format_span
 
+_CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # problems that are no fault
 _GUTTER = 3
 _LEAST_TILE = (50, 5)
 _HEADING_WIDTH = 41
@@ -56,7 +57,7 @@ class DevicesPane(ListPane):
         return len(self.shown())
 
     def state(self) -> Hashable:
-        return self.readings.count, self.readings.fault
+        return self.readings.count, self.readings.fault, frozenset(self.allocated)
 
     def wanted_height(self, width: int) -> int:
         return 12 * self.count()
@@ -104,7 +105,7 @@ class DevicesPane(ListPane):
         problems = self.readings.problems()
         lines: list[Line] = []
         for problem in problems[:room]:
-            calm = problem["code"] in ("no-gpu", "connecting")
+            calm = problem["code"] in _CALM
             lines += wrapped(
                 problem["message"] if calm else f"! {problem['message']}", width, "dim" if calm else "warn"
             )

@@ -1,5 +1,6 @@
 """The jobs under way, and below them one job's findings and output, or how it ended."""
 
+import socket
 import time
 from collections.abc import Hashable
 
@@ -125,7 +126,9 @@ class JobPane(Pane):
 
 
 def _name(view: JobView) -> str:
-    return printable(f"{format_number(view.job['id'])} {view.job['name'] or view.job['title']}")
+    job = view.job
+    elsewhere = "" if job["host"] == socket.gethostname() else f" on {job['host']}"
+    return printable(f"Job {format_number(job['id'])}{elsewhere}: {job['name'] or job['title']}")
 
 
 def _ending(view: JobView, width: int) -> list[Line]:

@@ -114,7 +114,7 @@ class LauncherPane(ListPane):
         edited = "*" if entry.workload and self._choices.params.get(entry.name) else ""
         line = [(printable(entry.name) + edited, "text bold" if row == self.cursor else "text")]
         if self._why_not(entry):
-            line = spread([(line[0][0], "muted")], [("can't run", "muted")], width - 2)
+            line = spread([(line[0][0], "muted")], [("n/a", "muted")], width - 2)
         return self.marked(line, row == self.cursor, width)
 
     def _about(self, width: int, room: int) -> list[Line]:

@@ -1,0 +1,190 @@
+"""The real screen with no terminal, on made-up readings and a made-up clock."""
+
+import asyncio
+import math
+import time
+from contextlib import asynccontextmanager
+
+from accelmon.common.settings import Settings
+from accelmon.runs.inventory import build_inventory
+from accelmon.runs.launch import register
+from accelmon.runs.recorder import Recorder
+from accelmon.runs.records import new_job, new_result
+from accelmon.telemetry.sample import new_device, new_process
+from accelmon.tui.readings import Readings
+from accelmon.tui.shell import Shell
+from accelmon.tui.themes import choose_looks
+from accelmon.tui.workbench import Workbench
+from accelmon.workloads.spec import Parameter, Workload
+
+NOW = 1_800_000_000.0
+HOST = "gpubox"
+GIB = 2**30
+
+WORKLOADS = {
+    "matmul": Workload(
+        "matmul",
+        "The product of two matrices",
+        "",
+        (
+            Parameter("n", "rows and columns", 1024, "int"),
+            Parameter("precision", "", "fp32", None, ("fp32", "fp16")),
+        ),
+        group="Kernels",
+    ),
+    "fft": Workload("fft", "A Fourier transform", "", backends=("opencl",), group="Kernels"),
+    "cnn": Workload("cnn", "Training steps", "", backends=("torch",), group="Training"),
+    "mine": Workload("mine", "From a plug-in", ""),
+}
+
+
+def card(index, at=NOW, **changes):
+    load = round(50 + 50 * math.sin((at - NOW) / 4 + index))
+    known = {
+        "name": "NVIDIA H100 80GB",
+        "uuid": f"GPU-{index + 1:032x}",
+        "utilization_percent": load,
+        "memory_used_bytes": (9 + 4 * (index % 16)) * GIB,
+        "memory_total_bytes": 80 * GIB,
+        "temperature_c": 40 + load // 4,
+        "power_w": 100.0 + 5 * load,
+        "power_limit_w": 700.0,
+        "clock_mhz": 1980,
+        "fan_percent": 45,
+        "pcie": {"generation": 4, "width": 16, "max_generation": 5, "max_width": 16},
+        "uncorrected_errors": 0,
+        "processes": [],
+    }
+    return new_device(f"nvidia:{index}", "nvml", **known | changes)
+
+
+def sample(cards, at=NOW, host=HOST, problems=()):
+    cpu = new_device("cpu", "psutil", name="AMD EPYC 7763", utilization_percent=25, core_limit=4)
+    cpu.update(
+        core_utilization_percent=[70, 20, 10, 0], memory_used_bytes=6 * GIB, memory_total_bytes=64 * GIB
+    )
+    if not cards and not problems:
+        problems = [{"code": "no-gpu", "device": None, "message": "No GPU is shown: this machine has none."}]
+    return {"schema": 1, "time": at, "host": host, "cpu": cpu, "devices": cards, "problems": list(problems)}
+
+
+def holder(pid, command, user="ada", gib=2, **known):
+    return new_process(pid, user=user, command=command, memory_bytes=gib * GIB, kind="compute", **known)
+
+
+def readings_of(count, seconds=40):
+    readings = Readings(0.5)
+    for step in range(-2 * seconds, 1):
+        at = NOW + step / 2
+        readings.add(sample([card(index, at) for index in range(count)], at))
+    return readings
+
+
+def inventory_of(count):
+    def compute(name, backend, kind, uuid=None):
+        about = {"name": "H100" if uuid else "EPYC", "vendor": uuid and "nvidia", "uuid": uuid, "pci": None}
+        return {"id": name, "backend": backend, "kind": kind, "memory_bytes": None, "precisions": [], **about}
+
+    devices = [compute("numpy", "numpy", "cpu"), compute("cpu", "torch", "cpu")]
+    devices += [compute(f"cuda:{index}", "torch", "gpu", card(index)["uuid"]) for index in range(count)]
+    backends = {"opencl": {"version": None, "problem": "Install an OpenCL driver.", "build": None}}
+    return build_inventory(
+        [{"devices": devices, "backends": backends}], {}, sample([*map(card, range(count))])
+    )
+
+
+def begin_job(title="matmul", cases=1, kind="run", name=None):
+    """This process plays its runner."""
+    job = new_job(kind, title, cases, name) | {"created": NOW - 30}
+    register(job)
+    recorder = Recorder(job)
+    recorder.running()
+    return recorder
+
+
+def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, **known):
+    readings = {
+        "mean_utilization_percent": 98,
+        "mean_power_w": 600,
+        "peak_memory_bytes": 3 * GIB,
+        "energy_j": 900,
+    }
+    monitored = "nvidia:0" if device == "cuda:0" else "cpu"
+    usual = {
+        "workload": "matmul",
+        "params": {"n": 4096, "precision": "fp32"},
+        "status": "ok",
+        "seconds": {"median": 1.4e11 / rate, "iqr": 1e9 / rate, "min": 1.3e11 / rate, "n": 40},
+        "rate": {"value": rate, "unit": "FLOP/s"},
+        "check": {"method": "float64", "passed": True, "relative_error": 4e-7},
+        "telemetry": {monitored: {"scope": "device", "throttled_s": 0, **readings}},
+    }
+    result = new_result(
+        recorder.job, place, device=device, started=NOW - ago, ended=NOW - ago + 9, **usual | known
+    )
+    trace = {
+        "offsets_s": [float(second) for second in range(10)],
+        "devices": {monitored: {"utilization_percent": [0, 10, 98, 99, None, 97, 98, 99, 40, 0]}},
+        "spans_s": [[2, 7]],
+    }
+    recorder.save(result, {"timings": [], "trace": trace})
+
+
+def ended_job(title="matmul", name=None, **known):
+    recorder = begin_job(title, name=name)
+    finish_case(recorder, **known)
+    recorder.end("done")
+    return recorder.job
+
+
+class Scene:
+    def __init__(self, shell, pilot):
+        self.shell, self.board, self.pilot = shell, shell.board, pilot
+
+    @property
+    def text(self):
+        """Of a dialog alone, while one is open."""
+        strips = self.shell.screen._compositor.render_strips()
+        return "\n".join(strip.text.rstrip() for strip in strips).strip("\n")
+
+    async def press(self, *keys):
+        for key in keys:
+            self.shell.simulate_key(key)
+            await self.pilot.pause(0)
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 30
+        while not condition():
+            assert time.monotonic() < deadline, f"Timed out, with this on the screen:\n{self.text}"
+            await asyncio.sleep(0.01)
+
+    async def see(self, text):
+        await self.until(lambda: text in self.text)
+
+    async def settled(self):
+        """The text, once the layout has caught up."""
+        texts = []
+        while len(texts) < 3 or len(set(texts[-3:])) > 1:
+            self.shell.redraw()
+            await self.pilot.pause(0.01)
+            texts.append(self.text)
+        return texts[-1]
+
+
+@asynccontextmanager
+async def showing(board, size=(120, 35), settings=Settings()):  # noqa: B008
+    shell = Shell(board, choose_looks(settings, None, False))
+    async with shell.run_test(size=size) as pilot:
+        yield Scene(shell, pilot)
+
+
+@asynccontextmanager
+async def workbench(cards=1, size=(120, 35), readings=None, commands=None, **options):
+    board = Workbench(readings or readings_of(cards), None, commands or {})
+    board.launching.inventory = inventory_of(cards)
+    async with showing(board, size, **options) as scene:
+        await scene.until(board.results.state)
+        yield scene

@@ -1,0 +1,84 @@
+import pyte
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from accelmon.tui.drawing.changes import changes
+from accelmon.tui.drawing.charts import GAP, gauge, graph
+from accelmon.tui.drawing.lines import fit, width_of
+from accelmon.tui.drawing.palette import Palette
+from accelmon.tui.drawing.plot import time_axis
+from accelmon.tui.jobs import read_output
+from accelmon.tui.themes import load_themes
+from accelmon.tui.timeline import Mark
+
+WIDTH = 40
+INKS = ["text", "muted", "accent bold", "graph1/60 on-surface", "bad on-selection"]
+spans = st.tuples(st.text("ab █▁━é学", max_size=14), st.sampled_from(INKS))
+frames = st.lists(st.lists(spans, max_size=5).map(lambda line: fit(line, WIDTH)), min_size=2, max_size=2)
+
+
+def drawn(palette, *frames):
+    """What a terminal holds after these frames, between other panes' text."""
+    screen = pyte.Screen(WIDTH + 10, 2)
+    stream = pyte.Stream(screen)
+    stream.feed(f"left>{' ' * WIDTH}<next")
+    old = [[("?" * WIDTH, "border")]] * len(frames[0])
+    for frame in frames:
+        stream.feed(changes(old, frame, 5, 0, palette))
+        old = frame
+    return [[screen.buffer[y][x] for x in range(WIDTH + 10)] for y in range(2)]
+
+
+@pytest.fixture(scope="module", params=[("dark", "truecolor"), ("terminal", "standard")])
+def palette(request):
+    theme, system = request.param
+    return Palette(load_themes()[0][theme], system)
+
+
+@given(old=frames, new=frames)
+def test_sending_changes_gives_the_same_picture_as_sending_all(palette, old, new):
+    assert drawn(palette, old, new) == drawn(palette, new)
+
+
+@given(
+    values=st.lists(st.sampled_from([GAP, 0, 30, 80, 100]), min_size=45, max_size=45), shift=st.integers(0, 5)
+)
+def test_scrolling_a_graph_leaves_its_neighbours_in_place(palette, values, shift):
+    old, new = (graph(values[at : at + WIDTH], 100, 2, "graph0") for at in (0, shift))
+    assert drawn(palette, old, new) == drawn(palette, new)
+
+
+def test_a_graph_that_moves_on_is_not_sent_again(palette):
+    values = [place * 37 % 101 for place in range(201)]
+    sent = changes(graph(values[:200], 100, 1, "graph0"), graph(values[1:], 100, 1, "graph0"), 0, 0, palette)
+    assert len(sent.encode()) < 90
+
+
+@given(st.lists(spans), st.integers(0, 30))
+def test_a_line_fits_exactly_whatever_its_characters(line, width):
+    assert width_of(fit(line, width)) == width
+
+
+@pytest.mark.parametrize(
+    ("fraction", "text"), [(None, "┄┄┄┄"), (0, "────"), (0.4, "━╸──"), (1, "━━━━"), (7, "━━━━"), (-1, "────")]
+)
+def test_a_gauge_is_readable_without_colour(fraction, text):
+    assert "".join(part for part, _ in gauge(fraction, 4, "good")) == text
+
+
+def test_marks_sit_under_their_time():
+    marks = [
+        Mark(110, 121, "matmul", ()),
+        Mark(125, 125.5, "x", ()),
+        Mark(130, None, "fft", ()),
+        Mark(0, 9, "old", ()),
+    ]
+    line = time_axis(100, 1, 40, ("-40 s", "now"), marks)
+    assert "".join(text for text, _ in line) == "-40 s     └─ matmul ─┘   ┴    └─ fft ───"
+
+
+def test_output_reads_as_it_would_have_in_a_terminal(tmp_path):
+    log = tmp_path / "output.log"
+    log.write_bytes(b"\x1b[32mok\x1b[0m\r\n 10%\r 50%\r100%\n\x1b]0;title\x07\xff\n")
+    assert read_output(log) == ["ok", "100%", "?]0;title?\ufffd"]

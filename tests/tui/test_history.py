@@ -1,0 +1,71 @@
+import pytest
+
+from accelmon.telemetry.sample import new_device
+from accelmon.tui.drawing.charts import GAP, graph
+from accelmon.tui.history import History
+from accelmon.tui.readings import Readings
+from accelmon.tui.timeline import SPANS_S, Timeline
+from tests.tui.scene import card, sample
+
+LOAD = "utilization_percent"
+
+
+def filled(points, interval_s=0.1):
+    history = History(interval_s)
+    for time, load in points:
+        history.add(time, new_device("nvidia:0", "nvml", utilization_percent=load))
+    return history
+
+
+@pytest.mark.parametrize("span_s", SPANS_S)
+def test_one_reading_shows_at_every_zoom(span_s):
+    history = filled((1000 + tick / 10, 100 if tick == 123 else 0) for tick in range(300))
+    assert history.columns(LOAD, 1029.9, Timeline(span_s=span_s).step_s(100), 100).count(100) == 1
+
+
+def test_unknown_is_a_gap_and_zero_is_not():
+    values = filled([(0, 0), (0.5, None), (1, 50)]).columns(LOAD, 1, 0.5, 4)
+    assert values == [GAP, 0, GAP, 50]
+    assert [row[0][0] for row in graph(values, 100, 2, "accent")] == ["   ▁", " ▁ █"]
+
+
+def test_slow_readings_join_up_but_a_late_one_leaves_a_gap():
+    history = filled([(0, 1), (2, 2), (4, 3), (10, 4)], interval_s=2)
+    assert history.columns(LOAD, 10, 1, 11) == [2, 2, 3, 3, 3, *[GAP] * 5, 4]
+
+
+def test_two_days_wrap_round_and_keep_the_last_one():
+    peaks = {30_000: 99, 150_000: 77}
+    history = filled(((second, peaks.get(second, 5)) for second in range(0, 172_800, 30)), interval_s=30)
+    day = history.columns(LOAD, 172_770, 900, 96)
+    assert set(day) == {5, 77}
+    assert day.index(77) == (150_000 - 86_400) // 900
+    assert max(history.columns(LOAD, 150_010, 0.5, 100)) == 77  # looking back, from a coarser record
+    assert set(history.columns(LOAD, 30_010, 60, 10)) == {GAP}
+
+
+def test_a_long_silence_leaves_no_old_readings_in_the_new_time():
+    history = filled([*((tick / 2, 90) for tick in range(1200)), (900, 1)])
+    assert history.columns(LOAD, 900, 0.5, 100) == [GAP] * 99 + [1]
+
+
+def test_the_clock_may_be_set_back():
+    assert filled([(5000, 90), (100, 1)]).columns(LOAD, 100, 0.5, 2) == [GAP, 1]
+    assert filled([(5000, 1), (4999, 90)]).columns(LOAD, 5000, 0.5, 2) == [GAP, 90]
+
+
+def test_a_device_that_leaves_the_samples_shows_no_old_figures():
+    readings = Readings(0.1)
+    readings.add(sample([card(0), card(1)], at=10))
+    readings.add(sample([card(0)], at=13))
+    gone = readings.devices[1].device
+    assert (gone["id"], gone["status"], gone["age_s"], gone["power_w"]) == ("nvidia:1", "stale", 3, None)
+
+
+def test_showing_a_result_moves_the_view_and_leaving_it_moves_it_back():
+    timeline = Timeline()
+    timeline.show(1000, 1400, now=5000)
+    assert timeline.end > 1400
+    assert timeline.end - 100 * timeline.step_s(100) < 1000
+    timeline.release()
+    assert (timeline.span_s, timeline.end) == (60, None)

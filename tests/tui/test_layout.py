@@ -1,0 +1,67 @@
+import itertools
+
+import pytest
+
+from accelmon.tui.drawing.lines import width_of
+from accelmon.tui.layout import arrange, needs_tabs
+from accelmon.tui.panes.pane import FAR
+from tests.tui.scene import begin_job, card, ended_job, holder, readings_of, sample, workbench
+
+pytestmark = pytest.mark.usefixtures("staged")
+
+WIDTHS = (20, 21, 33, 49, 57, 71, 72, 80, 99, 116, 161, 400)
+HEIGHTS = (5, 6, 7, 9, 13, 19, 20, 24, 30, 31, 48, 120)
+
+
+@pytest.mark.parametrize("focused", ["launcher", "devices", "processes", "job", "results"])
+def test_panes_fill_the_screen_and_the_focused_one_is_among_them(focused):
+    for width, height, processes, job in itertools.product(WIDTHS, range(4, 120), (0, 4, 99), (0, 3, FAR)):
+        wanted = {"launcher": FAR, "devices": 24, "processes": processes, "job": job, "results": FAR}
+        places = arrange(width, height, wanted, focused, needs_tabs(width, height))
+        assert places[focused].height >= 3
+        assert sum(region.area for region in places.values()) == width * height
+        assert not any(a.overlaps(b) for a, b in itertools.combinations(places.values(), 2))
+
+
+@pytest.mark.parametrize("cards", [0, 1, 8, 16])
+async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
+    ended_job(name="学習")
+    recorder = begin_job("学習.py", kind="exec")
+    recorder.folder.log.write_text("損失 0.5\n" * 99, encoding="utf-8")
+    readings = readings_of(cards, seconds=5)
+    readings.add(sample([card(n, name="学習 " * 9, processes=[holder(n, "学" * 99)]) for n in range(cards)]))
+    async with workbench(cards, readings=readings) as scene:
+        await scene.see("損失")
+        sizes = [*itertools.product(WIDTHS, HEIGHTS), *((n, 3 + n % 29) for n in range(20, 130))]
+        for pane, (width, height) in itertools.product(scene.board.panes, sizes):
+            assert [width_of(line) for line in pane.draw(width, height)] == [width] * height, (
+                pane,
+                width,
+                height,
+            )
+
+
+async def test_resizing_gives_way_to_lines_and_then_tabs():
+    async with workbench(16, (400, 120)) as scene:
+        assert (await scene.settled()).count("100% ") >= 17
+        await scene.pilot.resize_terminal(100, 30)
+        assert "nvidia:15" in await scene.settled()
+        await scene.pilot.resize_terminal(20, 5)
+        assert (await scene.settled()).split()[:2] == ["Wor", "Dev"]
+        await scene.press("tab", "end")
+        await scene.see("cpu")
+        for key in ("question_mark", "ctrl+p", "v", "exclamation_mark", "enter"):
+            await scene.press(key)
+            assert scene.shell.screen is not scene.board
+            await scene.settled()
+            await scene.press("escape")
+
+
+async def test_any_pane_can_be_zoomed():
+    async with workbench() as scene:
+        await scene.press("z")
+        for pane in scene.board.panes:
+            await scene.until(lambda pane=pane: pane.region.size == (120, 33))
+            await scene.press("tab")
+        await scene.press("escape")
+        await scene.until(lambda: "Results arrive" in scene.text and "nvidia:0" in scene.text)

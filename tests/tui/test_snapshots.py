@@ -1,0 +1,111 @@
+"""The main states, as text. After a change that is meant, run `pytest tests/tui --snapshot-update`."""
+
+import pytest
+
+from accelmon.telemetry.sample import new_device
+from accelmon.tui.board import Board
+from accelmon.tui.readings import Readings
+from tests.tui.scene import (
+    GIB,
+    NOW,
+    begin_job,
+    card,
+    ended_job,
+    finish_case,
+    holder,
+    readings_of,
+    sample,
+    showing,
+    workbench,
+)
+
+pytestmark = pytest.mark.usefixtures("staged")
+
+
+@pytest.mark.parametrize(
+    ("cards", "width", "height"),
+    [
+        (0, 80, 24),
+        (1, 80, 24),
+        (8, 80, 24),
+        (1, 120, 35),
+        (8, 120, 35),
+        (8, 160, 48),
+        (16, 60, 14),
+        (1, 20, 5),
+    ],
+)
+async def test_idle(snapshot, cards, width, height):
+    async with workbench(cards, (width, height)) as scene:
+        assert await scene.settled() == snapshot
+
+
+async def test_running_then_ended(snapshot):
+    recorder = begin_job("Tour", 2, "tour")
+    finish_case(recorder, device="numpy", rate=2e11, ago=22)
+    case = {"workload": "matmul", "device": "cuda:0", "params": {"n": 4096}, "repeat": 1, "min_time_s": 2}
+    recorder.emit("case", time=NOW - 11, index=1, case=case, monitored=["nvidia:0"])
+    rate = {"value": 7e12, "unit": "FLOP/s"}
+    recorder.emit("progress", index=1, fraction=0.5, note="timing", rate=rate, left_s=4, job_left_s=4)
+    async with workbench(1, (100, 30)) as scene:
+        await scene.see("0:04 left")
+        assert await scene.settled() == snapshot
+        finish_case(recorder, 1, ago=11)
+        recorder.end("done")
+        await scene.until(lambda: "done" in scene.text and scene.board.results.count() == 2)
+        assert await scene.settled() == snapshot
+
+
+async def test_faults(snapshot):
+    readings = readings_of(5)
+    held = [holder(41233, "[/tmp] \x1b[31mred 学習.py"), holder(7, None, user=None)]
+    cards = [
+        card(0, processes=held, throttle=["power-cap", "thermal"]),
+        new_device("nvidia:1", "nvml", name="H100", status="lost"),
+        new_device("nvidia:2", "nvml", name="H100", status="stale", age_s=12),
+        new_device("nvidia:3", "nvml", name="H100", status="asleep"),
+        card(
+            4,
+            uncorrected_errors=2,
+            power_w=None,
+            gtt_used_bytes=GIB,
+            gtt_total_bytes=8 * GIB,
+            fan_percent=None,
+        ),
+    ]
+    readings.add(
+        sample(cards, problems=[{"code": "lost", "device": None, "message": "nvidia:1 fell off the bus."}])
+    )
+    async with workbench(5, (140, 50), readings) as scene:
+        assert await scene.settled() == snapshot
+
+
+async def test_several_hosts(snapshot):
+    readings = Readings(1, ["a", "login-b", "c"])
+    for at in range(-30, 1):
+        readings.add(sample([card(0, NOW + at), card(1, NOW + at)], NOW + at, "a"))
+        readings.add(sample([card(0, NOW + at)], NOW + at, "login-b"))
+    async with showing(Board(readings), (100, 12)) as scene:
+        assert await scene.settled() == snapshot
+
+
+@pytest.mark.parametrize(
+    ("keys", "sign"),
+    [
+        ("question_mark", "Keys"),
+        ("ctrl+p", "Actions"),
+        ("down down e", "rows and columns"),
+        ("d", "a free accelerator"),
+        ("tab enter", "read through"),
+        ("shift+tab enter", "timed"),
+    ],
+)
+async def test_dialog(snapshot, keys, sign):
+    ended_job()
+    async with workbench(1, (120, 36)) as scene:
+        await scene.press(*keys.split())
+        await scene.see(sign)
+        await scene.settled()
+        box = scene.shell.screen.children[0].region
+        rows = scene.shell.screen._compositor.render_strips()[box.y : box.bottom]
+        assert "\n".join(row.crop(box.x, box.right).text for row in rows) == snapshot

@@ -1,0 +1,292 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from accelmon.common.processes import start_time
+from accelmon.common.settings import Settings
+from accelmon.runs.follower import Follower
+from accelmon.runs.store import Store
+from accelmon.tui.keys import sections
+from accelmon.tui.themes import choose_looks
+from tests.tui.scene import (
+    NOW,
+    begin_job,
+    card,
+    ended_job,
+    finish_case,
+    holder,
+    readings_of,
+    sample,
+    workbench,
+)
+
+pytestmark = pytest.mark.usefixtures("staged")
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """Each plan that the screen starts. No worker runs."""
+    started = []
+
+    def start(plan):
+        started.append(plan)
+        return Follower(begin_job(plan["title"]).job)
+
+    monkeypatch.setattr("accelmon.runs.benchmarks.start", start)
+    return started
+
+
+@pytest.fixture
+def sleeper():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
+        yield process
+        process.kill()
+
+
+def holding(*processes):
+    readings = readings_of(1, seconds=1)
+    readings.add(sample([card(0, processes=list(processes))]))
+    return readings
+
+
+async def test_the_form_refuses_a_bad_value_and_runs_a_good_one(plans):
+    async with workbench() as scene:
+        await scene.press("down", "down", "u", "down", "down", "enter", "e")
+        await scene.type("x")
+        await scene.press("enter")
+        await scene.see("n='x': that is not valid")
+        await scene.press("backspace")
+        await scene.type("8,9")
+        await scene.press("enter")
+        await scene.see("Job 1: matmul")
+    cases = [(case["device"], case["params"]["n"], case["min_time_s"]) for case in plans[0]["cases"]]
+    assert cases == [("cuda:0", 8, 10), ("cuda:0", 9, 10)]
+
+
+async def test_a_workload_that_cannot_run_says_what_to_install(plans):
+    async with workbench() as scene:
+        await scene.press("down", "down", "down")
+        await scene.see("fft needs opencl.")
+        await scene.press("enter")
+        await scene.see("fft needs opencl. Install an OpenCL driver.")
+    assert plans == []
+
+
+async def test_a_held_card_is_used_only_after_asking(plans):
+    async with workbench(readings=holding(holder(1, "train.py", user="someone"))) as scene:
+        await scene.press("down", "down", "d")
+        await scene.see("someone else's")
+        await scene.press("down", "down", "down", "enter", "enter")
+        await scene.see("cuda:0 is not free (someone else's)")
+        await scene.press("enter", "enter")
+        await scene.see("Run anyway")
+        assert plans == []
+        await scene.press("down", "enter")
+        await scene.until(lambda: plans)
+    assert [list(plan["targets"]) for plan in plans] == [["cuda:0"]]
+
+
+async def test_slurms_cards_are_marked(monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    async with workbench(1, readings=readings_of(2)) as scene:
+        await scene.see("nvidia:0 ◆")
+        assert "nvidia:1 H100" in scene.text
+
+
+async def test_live_loss_findings_and_output():
+    training, command = begin_job("cifar10"), begin_job("train.py", kind="exec")
+    case = {"workload": "cifar10", "device": "cuda:0", "params": {}, "repeat": 1, "min_time_s": None}
+    training.emit("case", time=NOW - 65, index=0, case=case, monitored=["nvidia:0"])
+    training.emit(
+        "progress", index=0, fraction=None, note="loss 1.25", rate={"value": 950, "unit": "images/s"}
+    )
+    command.emit("findings", findings=[{"message": "The GPU was never used.", "evidence": "0% for 20 s"}])
+    command.folder.log.write_text("".join(f"step {n}\n" for n in range(99)))
+    async with workbench(size=(120, 45)) as scene:
+        for text in (
+            "950 images/s",
+            "1:05, until stopped · loss 1.25",
+            "never used. (0% for 20 s)",
+            "step 98",
+        ):
+            await scene.see(text)
+        await scene.press("shift+tab", "shift+tab", "home")
+        await scene.see("step 0")
+        await scene.press("end")
+        command.folder.log.write_text("".join(f"step {n}\n" for n in range(120)))
+        await scene.see("step 119")
+
+
+async def test_x_asks_which_of_several_jobs():
+    first, second = begin_job("first"), begin_job("second")
+    async with workbench() as scene:
+        await scene.see("second")
+        await scene.press("x", "down", "enter")
+        await scene.until(second.cancel_requested)
+        assert not first.cancel_requested()
+
+
+@pytest.mark.parametrize(
+    ("keys", "stopped"), [(["enter"], False), (["down", "enter"], True), (["ctrl+c"], False)]
+)
+async def test_quitting_asks_about_running_jobs(keys, stopped):
+    recorder = begin_job()
+    async with workbench() as scene:
+        await scene.see("Job 1")
+        await scene.press("q")
+        await scene.see("Leave it running")
+        await scene.pilot.press(*keys)
+        await scene.until(lambda: scene.shell.return_code == 0)
+    assert recorder.cancel_requested() == stopped
+
+
+async def test_results_sort_filter_name_compare_and_delete():
+    for rate in (2e12, 9e12, 4e12):
+        ended_job(rate=rate, workload="fft" if rate == 4e12 else "matmul", title="")
+    async with workbench() as scene:
+
+        async def see_order(*ids):
+            await scene.until(lambda: [row["id"] for row in scene.board.results.rows] == list(ids))
+
+        await scene.press("shift+tab", "s", "s", "s", "s")
+        await see_order(2, 3, 1)
+        await scene.press("S")
+        await see_order(1, 3, 2)
+        await scene.press("slash")
+        await scene.type("mat")
+        await scene.press("enter")
+        await see_order(1, 2)
+        await scene.press("n")
+        await scene.type("[/b]")
+        await scene.press("enter")
+        await scene.until(lambda: Store().job(1)["name"] == "[/b]")
+        await scene.press("m", "down", "c")
+        await scene.see("against job 1: [/b]")
+        assert "4.50×" in scene.text
+        await scene.press("escape", "d", "enter", "up", "d", "down", "enter")
+        await see_order(2)
+    assert [job["id"] for job in Store().jobs()] == [2, 3]
+
+
+async def test_more_results_are_read_as_the_cursor_nears_them(monkeypatch):
+    monkeypatch.setattr("accelmon.tui.panes.results._PAGE", 8)
+    recorder = begin_job(cases=12)
+    for place in range(12):
+        finish_case(recorder, place)
+    recorder.end("done")
+    async with workbench() as scene:
+        assert scene.board.results.count() == 8
+        await scene.press("shift+tab", "end")
+        await scene.until(lambda: scene.board.results.count() == 12)
+        assert scene.board.results.chosen()["id"] == 5
+
+
+async def test_choosing_a_result_shows_its_span():
+    ended_job(ago=200)
+    async with workbench(readings=readings_of(1, seconds=220)) as scene:
+        await scene.press("shift+tab")
+        await scene.see("━ #1 ━")
+        await scene.press("tab")
+        await scene.until(lambda: "#1" not in scene.text and "paused" not in scene.text)
+
+
+async def test_a_corrupt_store_stops_neither_the_monitor_nor_a_result(home):
+    home.mkdir()
+    Store().path.write_bytes(b"no database" * 99)
+    recorder = begin_job()
+    async with workbench() as scene:
+        scene.board.jobs.add(Follower(recorder.job))
+        finish_case(recorder)
+        await scene.see("7.00 TFLOP/s")
+        assert "is corrupt" in scene.text
+        assert "nvidia:0 H100" in scene.text
+
+
+async def test_a_signal_is_sent_only_when_confirmed_and_certain(sleeper):
+    foreign = holder(1, "in a container", gib=1)
+    ours = holder(sleeper.pid, "sleeper", gib=9, started=start_time(sleeper.pid))
+    async with workbench(readings=holding(foreign, ours)) as scene:
+        await scene.press("tab", "tab", "k")
+        await scene.see("PID 1 has ended, or")
+        await scene.press("s", "home", "k", "enter")
+        assert sleeper.poll() is None
+        await scene.press("k", "down", "enter")
+        await scene.until(lambda: sleeper.poll() == -15)
+
+
+async def test_our_own_jobs_are_marked_among_the_processes(sleeper):
+    begin_job("fft")
+    async with workbench(
+        readings=holding(holder(sleeper.pid, "python", started=start_time(sleeper.pid)))
+    ) as scene:
+        await scene.press("tab", "tab")
+        await scene.see("● accelmon: fft")
+
+
+async def test_graph_keys():
+    async with workbench(2) as scene:
+        await scene.press("g", "g")
+        await scene.see("700W")
+        await scene.press("minus")
+        await scene.see(" min")
+        await scene.press("plus", "left_square_bracket")
+        await scene.see("07:59:45")
+        await scene.press("p", "v", "space", "escape")
+        await scene.until(lambda: "1 hidden" in scene.text and "nvidia:0" not in scene.text)
+        assert "paused" not in scene.text
+
+
+async def test_the_mouse_works_too(plans):
+    async with workbench() as scene:
+        await scene.pilot.click("#launcher", (5, scene.board.launcher.size.height - 3))
+        await scene.see("preset full")
+        await scene.pilot.click("#launcher", (5, 4), times=2)
+        await scene.until(lambda: plans)
+        await scene.pilot.click("#footer", (108, 0))
+        await scene.see("List every key")
+    assert (plans[0]["title"], plans[0]["request"]["preset"]) == ("matmul", "full")
+
+
+async def test_help_palette_and_manual_have_every_key():
+    manual = (Path(__file__).parents[2] / "docs" / "screen.md").read_text(encoding="utf-8")
+    async with workbench(size=(105, 80)) as scene:
+        keys = [key for _, section in sections(scene.board) for key in section]
+        await scene.press("question_mark")
+        listed = await scene.settled()
+        assert len(keys) > 30
+        assert [
+            key.name for key in keys if not key.binding.tooltip or key.binding.tooltip not in listed
+        ] == []
+        assert [key.name for key in keys if f"`{key.name}`" not in manual] == []
+        await scene.press("escape", "ctrl+p")
+        await scene.type("rever")
+        await scene.press("enter")
+        await scene.see("by id ↑")
+
+
+async def test_t_takes_the_next_theme_and_keeps_it():
+    async with workbench() as scene:
+        before = scene.shell.palette.style("accent")
+        await scene.press("t")
+        await scene.see("Theme: catppuccin")
+        assert scene.shell.palette.style("accent") != before
+    assert choose_looks(Settings(), None, False).theme == "catppuccin"
+
+
+async def test_a_bad_settings_file_is_named_at_the_start():
+    async with workbench(settings=Settings(fault="settings.toml: interval must be a number")) as scene:
+        await scene.see("settings.toml: interval must be a number")
+
+
+async def test_no_frame_is_made_for_a_stalled_link(monkeypatch):
+    async with workbench() as scene:
+        await scene.settled()
+        monkeypatch.setattr(scene.shell, "is_stalled", lambda: True)
+        scene.board.readings.add(sample([card(0, clock_mhz=1234)], NOW + 1))
+        scene.board.tick()
+        assert "1234 MHz" not in scene.text
+        monkeypatch.setattr(scene.shell, "is_stalled", lambda: False)
+        await scene.see("1234 MHz")
