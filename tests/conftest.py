@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -8,6 +7,8 @@ import pytest
 from hypothesis import settings
 
 from tests.rigs.machine import Machine
+from tests.rigs.nvml import COMPILER
+from tests.rigs.tools import Tools
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -48,7 +49,7 @@ def accelmon():
 @pytest.fixture
 def simulate(tmp_path, monkeypatch):
     """`simulate(nvidia=2, amd=1)` returns a Machine, whose cards every process started afterwards sees."""
-    if sys.platform != "linux" or not shutil.which("cc"):
+    if sys.platform != "linux" or not COMPILER:
         pytest.skip("the simulated drivers need Linux and a C compiler")
 
     def build(nvidia=0, amd=0):
@@ -58,3 +59,12 @@ def simulate(tmp_path, monkeypatch):
         return machine
 
     return build
+
+
+@pytest.fixture
+def tools(tmp_path, monkeypatch):
+    """A PATH that holds no vendor's tool but the stand-ins that the test installs."""
+    folder = Tools(tmp_path / "bin")
+    monkeypatch.setenv("PATH", str(folder.folder))
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "no-rocm"))
+    return folder

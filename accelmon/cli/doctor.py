@@ -78,7 +78,9 @@ def _cpu(sample: Sample) -> Iterator[Diagnosis]:
     if cpu["energy_counter_j"] is not None:
         yield _diagnosis("source", "cpu/rapl", "ok", "Reads the package's power.")
     elif packages := rapl_packages():
-        message = f"Only root may read the CPU's power. To allow it: sudo chmod a+r {packages[0]}/energy_uj"
+        message = (
+            f"The CPU's power is shown only to a user who can read {packages[0]}/energy_uj, as root can."
+        )
         yield _diagnosis("source", "cpu/rapl", "absent", message)
     else:
         yield _diagnosis("source", "cpu/rapl", "absent", "This machine does not report the CPU's power.")

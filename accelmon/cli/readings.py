@@ -105,7 +105,8 @@ def _line_printer(as_csv: bool, with_host: bool) -> Callable[[Sample], None]:
         messages = [problem["message"] for problem in sample["problems"]]
         for message in messages:
             if message not in told.get(sample["host"], ()):
-                warn(f"{sample['host']}: {message}" if with_host else message)
+                prefix = f"{sample['host']}: " if with_host else ""
+                warn(prefix + message.removeprefix(prefix))
         told[sample["host"]] = messages
 
     return print_sample

@@ -1,29 +1,61 @@
 """Readings of this machine. They are taken in a child process, as a driver can hang or crash its caller."""
 
-import json
 import os
-import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 
 from accelmon.common.errors import AccelmonError
-from accelmon.common.processes import describe_exit, detached, kill_tree, module_command
 from accelmon.common.settings import load_settings
-from accelmon.telemetry.sample import SCHEMA, Device, Sample, new_device, new_problem, without_readings
-from accelmon.telemetry.sampling.orders import Orders
+from accelmon.telemetry.sample import SCHEMA, Sample, new_device, new_problem, without_readings
+from accelmon.telemetry.sampling.child import Child
+from accelmon.telemetry.sampling.wire import Orders
 
 _BACKLOG_S = 2.0  # a reader that has fallen further behind than this skips to the present
-_STREAM_START_S, _SNAPSHOT_START_S = 2.0, 25.0
-_WATCH_S = 2.0
-_SILENCE_S = 30.0
+_STREAM_START_S, _COMPLETE_START_S = 2.0, 15.0
 _FIRST_REST_S, _LONGEST_REST_S = 0.25, 30.0
-_HEALTHY_S = 60.0
+_HEALTHY_S = 60.0  # a child that lasts this long wipes the slate
+_RESTART_S = 2.0  # allowed for a new child to show its cards
 _CRASHING_S = 6.0  # how long one reading may be put off by crashes
+
+
+class _Crash:
+    """Keeps the rows of the devices that a crash has taken away, and says why they have no readings."""
+
+    def __init__(self, child: Child, last: Sample | None, rest_s: float) -> None:
+        where = f" while reading {child.suspect}" if child.suspect else ""
+        message = (
+            f"The sampler crashed{where} ({child.cause_of_death()}) and is being restarted. "
+            "If this recurs, run `accelmon doctor`, and force another source in the settings."
+        )
+        self._problem = new_problem("sampler-crashed", message)
+        self._cpu = (last and last["cpu"]) or new_device("cpu", "psutil")
+        self._devices = last["devices"] if last else []
+        self._at, self._rest_s = time.monotonic(), rest_s
+
+    def gap(self) -> Sample:
+        """Stands in for a sample while there is no sampler, so that old figures do not look live."""
+        age_s = time.monotonic() - self._at
+        return {
+            "schema": SCHEMA,
+            "time": time.time(),
+            "host": socket.gethostname(),
+            "cpu": without_readings(self._cpu, "stale", age_s),
+            "devices": [without_readings(row, "stale", row["age_s"] + age_s) for row in self._devices],
+            "problems": [self._problem],
+        }
+
+    def mend(self, sample: Sample) -> Sample:
+        """Adds what the new child does not know: the cards that it has been told to leave alone."""
+        if time.monotonic() - self._at > self._rest_s + _RESTART_S:
+            return sample
+        rows = {row["id"]: row for row in self.gap()["devices"]}
+        rows |= {
+            row["id"]: row for row in sample["devices"] if row["status"] != "stale" or row["id"] not in rows
+        }
+        others = [problem for problem in sample["problems"] if problem["code"] != "no-gpu"]
+        return {**sample, "devices": list(rows.values()), "problems": [self._problem, *others]}
 
 
 class Sampler:
@@ -37,7 +69,7 @@ class Sampler:
         self._orders: Orders = {
             "parent": os.getpid(),
             "interval": interval,
-            "start_s": _SNAPSHOT_START_S if complete else _STREAM_START_S,
+            "start_s": _COMPLETE_START_S if complete else _STREAM_START_S,
             "hurry": not complete and interval <= 0.5,
             "sources": dict([only]) if only else load_settings().sources,
             "vendors": [only[0]] if only else [],
@@ -46,16 +78,9 @@ class Sampler:
             "rest_s": 0.0,
         }
         self._closed = threading.Event()
-        self._lock = threading.Lock()
-        self._waiting = False  # the reader is blocked on the child
-        self._silent_s = 0.0
-        self._last: Sample | None = None
-        self._crash = ""
-        self._before_crash: dict[str, Device] = {}
-        self._crashed_at = 0.0
-        self._start()
+        self._restarting = threading.Lock()
+        self._child = Child(self._orders)
         self._samples = self._supervise()
-        threading.Thread(target=self._watch, name="accelmon-sampler-watch", daemon=True).start()
 
     def __enter__(self) -> "Sampler":
         return self
@@ -71,131 +96,46 @@ class Sampler:
         return self._child.pid
 
     def close(self) -> None:
-        with self._lock:
+        with self._restarting:
             self._closed.set()
-        self._stop()
-        if not self._waiting and self._child.stdout:  # otherwise the reader closes it as it wakes
-            self._child.stdout.close()
-
-    def _start(self) -> None:
-        command = [*module_command("accelmon.telemetry.sampling.main"), json.dumps(self._orders)]
-        pipe = subprocess.PIPE
-        self._child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, **detached()
-        )
-
-    def _stop(self) -> None:
-        """Ends the child and its vendor tools. One that is stuck in the kernel is not waited for."""
-        with self._lock:
-            child = self._child
-            if child.returncode is None:  # not reaped, so the PID is still its own
-                if sys.platform == "win32":
-                    kill_tree(child.pid)
-                else:
-                    with suppress(OSError):
-                        os.killpg(child.pid, signal.SIGKILL)
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(0.5)
-            if child.stdin:
-                child.stdin.close()
-
-    def _watch(self) -> None:
-        """Ends a child that has frozen whole. It counts its own ticks, so Ctrl-Z does not mislead it."""
-        while not self._closed.wait(_WATCH_S):
-            self._silent_s += _WATCH_S
-            if self._waiting and self._silent_s > self._interval + _SILENCE_S:
-                self._stop()
+        self._child.stop()
 
     def _supervise(self) -> Iterator[Sample]:
-        rest_s = 0.0
-        while True:
+        last, crash = None, None
+        while not self._closed.is_set():
             began = time.monotonic()
-            suspect, last_words = yield from self._follow()
-            self._stop()
-            if self._closed.is_set():
+            for sample in self._child.samples():
+                if time.time() - (sample["time"] or 0) < _BACKLOG_S + self._interval:
+                    last = crash.mend(sample) if crash else sample
+                    yield last
+            self._child.stop()
+            rest_s = self._back_off(time.monotonic() - began)
+            crash = _Crash(self._child, last, rest_s)
+            # With the culprit known only it rests, and the other devices are read again at once.
+            yield from self._gaps(crash, 0 if self._child.suspect else rest_s)
+            with self._restarting:
+                if not self._closed.is_set():
+                    self._child = Child(self._orders)
+
+    def _back_off(self, lasted_s: float) -> float:
+        orders = self._orders
+        if lasted_s > _HEALTHY_S + orders["rest_s"]:
+            orders["rest_s"], orders["suspects"] = 0.0, []
+        if self._child.suspect:
+            orders["suspects"] = sorted({*orders["suspects"], self._child.suspect})
+        orders["careful"] = True
+        orders["rest_s"] = min(max(2 * orders["rest_s"], _FIRST_REST_S), _LONGEST_REST_S)
+        return orders["rest_s"]
+
+    def _gaps(self, crash: _Crash, seconds: float) -> Iterator[Sample]:
+        """One at once, and one an interval until the time is up."""
+        end = time.monotonic() + seconds
+        while not self._closed.is_set():
+            yield crash.gap()
+            left_s = end - time.monotonic()
+            self._closed.wait(min(left_s, self._interval))
+            if left_s <= self._interval:
                 return
-            if time.monotonic() - began > _HEALTHY_S + rest_s:
-                rest_s, self._orders["suspects"] = 0.0, []
-            rest_s = min(max(2 * rest_s, _FIRST_REST_S), _LONGEST_REST_S)
-            self._note_crash(suspect, last_words, rest_s)
-            # With the culprit known, only it waits, and the other devices are read again at once.
-            resume_at = time.monotonic() + (0 if suspect else rest_s)
-            yield self._gap()
-            while (left_s := resume_at - time.monotonic()) > 0:
-                if self._closed.wait(min(left_s, self._interval)):
-                    return
-                if left_s > self._interval:
-                    yield self._gap()
-            with self._lock:
-                if self._closed.is_set():
-                    return
-                self._start()
-
-    def _follow(self) -> Generator[Sample, None, tuple[str | None, str]]:
-        """The child's samples; then what it was reading when it ended, if known, and its last words."""
-        suspect, last_words = None, ""
-        assert self._child.stdout
-        if self._closed.is_set():
-            return None, ""
-        with self._child.stdout:
-            while line := self._next_line():
-                if line.startswith(b"?"):
-                    suspect = line[1:].strip().decode()
-                elif not line.startswith(b'{"schema"'):
-                    last_words = line.decode("utf-8", "replace").strip()
-                elif line.endswith(b"\n"):
-                    suspect = None
-                    sample: Sample = json.loads(line)
-                    if time.time() - (sample["time"] or 0) < _BACKLOG_S + self._interval:
-                        self._last = self._with_suspects(sample) if self._crash else sample
-                        yield self._last
-        return suspect, last_words
-
-    def _next_line(self) -> bytes:
-        assert self._child.stdout
-        self._silent_s, self._waiting = 0.0, True
-        try:
-            return b"" if self._closed.is_set() else self._child.stdout.readline()
-        finally:
-            self._waiting = False
-
-    def _note_crash(self, suspect: str | None, last_words: str, rest_s: float) -> None:
-        status = self._child.returncode
-        cause = last_words or ("it froze" if status is None else f"it {describe_exit(status)}")
-        where = f" while reading {suspect}" if suspect else ""
-        self._crash = f"The sampler crashed{where} ({cause}) and is being restarted. If this recurs, "
-        self._crash += "run `accelmon doctor`, and force another source in the settings."
-        self._crashed_at = time.monotonic()
-        self._before_crash = {device["id"]: device for device in self._last["devices"]} if self._last else {}
-        if suspect and suspect not in self._orders["suspects"]:
-            self._orders["suspects"].append(suspect)
-        self._orders["careful"], self._orders["rest_s"] = True, rest_s
-
-    def _gap(self) -> Sample:
-        """Stands in for a sample while there is no sampler, so that old figures do not look live."""
-        last = self._last
-        age_s = time.time() - (last["time"] or 0) if last else 0.0
-        cpu = last["cpu"] if last and last["cpu"] else new_device("cpu", "psutil")
-        return {
-            "schema": SCHEMA,
-            "time": time.time(),
-            "host": socket.gethostname(),
-            "cpu": without_readings(cpu, "stale", age_s),
-            "devices": [without_readings(row, "stale", age_s) for row in self._before_crash.values()],
-            "problems": [new_problem("sampler-crashed", self._crash)],
-        }
-
-    def _with_suspects(self, sample: Sample) -> Sample:
-        """Keeps the rows of the cards that are being left alone, and says why."""
-        age_s = time.monotonic() - self._crashed_at
-        if age_s > self._orders["rest_s"] + _BACKLOG_S:
-            self._crash = ""
-            return sample
-        rows = {key: without_readings(row, "stale", age_s) for key, row in self._before_crash.items()}
-        rows |= {row["id"]: row for row in sample["devices"] if row["name"] or row["id"] not in rows}
-        others = [problem for problem in sample["problems"] if problem["code"] != "no-gpu"]
-        problems = [new_problem("sampler-crashed", self._crash), *others]
-        return {**sample, "devices": list(rows.values()), "problems": problems}
 
 
 def read_once(only: tuple[str, str] | None = None) -> Sample:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tests.rigs.nvml import NvidiaDriver
-from tests.rigs.sysfs import AmdCard, Root
+from tests.rigs.sysfs import AmdCard, PciCard, Root
 
 
 class Machine:
@@ -13,4 +13,5 @@ class Machine:
         self.amd = [AmdCard(self.root, index) for index in range(amd)]
         self.driver = NvidiaDriver(self.folder, nvidia)
         self.nvidia = self.driver.cards
+        self.nvidia_on_bus = [PciCard(self.root, c.pci, "0x10de", "0xfffe", "nvidia") for c in self.nvidia]
         self.environment = {"ACCELMON_ROOT": str(self.root.path), **self.driver.environment}

@@ -5,12 +5,15 @@ import hashlib
 import math
 import mmap
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+COMPILER = shutil.which("cc")
 GIB = 2**30
+_BUILDING = dict(os.environ)  # before any test narrows PATH
 UNSUPPORTED, NO_SUCH_FUNCTION, DRIVER_NOT_LOADED, MISMATCH, UNKNOWN_ERROR = 3, 13, 9, 18, 999
 FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow")
 CALLS = (
@@ -69,7 +72,9 @@ def library_folder():
     if not library.exists():
         folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f"draft-{os.getpid()}"
-        subprocess.run(["cc", "-O1", "-shared", "-fPIC", "-o", draft, source, "-lm"], check=True)
+        subprocess.run(
+            [COMPILER, "-O1", "-shared", "-fPIC", "-o", draft, source, "-lm"], check=True, env=_BUILDING
+        )
         draft.replace(library)
     return folder
 

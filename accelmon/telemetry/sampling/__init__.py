@@ -1,1 +1,1 @@
-"""Internal. What runs in the sampler process."""
+"""Internal. The sampler process, and how its parent talks to it."""

@@ -1,8 +1,10 @@
 """The sampler process. Its one argument is an `Orders`, as JSON; it writes one Sample a line.
 
-After a crash it also writes `?KEY` before it calls each driver, so that the next crash names its cause.
+After a crash it also writes `?THREAD KEY` before it calls each driver. With faulthandler's report of the
+thread that crashed, the next crash then names its cause.
 """
 
+import faulthandler
 import json
 import os
 import select
@@ -15,9 +17,9 @@ from typing import NoReturn
 
 from accelmon.common.processes import process_tree
 from accelmon.telemetry.sample import SCHEMA, Problem, Sample, new_problem
-from accelmon.telemetry.sampling.orders import Orders
 from accelmon.telemetry.sampling.slots import Readers, Slot
 from accelmon.telemetry.sampling.vendors import Vendor
+from accelmon.telemetry.sampling.wire import Orders, Packer
 from accelmon.telemetry.sources import SOURCES
 from accelmon.telemetry.sources.base import STALE_AFTER_S
 from accelmon.telemetry.sources.cpu import Cpu
@@ -43,7 +45,7 @@ class Machine:
     def __init__(self, orders: Orders, write: "Output") -> None:
         def announce(key: str) -> None:
             if orders["careful"]:
-                write(f"?{key}")
+                write(f"?{threading.get_ident():x} {key}")
 
         self._born = now = time.monotonic()
         not_before = dict.fromkeys(orders["suspects"], now + orders["rest_s"])
@@ -108,6 +110,7 @@ class Output:
 
     def __init__(self) -> None:
         self._pipe = os.fdopen(os.dup(1), "wb")
+        faulthandler.enable(self._pipe)
         nowhere = os.open(os.devnull, os.O_WRONLY)
         for descriptor in (1, 2):
             os.dup2(nowhere, descriptor)
@@ -141,7 +144,7 @@ def _end_with(parent: int) -> None:
 
 
 def _stream(orders: Orders, write: Output) -> NoReturn:
-    encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
+    encode = Packer().line
     interval = orders["interval"]
     machine = Machine(orders, write)
     # Load and power are rates, which take two readings.

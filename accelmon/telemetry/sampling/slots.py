@@ -8,7 +8,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from queue import SimpleQueue
 
 from accelmon.telemetry.sample import Device, Problem, new_problem, without_readings
@@ -82,31 +81,34 @@ class Slot:
         return [{**device, "age_s": round(device["age_s"] + age_s, 3)} for device in devices], problems
 
 
+_Batch = tuple[deque[Slot], "threading.Lock"]
+
+
 class Readers:
     """A pool that grows by a thread when all are stuck. A busy slot is never read twice, which bounds it."""
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         self._announce = announce
-        self._batches: SimpleQueue[tuple[deque[Slot], threading.Lock]] = SimpleQueue()
-        self._idle: deque[None] = deque()  # a count that threads can share
+        self._idle: list[SimpleQueue[_Batch]] = []  # a stack, so that the warmest thread is used again
 
-    def _work(self) -> None:
+    def _work(self, inbox: SimpleQueue[_Batch]) -> None:
         while True:
-            batch, done = self._batches.get()
-            while slot := _take(batch):
+            slots, done = inbox.get()
+            while slot := _take(slots):
                 self._announce(slot.key)
                 slot.read()
-            self._idle.append(None)
+            self._idle.append(inbox)
             done.release()
 
-    def _start(self, batch: deque[Slot]) -> threading.Lock:
+    def _start(self, slots: deque[Slot]) -> threading.Lock:
         done = threading.Lock()
         done.acquire()
         if self._idle:
-            self._idle.pop()
+            inbox = self._idle.pop()
         else:
-            threading.Thread(target=self._work, daemon=True).start()
-        self._batches.put((batch, done))
+            inbox = SimpleQueue()
+            threading.Thread(target=self._work, args=[inbox], daemon=True).start()
+        inbox.put((slots, done))
         return done
 
     def lap(self, slots: list[Slot], wait_s: float) -> None:
@@ -134,6 +136,7 @@ class Readers:
 
 
 def _take(batch: deque[Slot]) -> Slot | None:
-    with suppress(IndexError):
+    try:
         return batch.popleft()
-    return None
+    except IndexError:
+        return None

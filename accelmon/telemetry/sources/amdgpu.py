@@ -18,7 +18,7 @@ from accelmon.telemetry.sources.base import (
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.drm import Clients
 from accelmon.telemetry.sources.holders import describe
-from accelmon.telemetry.sources.sysfs import entries, read_int, read_table, read_text, system_path
+from accelmon.telemetry.sources.sysfs import entries, names, read_int, read_table, read_text, system_path
 
 _NO_VALUE = 0xFFFF  # in the firmware's tables, which reaches hwmon multiplied by the unit
 _KFD = "sys/class/kfd/kfd"
@@ -73,11 +73,13 @@ class Holders:
 
     def read(self) -> list[Process]:
         computing = {}
-        for folder in entries(self._kfd_processes, "[0-9]*") if self._kfd_ids else ():
+        for pid in filter(str.isdecimal, names(self._kfd_processes) if self._kfd_ids else ()):
+            folder = f"{self._kfd_processes}/{pid}"
             # A ROCm process has files for every card that it can see, used or not.
-            memory = sum(read_int(folder / f"vram_{gpu_id}") or 0 for gpu_id in self._kfd_ids)
-            if memory or any(read_int(file) in self._kfd_ids for file in entries(folder, "queues/*/gpuid")):
-                computing[int(folder.name)] = memory
+            memory = sum(read_int(f"{folder}/vram_{gpu_id}") or 0 for gpu_id in self._kfd_ids)
+            queued_on = (read_int(f"{folder}/queues/{queue}/gpuid") for queue in names(f"{folder}/queues"))
+            if memory or any(gpu_id in self._kfd_ids for gpu_id in queued_on):
+                computing[int(pid)] = memory
         processes = [describe(pid, kind="compute", memory_bytes=used) for pid, used in computing.items()]
         return processes + [
             describe(
@@ -91,6 +93,7 @@ class Holders:
 class Card(Probe):
     def __init__(self, index: int, folder: Path) -> None:
         self._folder = folder
+        self._path = str(folder)  # formatting a Path costs nearly as much as reading the file
         driver = read_text(system_path("sys/module/amdgpu/version"))  # only AMD's own builds have one
         driver = driver or read_text(system_path("proc/sys/kernel/osrelease"))
         name = _marketing_name(folder) or sysfs.pci_name(folder)
@@ -99,19 +102,18 @@ class Card(Probe):
         self._opened = False
 
     def read(self) -> list[Device]:
-        if sysfs.is_asleep(self._folder):
+        if sysfs.is_asleep(self._path):
             return [without_readings(self._row, "asleep")]
         if not self._opened:
             self._open()
         self._read_gauges()
-        silent = self._row["utilization_percent"] is None and self._row["temperature_c"] is None
         check_health = self._health.due()
-        if silent or check_health:
+        if check_health or (self._row["utilization_percent"] is None and self._row["clock_mhz"] is None):
             self._check_presence()
         if check_health:
             self._read_health()
         if self._activity.due():
-            self._row["pcie"] = None if self._row["memory_shared"] else sysfs.pcie_link(self._folder)
+            self._row["temperature_c"] = _sensor(self._thermometer, 1000)
             self._row["processes"] = self._holders.read()
         return [self._row.copy()]
 
@@ -124,7 +126,8 @@ class Card(Probe):
         """Again after a loss, as hwmon then comes back under another number."""
         self._check_presence()
         folder, row = self._folder, self._row
-        self._hwmon = hwmon = next(iter(entries(folder, "hwmon/hwmon*")), folder / "hwmon")
+        hwmon = next(iter(entries(folder, "hwmon/hwmon*")), folder / "hwmon")
+        self._hwmon = str(hwmon)
         sensors = {read_text(label): label.name[:5] for label in entries(hwmon, "temp?_label")}
         self._thermometer = f"{hwmon}/{sensors.get('edge') or sensors.get('junction') or 'temp1'}_input"
         self._power_files = [str(f) for f in (hwmon / "power1_input", hwmon / "power1_average") if f.exists()]
@@ -139,27 +142,28 @@ class Card(Probe):
         levels = re.findall(r"(?i)(\d+)mhz", read_text(folder / "pp_dpm_sclk") or "")
         row["max_clock_mhz"] = max(map(int, levels), default=None)
         self.expected = [without_readings(row, "stale")]
+        self._port, self._error_counts = sysfs.slot_side(folder), entries(folder, "ras/*_err_count")
         self._holders = Holders(folder)
         self._activity, self._health = Every(0.5), Every(2.0)
         self._opened = True
 
     def _read_gauges(self) -> None:
-        folder, row = self._folder, self._row
+        folder, row = self._path, self._row
         row["utilization_percent"] = percent(read_int(f"{folder}/gpu_busy_percent"))
         row["memory_used_bytes"] = read_int(f"{folder}/mem_info_vram_used")
         if row["memory_shared"]:
             row["gtt_used_bytes"] = read_int(f"{folder}/mem_info_gtt_used")
-        row["temperature_c"] = _sensor(self._thermometer, 1000)
         readings = (_sensor(file, 10**6) for file in self._power_files)
         row["power_w"] = next((watts for watts in readings if watts is not None), None)
         row["clock_mhz"] = _sensor(f"{self._hwmon}/freq1_input", 10**6)
 
     def _read_health(self) -> None:
         row = self._row
+        row["pcie"] = None if row["memory_shared"] else sysfs.pcie_link(self._port)
         row["power_limit_w"] = _sensor(f"{self._hwmon}/power1_cap", 10**6) or None
-        duty = scaled(read_int(self._hwmon / "pwm1"), (read_int(self._hwmon / "pwm1_max") or 255) / 100)
+        duty = scaled(read_int(f"{self._hwmon}/pwm1"), (read_int(f"{self._hwmon}/pwm1_max") or 255) / 100)
         row["fan_percent"] = None if duty is None else percent(round(duty))
-        blocks = [read_table(file) for file in entries(self._folder, "ras/*_err_count")]
+        blocks = [read_table(file) for file in self._error_counts]
         corrected, uncorrected = ([block[key] for block in blocks if key in block] for key in ("ce", "ue"))
         row["corrected_errors"] = sum(corrected) if corrected else None
         row["uncorrected_errors"] = sum(uncorrected) if uncorrected else None

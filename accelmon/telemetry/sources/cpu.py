@@ -1,19 +1,20 @@
-"""The CPU as a device: load and memory through psutil, within the cgroup's limits, and power from RAPL."""
+"""The CPU as a device: load and memory within the cgroup's limits, and power from RAPL."""
 
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from accelmon.telemetry import host
 from accelmon.telemetry.sample import Device, new_device
 from accelmon.telemetry.sources.base import Every, Probe, Rate, scaled
-from accelmon.telemetry.sources.sysfs import entries, read_int, read_text, system_path
+from accelmon.telemetry.sources.sysfs import entries, read_bytes, read_int, read_text, system_path
 
-_CORES_READ_PER_SECOND = 640  # psutil's cost grows with the cores, so a large machine is read less often
+_CORES_READ_PER_SECOND = 640  # the cost grows with the cores, so a large machine is read less often
 _SHORTEST_WINDOW_S = 0.015  # the kernel counts CPU time in hundredths of a second
+_STAT = "/proc/stat"
 _THERMOMETERS = ("coretemp", "k10temp", "zenpower", "cpu_thermal")
 
 
@@ -48,11 +49,20 @@ class _Rapl:
         return self._microjoules / 1e6
 
 
-def _busy_and_idle(times: Any) -> tuple[float, float]:
-    """Time stolen by a hypervisor is neither: we did not use it and could not have."""
-    idle = times.idle + getattr(times, "iowait", 0)
-    other = sum(getattr(times, name, 0) for name in ("nice", "irq", "softirq"))
-    return times.user + times.system + other, idle
+def _core_times() -> dict[int, tuple[float, float]]:
+    """Each core's busy and idle time so far. What a hypervisor stole is neither."""
+    if sys.platform != "linux":
+        return {
+            core: (t.user + t.system + getattr(t, "nice", 0), t.idle)
+            for core, t in enumerate(psutil.cpu_times(percpu=True))
+        }
+    # psutil takes three times as long over this file, and misnumbers the cores when one is offline.
+    times = {}
+    for line in (read_bytes(_STAT, 2**17) or b"").partition(b"\nintr")[0].splitlines()[1:]:
+        name, *counts = line.split(None, 8)[:8]
+        user, nice, system, idle, waiting, interrupts, soft = map(int, counts)
+        times[int(name[3:])] = float(user + nice + system + interrupts + soft), float(idle + waiting)
+    return times
 
 
 def _mean(values: list[int | None]) -> float | None:
@@ -92,7 +102,6 @@ class Cpu(Probe):
         quota = host.cpu_quota()
         self._quota = quota if quota and quota[0] < len(self._cores) else None
         self._memory_limits = host.memory_limits()
-        self.period_s = max(0.0, (psutil.cpu_count() or 1) / _CORES_READ_PER_SECOND - 0.1)
         policies = [system_path(f"sys/devices/system/cpu/cpu{core}/cpufreq") for core in self._cores]
         policies = [policy for policy in policies[:: len(policies) // 8 + 1] if policy.exists()]
         self._clocks = [policy / "scaling_cur_freq" for policy in policies]
@@ -112,18 +121,23 @@ class Cpu(Probe):
 
     def _read_load(self) -> None:
         self._counted_at = time.monotonic()
-        every_core = psutil.cpu_times(percpu=True)
-        # With cores offline the list has holes, and position no longer gives the core's number.
-        ours = every_core if self._cores[-1] >= len(every_core) else [every_core[c] for c in self._cores]
-        before, self._times = self._times, [_busy_and_idle(times) for times in ours]
+        times = _core_times()
+        # A container's view of /proc may number its cores from 0.
+        ours = (
+            [times[core] for core in self._cores]
+            if times.keys() >= set(self._cores)
+            else list(times.values())
+        )
+        before, self._times = self._times, ours
         load = None
-        if len(before) == len(self._times):
+        if before and len(before) == len(ours):
             spent = [
                 (max(0, b - b0), max(0, i - i0)) for (b, i), (b0, i0) in zip(self._times, before, strict=True)
             ]
             cores = [round(100 * busy / (busy + idle), 1) if busy else 0.0 for busy, idle in spent]
             self._row["core_utilization_percent"] = cores
             load = sum(cores) / len(cores)
+            self.period_s = max(0.0, len(times) / _CORES_READ_PER_SECOND - 0.1)
         if self._quota:
             used = self._cgroup_use.update(host.cgroup_cpu_seconds(self._quota[1]))
             load = None if used is None else min(100.0, 100 * used / self._quota[0])

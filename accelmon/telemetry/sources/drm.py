@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from accelmon.telemetry.sources.holders import drivers_share_our_pids
-from accelmon.telemetry.sources.sysfs import entries, read_text, system_path
+from accelmon.telemetry.sources.sysfs import names, read_text, system_path
 
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 _SEARCH_S = 2.0
@@ -71,20 +71,13 @@ class _OpenFiles:
 def _search() -> list[tuple[int, str, str]]:
     found = []
     processes = str(system_path("proc"))
-    for pid in filter(str.isdigit, _names(processes)):
-        for descriptor in _names(f"{processes}/{pid}/fd"):
+    for pid in filter(str.isdigit, names(processes)):
+        for descriptor in names(f"{processes}/{pid}/fd"):
             with suppress(OSError):
                 target = os.readlink(f"{processes}/{pid}/fd/{descriptor}")  # noqa: PTH115
                 if target.startswith("/dev/dri/"):
                     found.append((int(pid), f"{processes}/{pid}/fdinfo/{descriptor}", target[9:]))
     return found
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)  # noqa: PTH208  (pathlib triples the cost of the search)
-    except OSError:
-        return []
 
 
 def _count(text: str | None) -> int | None:
@@ -126,7 +119,7 @@ class Clients:
     """The users of one card. `regions` names its memory, in order of preference."""
 
     def __init__(self, card: Path, regions: tuple[str, ...]) -> None:
-        self._nodes = {node.name for node in entries(card, "drm/*")}
+        self._nodes = set(names(card / "drm"))
         self.is_complete = True  # False if the kernel is too old to say what a client uses
         self._memory_keys = [
             f"{kind}-{region}" for region in regions for kind in ("resident", "memory", "total")

@@ -61,9 +61,9 @@ class _Holder:
             self.known, self._process, self._cpu = {}, None, Rate()
             if local or drivers_share_our_pids() or _has_a_gpu_open(self.pid):
                 self._meet(started)
-        if self._process:
+        if process := self._process:
             with suppress(psutil.Error, OSError):
-                times = self._process.cpu_times()
+                times = process.cpu_times()
                 cores = self._cpu.update(times.user + times.system)
                 self.known["cpu_percent"] = None if cores is None else round(100 * cores, 1)
 

@@ -69,7 +69,7 @@ class Card(Probe):
         row = self._row
         row["memory_shared"], row["max_clock_mhz"] = self._shared, self._value("max_clock")
         row["power_limit_w"] = self._value("limit", 10**6) or None
-        row["pcie"] = None if self._shared else sysfs.pcie_link(self._folder)
+        row["pcie"] = None if self._shared else sysfs.pcie_link(sysfs.slot_side(self._folder))
         total = psutil.virtual_memory().total if self._shared else self._value("memory")
         row["memory_total_bytes"] = int(total) if total else None
 

@@ -1,6 +1,7 @@
 """NVIDIA cards through NVML."""
 
 import time
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
@@ -20,13 +21,13 @@ from accelmon.telemetry.sources.base import (
 )
 from accelmon.telemetry.sources.holders import describe, is_wsl
 from accelmon.telemetry.sources.nvml_calls import Calls, driver_version, known, open_card, start
+from accelmon.telemetry.sources.nvml_gauges import GRAPHICS_CLOCK, Gauges
 from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, pci_name
 
-_INSTANT_POWER = (186,)  # a field's id; nvmlDeviceGetPowerUsage is a 1 s mean on most cards
-_VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal")
-_GRAPHICS_CLOCK = _DIE_SENSOR = _SINCE_LOAD = 0
+_DIE_SENSOR = _SINCE_LOAD = 0
 _INTEGRATED = ("GB10", "Orin", "Thor")
 _PROCESS_LISTS = {"Graphics": "graphics", "MPSCompute": "compute", "Compute": "compute"}
+_throttle = lru_cache(maxsize=64)(throttle_reasons)
 
 
 def open_nvml(interval: float) -> list[Probe]:
@@ -53,8 +54,7 @@ class Card(Probe):
             self._row.update({"pci": folder.name, "name": pci_name(folder)})
         self.expected = [self._row.copy()]
         self._calls: Calls | None = None
-        self._has_instant_power = True
-        self._activity, self._health = Every(0.5), Every(2.0)
+        self._activity, self._health = Every(0.5), Every(1.0)
 
     def read(self) -> list[Device]:
         if self._folder and is_asleep(self._folder):
@@ -63,9 +63,10 @@ class Card(Probe):
             calls = self._calls or self._open()
             if calls is None:
                 return []
-            self._read_gauges(calls)
+            self._read_gauges(self._gauges)
             if self._health.due():
                 self._read_health(calls)
+                self._read_link(calls)
             if self._activity.due():
                 self._read_activity(calls)
         except DeviceLostError:
@@ -92,49 +93,27 @@ class Card(Probe):
         self._folder = next((folder for folder in self._on_bus if folder.name == row["pci"]), None)
         self.expected = [without_readings(row, "stale")]
         row["memory_shared"] = is_integrated(name)
-        row["max_clock_mhz"] = calls.number("MaxClockInfo", _GRAPHICS_CLOCK)
+        row["max_clock_mhz"] = calls.number("MaxClockInfo", GRAPHICS_CLOCK)
         row["default_power_limit_w"] = scaled(calls.number("PowerManagementDefaultLimit") or None, 1000)
-        self._activity, self._health = Every(0.5), Every(2.0)
+        self._activity, self._health = Every(0.5), Every(1.0)
+        self._gauges = Gauges(calls)
         return calls
 
-    def _read_gauges(self, calls: Calls) -> None:
+    def _read_gauges(self, gauges: Gauges) -> None:
         row = self._row
-        rates = calls.ask("UtilizationRates")
-        row["utilization_percent"] = None if rates is None else percent(rates.gpu)
-        if row["memory_shared"]:
-            memory = psutil.virtual_memory()
-            row["memory_used_bytes"], row["memory_total_bytes"] = (
-                memory.total - memory.available,
-                memory.total,
-            )
-        else:
-            row["memory_used_bytes"], row["memory_total_bytes"] = calls.memory()
-        row["power_w"] = scaled(self._milliwatts(calls), 1000)
-        row["energy_counter_j"] = scaled(calls.number("TotalEnergyConsumption"), 1000)
-        row["clock_mhz"] = calls.number("ClockInfo", _GRAPHICS_CLOCK)
-        degrees = known(calls.newest("TemperatureV", "Temperature", _DIE_SENSOR))
-        row["temperature_c"] = None if degrees == -1 else degrees
-        reasons = known(calls.newest("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"))
-        row["throttle"] = None if reasons is None else throttle_reasons(reasons)
-        silent = rates is None and row["clock_mhz"] is None and row["temperature_c"] is None
-        if silent and not calls.refuses(
-            "ClockInfo", _GRAPHICS_CLOCK
-        ):  # many drivers only say "unknown error"
+        row["utilization_percent"] = percent(load := gauges.load())
+        row["power_w"] = scaled(gauges.milliwatts(), 1000)
+        row["energy_counter_j"] = scaled(gauges.millijoules(), 1000)
+        row["clock_mhz"] = gauges.clock.number()
+        if load is None and row["clock_mhz"] is None and not gauges.clock.refused:
+            # Many drivers say only "unknown error" of a card that has fallen off the bus.
             raise DeviceLostError(
                 "answers only with errors: look in the kernel log for an Xid, then reset it."
             )
-
-    def _milliwatts(self, calls: Calls) -> float | None:
-        fields = calls.ask("FieldValues", _INSTANT_POWER) if self._has_instant_power else None
-        if fields is not None:
-            field = fields[0]
-            status, kind = field.nvmlReturn, field.valueType
-            if status == pynvml.NVML_SUCCESS and kind < len(_VALUE_MEMBERS):
-                instant: float | None = known(getattr(field.value, _VALUE_MEMBERS[kind]))
-                return instant
-            self._has_instant_power = status != pynvml.NVML_ERROR_NOT_SUPPORTED
-        mean: float | None = calls.number("PowerUsage")
-        return mean
+        if not row["memory_shared"]:
+            row["memory_used_bytes"], row["memory_total_bytes"] = gauges.memory()
+        bits = gauges.throttle_bits()
+        row["throttle"] = None if bits is None else _throttle(bits)
 
     def _read_health(self, calls: Calls) -> None:
         row = self._row
@@ -144,10 +123,19 @@ class Card(Probe):
         row["uncorrected_errors"] = calls.number("TotalEccErrors", 1, _SINCE_LOAD)
         slices = _slices(calls)
         if (slices is None) != (row["slices"] is None):
-            calls.ask_again()  # MIG decides what is supported
+            self._calls = None  # MIG decides what is supported, so the card is opened anew
         row["slices"] = slices
 
     def _read_activity(self, calls: Calls) -> None:
+        row = self._row
+        degrees = known(calls.newest("TemperatureV", "Temperature", _DIE_SENSOR))
+        row["temperature_c"] = None if degrees == -1 else degrees
+        if row["memory_shared"]:
+            host = psutil.virtual_memory()
+            row["memory_used_bytes"], row["memory_total_bytes"] = host.total - host.available, host.total
+        row["processes"] = _processes(calls, row["slices"] is not None)
+
+    def _read_link(self, calls: Calls) -> None:
         link: Link = {
             "generation": calls.number("CurrPcieLinkGeneration") or None,
             "width": calls.number("CurrPcieLinkWidth") or None,
@@ -155,7 +143,6 @@ class Card(Probe):
             "max_width": calls.number("MaxPcieLinkWidth") or None,
         }
         self._row["pcie"] = link if any(link.values()) else None
-        self._row["processes"] = _processes(calls, self._row["slices"] is not None)
 
 
 def _instances(calls: Calls) -> list[Calls]:

@@ -53,6 +53,13 @@ def known(value: Any) -> Any:
     return None if value != value or value in _SENTINELS else value
 
 
+def is_lasting(status: int) -> bool:
+    """Whether a call that failed so is not worth making again. Raises if it means that the card is lost."""
+    if status in _LOST:
+        raise DeviceLostError(_LOST[status])
+    return status in _NEVER
+
+
 class Calls:
     """Calls on one device. What it cannot answer is None, and what it never will is not asked again."""
 
@@ -66,9 +73,7 @@ class Calls:
         try:
             return getattr(pynvml, f"nvmlDeviceGet{name}")(self.handle, *arguments)
         except pynvml.NVMLError as error:
-            if error.value in _LOST:
-                raise DeviceLostError(_LOST[error.value]) from error
-            if error.value in _NEVER:
+            if is_lasting(error.value):
                 self._refused.add((name, arguments))
         except AttributeError:  # an older nvidia-ml-py
             self._refused.add((name, arguments))
@@ -84,16 +89,10 @@ class Calls:
         answer = self.ask(name, *arguments)
         return self.ask(older_name, *arguments) if answer is None else answer
 
-    def refuses(self, name: str, *arguments: Any) -> bool:
-        return (name, arguments) in self._refused
-
-    def ask_again(self) -> None:
-        self._refused.clear()
-
     def memory(self) -> tuple[int | None, int | None]:
         """Used and total. Version 2 leaves out what the driver reserves, as nvidia-smi does."""
         memory = self.ask("MemoryInfo", pynvml.nvmlMemory_v2)
-        if self.refuses("MemoryInfo", pynvml.nvmlMemory_v2):
+        if ("MemoryInfo", (pynvml.nvmlMemory_v2,)) in self._refused:
             memory = self.ask("MemoryInfo")
         return (None, None) if memory is None else (known(memory.used), known(memory.total) or None)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 from accelmon.telemetry.sample import Link
@@ -36,7 +37,8 @@ def read_text(path: Path | str) -> str | None:
 
 def read_int(path: Path | str | None) -> int | None:
     try:
-        value = int(read_bytes(path, 64) or b"") if path else None
+        digits = (read_bytes(path, 64) if path else None) or b""
+        value = int(digits, 16 if digits.startswith(b"0x") else 10)
     except ValueError:
         return None
     return None if value in _SENTINELS else value
@@ -50,6 +52,14 @@ def read_table(path: Path | str) -> dict[str, int]:
 def entries(folder: Path, pattern: str) -> list[Path]:
     try:
         return sorted(folder.glob(pattern))
+    except OSError:
+        return []
+
+
+def names(folder: Path | str) -> list[str]:
+    """Several times cheaper than `entries`."""
+    try:
+        return os.listdir(folder)  # noqa: PTH208
     except OSError:
         return []
 
@@ -97,7 +107,7 @@ def _width(path: Path) -> int | None:
     return width if width and width <= 32 else None
 
 
-def _slot_side(device: Path) -> Path:
+def slot_side(device: Path) -> Path:
     """Many cards hold a PCIe switch of their own, whose inner link always reads full speed."""
     vendor = read_text(device / "vendor")
     outer = device.parent.parent
@@ -106,8 +116,7 @@ def _slot_side(device: Path) -> Path:
     return device
 
 
-def pcie_link(device: Path) -> Link | None:
-    port = _slot_side(device)
+def pcie_link(port: Path) -> Link | None:
     link: Link = {
         "generation": _generation(port / "current_link_speed"),
         "width": _width(port / "current_link_width"),
@@ -120,12 +129,15 @@ def pcie_link(device: Path) -> Link | None:
 def pci_name(device: Path) -> str | None:
     """From the system's PCI database, where it has one."""
     vendor, model = (read_text(device / name) for name in ("vendor", "device"))
-    if not vendor or not model:
-        return None
+    return _name_in_database(vendor, model) if vendor and model else None
+
+
+@cache
+def _name_in_database(vendor: str, model: str) -> str | None:
     for folder in ("misc", "hwdata"):
         database = read_bytes(f"/usr/share/{folder}/pci.ids", 2**23) or b""
         start = database.find(f"\n{vendor[2:]}  ".encode())
-        models = re.match(rb"\n.*(\n[\t#].*)*", database[start:]) if start >= 0 else None
+        models = re.match(rb"\n.*(\n[\t#].*)*", database[start : start + 2**19]) if start >= 0 else None
         found = models and re.search(rb"\n\t%s  (.*)" % re.escape(model[2:].encode()), models[0])
         if found:
             name = found[1].decode("utf-8", "replace")

@@ -1,0 +1,63 @@
+"""What passes between the sampler process and its parent.
+
+Each line is a Sample in which a device has only its id and what changed since the line before. Most values
+stand still, and encoding them ten times a second would cost as much as reading the driver.
+"""
+
+import json
+from typing import Any, TypedDict, cast
+
+from accelmon.telemetry.sample import Device, Sample
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
+
+
+class Orders(TypedDict):
+    """The sampler's one argument."""
+
+    parent: int
+    interval: float
+    start_s: float  # how long the first sample may wait for drivers and tools to start
+    hurry: bool  # write a sample at once, before there are two readings to take rates from
+    sources: dict[str, str]  # vendor -> the one source to use
+    vendors: list[str]  # those to read; all if empty
+    careful: bool  # say what is about to be read
+    suspects: list[str]  # the cards or vendors that crashed an earlier sampler
+    rest_s: float  # how long to leave the suspects alone
+
+
+class Packer:
+    def __init__(self) -> None:
+        self._sent: dict[str, Any] = {}
+
+    def _changes(self, device: Any) -> Any:
+        before, self._sent[device["id"]] = self._sent.get(device["id"]), device
+        if before is None:
+            return device
+        changes = {key: value for key, value in device.items() if value != before[key]}
+        changes["id"] = device["id"]
+        return changes
+
+    def line(self, sample: Sample) -> str:
+        devices = [self._changes(device) for device in sample["devices"]]
+        return _encode({**sample, "cpu": self._changes(sample["cpu"]), "devices": devices})
+
+
+class Unpacker:
+    def __init__(self) -> None:
+        self._known: dict[str, Any] = {}
+
+    def _whole(self, changes: dict[str, Any]) -> Device:
+        known = self._known.setdefault(changes["id"], {})
+        known.update(changes)
+        return cast(Device, known.copy())
+
+    def sample(self, line: bytes) -> Sample | None:
+        """None for a line that a crash has cut."""
+        try:
+            packed = json.loads(line.decode())
+        except ValueError:
+            return None
+        packed["cpu"] = self._whole(packed["cpu"])
+        packed["devices"] = [self._whole(changes) for changes in packed["devices"]]
+        return cast(Sample, packed)

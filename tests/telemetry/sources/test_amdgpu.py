@@ -1,0 +1,146 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from accelmon.telemetry.sampler import read_once
+from accelmon.telemetry.sources import amdgpu, sysfs
+from tests.rigs.sysfs import GIB, PciCard, write
+from tests.rigs.watching import force, pick
+
+UNSHARE, ROCM_SMI = shutil.which("unshare"), shutil.which("rocm-smi")
+
+
+def read_all():
+    return [card.read()[0] for card in amdgpu.open_amdgpu(0.1)]
+
+
+def test_every_reading(simulate):
+    machine = simulate(amd=2)
+    PciCard(machine.root, "0000:03:00.0", "0x1a03", "0x2000", "ast").add_drm_nodes()  # a management chip
+    card = machine.amd[1]
+    card.constant(50)
+    card.write({"current_link_speed": "2.5 GT/s PCIe", "current_link_width": 4})
+    card.write({"ras/umc_err_count": "ue: 1\nce: 7", "ras/gfx_err_count": "ue: 0\nce: 2"})
+    expected = {
+        "id": "amd:1", "name": "Simulated Radeon 16G", "pci": card.pci, "uuid": "GPU-5eed000000000001",
+        "source": "sysfs", "driver": "6.10.5", "utilization_percent": 50, "memory_used_bytes": 3 * GIB,
+        "memory_total_bytes": 16 * GIB, "gtt_total_bytes": None, "temperature_c": 55, "power_w": 135,
+        "power_limit_w": 255, "clock_mhz": 2105, "max_clock_mhz": 2575, "fan_percent": 40,
+        "pcie": {"generation": 1, "width": 4, "max_generation": 4, "max_width": 16},
+        "corrected_errors": 9, "uncorrected_errors": 1, "processes": [],
+    }  # fmt: skip
+    _, second = read_all()
+    assert pick(second, expected) == expected
+
+
+def test_apus_mi300_and_garbled_files(simulate):
+    apu, mi300, garbled = simulate(amd=3).amd
+    write(apu.hwmon, {"in1_input": 800, "power1_cap": None})
+    write(
+        mi300.hwmon,
+        {"temp1_label": None, "temp1_input": None, "power1_average": None, "power1_input": 412 * 10**6},
+    )
+    garbled.write(
+        {"gpu_busy_percent": 65535, "mem_info_vram_used": 2**64 - 1, "product_name": b"\xff\xfeRadeon"}
+    )
+    write(garbled.hwmon, {"temp1_input": 65535000, "power1_average": "nan", "freq1_input": None})
+    (garbled.hwmon / "freq1_input").mkdir()  # so that reading it fails, as with EBUSY
+    unknown = ["utilization_percent", "memory_used_bytes", "temperature_c", "power_w", "clock_mhz"]
+    expected = [
+        {
+            "memory_used_bytes": 2 * GIB,
+            "gtt_used_bytes": GIB // 8,
+            "gtt_total_bytes": 32 * GIB,
+            "power_limit_w": None,
+        },
+        {"temperature_c": 66, "power_w": 412, "memory_shared": False},
+        dict.fromkeys(unknown) | {"status": "ok", "memory_total_bytes": 16 * GIB},
+    ]
+    assert [pick(row, values) for row, values in zip(read_all(), expected, strict=True)] == expected
+
+
+def test_the_link_is_that_of_the_slot_and_not_of_the_cards_own_switch(tmp_path):
+    root_port = tmp_path / "0000:00:01.1"
+    card = root_port / "0000:01:00.0/0000:02:00.0/0000:03:00.0"
+    for folder in (card, card.parent, card.parent.parent):
+        write(folder, {"vendor": "0x1002", "current_link_width": 16, "current_link_speed": "16.0 GT/s PCIe"})
+    write(root_port, {"vendor": "0x1022"})
+    write(card.parent.parent, {"current_link_width": 4, "current_link_speed": "8.0 GT/s PCIe"})
+    assert pick(sysfs.pcie_link(sysfs.slot_side(card)), ["generation", "width"]) == {
+        "generation": 3,
+        "width": 4,
+    }
+
+
+def test_a_sleeping_card_is_not_touched(simulate, monkeypatch):
+    machine = simulate(amd=2)
+    sleeper = machine.amd[0]
+    sleeper.sleep()
+    machine.root.open_file(os.getpid(), 900, "/dev/dri/renderD128", "drm-client-id: 1")
+    opened, real_open = [], os.open
+    monkeypatch.setattr(os, "open", lambda path, flags: opened.append(str(path)) or real_open(path, flags))
+    asleep, awake = read_all()
+    assert (asleep["status"], asleep["power_w"], awake["status"]) == ("asleep", None, "ok")
+    touched = {path.rpartition("/")[2] for path in opened if sleeper.pci in path or "fdinfo" in path}
+    assert touched <= {"runtime_status", "vendor", "device", "revision"}  # the kernel's own copies
+
+
+def test_processes_come_from_kfd_and_from_fdinfo(simulate, tools):
+    machine = simulate(amd=2)
+    first, second = machine.amd
+    first.hold(os.getpid(), 5 * GIB)
+    second.hold(os.getpid(), 0)  # it can see this card, and does not use it
+    fdinfo = "drm-driver:\tamdgpu\ndrm-client-id:\t9\ndrm-memory-vram:\t2048 KiB\ndrm-resident-vram:\t2 MiB"
+    for descriptor in (5, 6):
+        machine.root.open_file(os.getppid(), descriptor, "/dev/dri/renderD129", fdinfo)
+    rows = [
+        [(p["pid"], p["kind"], p["memory_bytes"]) for p in d["processes"]] for d in read_once()["devices"]
+    ]
+    assert rows == [[(os.getpid(), "compute", 5 * GIB)], [(os.getppid(), "graphics", 2**21)]]
+
+
+@pytest.mark.skipif(not (UNSHARE and ROCM_SMI), reason="needs unshare and rocm-smi")
+def test_both_sources_equal_the_real_rocm_smi(simulate):
+    machine = simulate(amd=3)
+
+    def over_sys(*command):
+        mount = 'mount --bind "$ACCELMON_ROOT/sys" /sys && unset ACCELMON_ROOT && exec "$@"'
+        return subprocess.run(
+            [UNSHARE, "-m", "sh", "-c", mount, "sh", *command], capture_output=True, encoding="utf-8"
+        )
+
+    if over_sys("true").returncode:
+        pytest.skip("needs root, to mount over /sys")
+    machine.amd[2].constant(100)
+    shown = (
+        "--showuse --showtemp --showpower --showmaxpower --showclocks --showfan --showbus --showmeminfo vram"
+    )
+    report = json.loads(over_sys(ROCM_SMI, "--json", *shown.split()).stdout)
+    names = {
+        "utilization_percent": "GPU use (%)",
+        "memory_used_bytes": "VRAM Total Used Memory (B)",
+        "memory_total_bytes": "VRAM Total Memory (B)",
+        "temperature_c": "Temperature (Sensor edge) (C)",
+        "power_w": "Average Graphics Package Power (W)",
+        "power_limit_w": "Max Graphics Package Power (W)",
+        "clock_mhz": "sclk clock speed:",
+        "fan_percent": "Fan speed (%)",
+    }
+    theirs = [
+        {"pci": card["PCI Bus"].lower()}
+        | {key: float(card[name].strip("(Mhz)")) for key, name in names.items()}
+        for card in (report[f"card{index}"] for index in range(3))
+    ]
+    for source in ("sysfs", "rocm-smi"):
+        force(amd=source)
+        devices = json.loads(over_sys(sys.executable, "-m", "accelmon", "snapshot", "--json").stdout)[
+            "devices"
+        ]
+        assert [pick(device, theirs[0]) for device in devices] == theirs
+        assert {(device["source"], device["name"]) for device in devices} == {
+            (source, "Simulated Radeon 16G")
+        }

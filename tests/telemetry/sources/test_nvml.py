@@ -1,0 +1,116 @@
+import json
+import os
+import subprocess
+import sys
+from itertools import islice
+
+import psutil
+import pytest
+
+from accelmon.telemetry.sampler import Sampler, read_once
+from tests.rigs.nvml import GIB, NO_SUCH_FUNCTION, Holder
+from tests.rigs.watching import by_id, codes, pick, statuses, until
+
+pytestmark = pytest.mark.usefixtures("tools")
+
+
+def test_every_reading(simulate):
+    card = simulate(nvidia=1).nvidia[0]
+    card.constant(50)
+    card.set(throttle=["idle", "power-cap", "thermal"], power_limit_w=250, pcie_generation=3, pcie_width=8)
+    card.set(corrected_errors=5, uncorrected_errors=1)
+    expected = {
+        "name": "Simulated RTX 24G", "uuid": card.uuid, "pci": card.pci, "source": "nvml",
+        "driver": "580.65.06",
+        "utilization_percent": 50, "memory_used_bytes": 3 * GIB, "memory_total_bytes": 24 * GIB,
+        "temperature_c": 61, "power_w": 165, "power_limit_w": 250, "default_power_limit_w": 320,
+        "clock_mhz": 1860, "max_clock_mhz": 2100, "fan_percent": 45, "throttle": ["power-cap", "thermal"],
+        "pcie": {"generation": 3, "width": 8, "max_generation": 4, "max_width": 16},
+        "corrected_errors": 5, "uncorrected_errors": 1, "slices": None, "processes": [],
+    }  # fmt: skip
+    assert pick(read_once()["devices"][0], expected) == expected
+
+
+def test_power_is_instant_and_the_counter_is_the_true_energy(simulate):
+    card = simulate(nvidia=1).nvidia[0]
+    card.triangle(1)  # so the mean over a second is always 165 W
+    with Sampler(0.05, complete=True) as stream:
+        readings = [(sample["time"], sample["devices"][0]) for sample in islice(stream, 14)]
+    assert all(
+        row["power_w"] == pytest.approx(30 + 2.7 * row["utilization_percent"], abs=60) for _, row in readings
+    )
+    offsets = sorted(row["energy_counter_j"] - card.energy_j(readings[0][0], time) for time, row in readings)
+    assert offsets[-4] - offsets[3] < 2  # of about 100 J
+
+
+def test_what_a_card_cannot_say_is_null_and_the_rest_stands(simulate):
+    old, partial, garbled, misnamed, gb10, sliced, forbidden = cards = simulate(nvidia=7).nvidia
+    for card in cards:
+        card.set(low=50, high=50, idle_w=165, full_w=165, throttle=["thermal"])
+    old.refuse("memory_v2", "temperature_v", "event_reasons", error=NO_SUCH_FUNCTION)
+    old.refuse("instant_power")
+    partial.refuse("energy", "fan", "ecc", "pcie", "processes", "power", "instant_power")
+    garbled.set(fault="sentinels")
+    misnamed.set(name=b"\xf8\x95\x9d RTX")
+    gb10.gb10()
+    sliced.set(slices=2, processes=[Holder(os.getpid())])
+    forbidden.set(fault="forbidden")
+    sample = read_once()
+    rows = by_id(sample)
+    unknown = ["energy_counter_j", "fan_percent", "corrected_errors", "power_w"]
+    garbage = [*unknown, "utilization_percent", "memory_used_bytes", "temperature_c", "clock_mhz", "throttle"]
+    expected = {
+        old: {"memory_used_bytes": 3.5 * GIB, "temperature_c": 61, "throttle": ["thermal"], "power_w": 165},
+        partial: dict.fromkeys([*unknown, "pcie", "processes"]) | {"utilization_percent": 50},
+        garbled: dict.fromkeys([*garbage, "power_limit_w"]) | {"name": "Simulated RTX 24G", "status": "ok"},
+        misnamed: {"name": None, "uuid": misnamed.uuid, "utilization_percent": 50},
+        gb10: {
+            "memory_shared": True,
+            "memory_total_bytes": psutil.virtual_memory().total,
+            "power_limit_w": None,
+        },
+        sliced: {"utilization_percent": None, "power_w": 165},
+    }
+    for card, values in expected.items():
+        assert pick(rows[card.id], values) == values, card.id
+    assert [part["memory_total_bytes"] for part in rows[sliced.id]["slices"]] == [12 * GIB] * 2
+    assert [(p["pid"], p["utilization_percent"]) for p in rows[sliced.id]["processes"]] == [
+        (os.getpid(), None)
+    ]
+    assert forbidden.id not in rows
+    assert codes(sample) == ["no-permission"]
+
+
+def test_a_sleeping_card_is_not_woken(simulate):
+    machine = simulate(nvidia=2)
+    sleeper = machine.nvidia_on_bus[0]
+    sleeper.sleep()
+    with Sampler(0.05) as stream:
+        until(stream, lambda sample: statuses(sample) == ["asleep", "ok"])
+        assert (machine.nvidia[0].calls, machine.driver.woke_every_card) == (0, False)
+        sleeper.sleep(False)
+        sample = until(stream, lambda sample: statuses(sample) == ["ok", "ok"])
+    assert [device["uuid"] for device in sample["devices"]] == [card.uuid for card in machine.nvidia]
+
+
+def test_nvitop_reads_the_same_from_the_rig(simulate):
+    pytest.importorskip("nvitop", reason="nvitop is not installed")
+    card = simulate(nvidia=2).nvidia[1]
+    card.set(low=40, high=40, idle_w=140, full_w=140, processes=[Holder(os.getpid())], uncorrected_errors=2)
+    script = """if True:
+        import json, nvitop
+        card = nvitop.Device(1)
+        print(json.dumps({
+            "name": card.name(), "uuid": card.uuid(), "utilization_percent": card.gpu_utilization(),
+            "memory_used_bytes": card.memory_used(), "memory_total_bytes": card.memory_total(),
+            "temperature_c": card.temperature(), "power_w": card.power_usage() / 1000,
+            "power_limit_w": card.power_limit() / 1000, "clock_mhz": card.graphics_clock(),
+            "fan_percent": card.fan_speed(),
+            "uncorrected_errors": card.total_volatile_uncorrected_ecc_errors(),
+            "processes": [[p.pid, p.gpu_memory(), p.gpu_sm_utilization()] for p in card.processes().values()],
+        }))"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8", check=True)
+    assert "ERROR" not in done.stderr
+    theirs, ours = json.loads(done.stdout), read_once()["devices"][1]
+    ours["processes"] = [[p["pid"], p["memory_bytes"], p["utilization_percent"]] for p in ours["processes"]]
+    assert pick(ours, theirs) == theirs
