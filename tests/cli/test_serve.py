@@ -1,13 +1,13 @@
+# ruff: noqa: F811
 import json
 import re
 import shutil
 import socket
 import subprocess
-import sys
 import time
 import urllib.error
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from accelmon.runs.records import Evidence, new_job, new_result
 from accelmon.runs.store import Store
 from tests.reports.made_up import HOSTILE, broken, case, readings
+from tests.rigs.processes import ACCELMON, spawn  # noqa: F401
 from tests.rigs.sshd import LOOPBACK, free_port
 
 pytestmark = pytest.mark.timeout(120)
@@ -28,25 +29,13 @@ def get(url, data=None):
         return answer.read().decode()
 
 
-@pytest.fixture
-def start():
-    with ExitStack() as stack:
-
-        def start(*command, **options):
-            process = stack.enter_context(subprocess.Popen(command, text=True, **options))
-            stack.callback(process.kill)
-            return process
-
-        yield start
-
-
-def serve(start):
-    server = start(sys.executable, "-m", "accelmon", "serve", "--port", "0", stderr=subprocess.PIPE)
+def serve(spawn):
+    server = spawn(*ACCELMON, "serve", "--port", 0)
     return server, re.search(r"http://\S+", server.stderr.readline())[0]
 
 
 @pytest.fixture
-def served(simulate, start):
+def served(simulate, spawn):
     """Two cards, the second with no power reading, a running command, and results."""
     first, second = simulate(nvidia=2).nvidia
     first.constant(40)
@@ -63,7 +52,7 @@ def served(simulate, start):
     for place, keys in enumerate(results):
         result = new_result(job, place, started=1.7e9, ended=1.7e9 + place, **keys)
         store.add_result(job_id, result, Evidence(timings=[], trace=None))
-    return serve(start)
+    return serve(spawn)
 
 
 def values(text, name, **labels):
@@ -90,7 +79,7 @@ def test_metrics_are_in_base_units_with_the_unknown_and_the_private_left_out(ser
 
 
 @pytest.mark.skipif(not (shutil.which("prometheus") and shutil.which("promtool")), reason="needs Prometheus")
-def test_promtool_passes_it_and_prometheus_scrapes_it(served, start, tmp_path):
+def test_promtool_passes_it_and_prometheus_scrapes_it(served, spawn, tmp_path):
     _, url = served
     checked = subprocess.run(["promtool", "check", "metrics"], input=get(url), capture_output=True, text=True)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
@@ -100,11 +89,12 @@ def test_promtool_passes_it_and_prometheus_scrapes_it(served, start, tmp_path):
     }
     (tmp_path / "prometheus.yml").write_text(json.dumps(config))
     address = f"{LOOPBACK}:{free_port()}"
-    prometheus = start(
+    prometheus = spawn(
         "prometheus",
         f"--config.file={tmp_path}/prometheus.yml",
         f"--storage.tsdb.path={tmp_path}/tsdb",
         f"--web.listen-address={address}",
+        stderr=None,
     )
     found = []
     while not found:
@@ -116,10 +106,10 @@ def test_promtool_passes_it_and_prometheus_scrapes_it(served, start, tmp_path):
     assert {series["metric"]["device"]: series["value"][1] for series in found}["nvidia:0"] == "0.4"
 
 
-def test_a_broken_store_does_not_stop_the_readings(start, home):
+def test_a_broken_store_does_not_stop_the_readings(spawn, home):
     home.mkdir()
     (home / "results.sqlite").write_text("not a database, " * 100)
-    text = get(serve(start)[1])
+    text = get(serve(spawn)[1])
     assert values(text, "store_readable") == [0]
     assert values(text, "device_memory_size_bytes", device="cpu")[0] > 0
 

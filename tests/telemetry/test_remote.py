@@ -12,7 +12,10 @@ import psutil
 import pytest
 
 from accelmon.common.errors import UsageError
+from accelmon.runs.records import new_job
+from accelmon.runs.store import Store
 from accelmon.telemetry.remote import Hosts, read_hosts
+from tests.rigs.processes import ACCELMON, eventually
 from tests.rigs.sshd import free_port, sshd  # noqa: F401
 from tests.telemetry.formats.examples import AMD_METRIC, IOREG_TEXT, LAST, ROCM_JSON, doubts, own_sample
 
@@ -58,29 +61,14 @@ def until(samples, wanted):
 
 
 def assert_nothing_is_left(server):
-    deadline = time.monotonic() + 20
-    while left := server.far_processes():
-        assert time.monotonic() < deadline, left
-        time.sleep(0.05)
+    eventually(lambda: not server.far_processes(), 20)
 
 
 def test_accelmon_there_streams_and_ends_when_we_are_killed(sshd, simulate, accelmon):  # noqa: F811
     machine = simulate(nvidia=2)
     machine.nvidia[1].constant(73)
     server = sshd({"PATH": f"{Path(sys.executable).parent}:{os.defpath}", **machine.environment})
-    command = [
-        sys.executable,
-        "-m",
-        "accelmon",
-        "--host",
-        "a",
-        "--host",
-        "b",
-        "watch",
-        "--json",
-        "--interval",
-        "60",
-    ]
+    command = [*ACCELMON, "--host", "a", "watch", "--host", "b", "--json", "--interval", "60"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as watch:
         try:
             samples = [json.loads(watch.stdout.readline()) for _ in range(2)]
@@ -202,3 +190,20 @@ def test_a_name_is_never_an_option_or_shell_text(name, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(UsageError, match="not a host name"):
         Hosts([name], 1)
+
+
+def test_snapshot_shows_every_host_and_fails_if_one_is_down(far, accelmon):
+    far(accelmon=STREAMING, client=f"Host down\nPort {free_port()}")
+    printed = accelmon("snapshot", "--host", "up", "--host", "down", status=1).stdout
+    assert "Card A" in printed
+    assert "down: cannot be reached" in printed
+
+
+def test_results_come_home_through_a_pipe(sshd, tmp_path):  # noqa: F811
+    job = new_job("run", "matmul", 0) | {"status": "done"}
+    Store(tmp_path / "there" / "results.sqlite").add_job(job)
+    path = f"{Path(sys.executable).parent}:{os.defpath}"
+    server = sshd({"PATH": path, "ACCELMON_HOME": tmp_path / "there"})
+    with subprocess.Popen(server.ssh("a", "accelmon", "export", "-o", "-"), stdout=subprocess.PIPE) as ssh:
+        subprocess.run([*ACCELMON, "import", "-"], stdin=ssh.stdout, check=True)
+    assert [here["uuid"] for here in Store().jobs()] == [job["uuid"]]

@@ -8,6 +8,7 @@ import pytest
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.replay import Replay
 from accelmon.telemetry.replay.summary import Summary
+from tests.rigs.processes import eventually
 from tests.telemetry.formats.examples import ROCM_JSON, own_log, own_sample
 
 START = 1.7e9
@@ -57,8 +58,7 @@ def play(tmp_path):
         (tmp_path / "log").write_text(content)
         opened.append(replay := Replay(tmp_path / "log"))
         replay.toggle_pause()
-        while not replay.loaded:
-            time.sleep(0.01)
+        eventually(lambda: replay.loaded)
         return replay
 
     yield play
@@ -102,8 +102,7 @@ def test_it_stops_at_the_end_and_can_start_again(play):
     seen = []
     reader = threading.Thread(target=lambda: seen.extend(powers(replay, 4)))
     reader.start()
-    while not replay.ended:
-        time.sleep(0.01)
+    eventually(lambda: replay.ended)
     assert replay.paused
     replay.toggle_pause()
     reader.join()

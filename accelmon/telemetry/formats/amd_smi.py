@@ -89,7 +89,7 @@ def _json_value(record: object, path: str) -> object:
 def json_rows(record: dict[str, Any], lines: Lines) -> Iterator[Row]:
     wrapped = record.get("gpu_data")
     for gpu in wrapped if isinstance(wrapped, list) else [record]:
-        if (number := index(member(gpu, "gpu"))) is not None:
+        if (number := index(member(gpu, "gpu"))) is not None and "process_list" not in gpu:
             device = _device(number, lambda path: _json_value(gpu, path))  # noqa: B023
             yield Row(device, parse_time(gpu.get("timestamp")) or lines.take_time())
 

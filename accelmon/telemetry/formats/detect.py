@@ -25,6 +25,7 @@ from accelmon.telemetry.sample import Device, Sample
 
 MAX_PREAMBLE = 10_000  # lines, or JSON objects, before the first that a tool wrote
 
+_HINTING_LINES = 10
 _KNOWN = (
     "accelmon reads its own `watch`, and the output of nvidia-smi, rocm-smi, amd-smi, powermetrics and ioreg."
 )
@@ -98,7 +99,8 @@ def _find_format(lines: Lines) -> tuple[str, Callable[[Lines], Iterator[Sample]]
                 return name, read
         depth = json_depth(line, depth, lines) if not line.strip("[] ") else 0
         first = first or line.strip()[:120]
-        hint = hint or next((hint for pattern, hint in _HINTS if pattern.match(line[:200])), None)
+        if not hint and lines.number <= _HINTING_LINES:
+            hint = next((hint for pattern, hint in _HINTS if pattern.match(line[:200])), None)
     if first is None:
         raise FormatError("it is empty.")
     raise FormatError(hint or f"it is in no known format: it starts with {first!r}. {_KNOWN}")

@@ -101,13 +101,19 @@ def refuse_entities(line: str, lines: Lines) -> None:
         raise FormatError(f"line {lines.number} defines an XML entity. No tool writes one, so none is read.")
 
 
+def _xml_parts(lines: Lines, closing: str) -> Iterator[str]:
+    """The lines, cut again after each closing tag."""
+    for line in lines:
+        refuse_entities(line, lines)
+        *ended, rest = line.split(closing)
+        yield from (part + closing for part in ended)
+        yield rest
+
+
 def _xml_texts(lines: Lines, root: str) -> Iterator[str]:
     """From each `<root` to its end. The prolog is left behind, so the parser never sees a DTD."""
     pending, depth, closing = None, 0, f"</{root}>"
-    for line in lines:
-        refuse_entities(line, lines)
-        end = line.find(closing)
-        part, rest = (line, "") if end < 0 else (line[: end + len(closing)], line[end + len(closing) :])
+    for part in _xml_parts(lines, closing):
         if (start := part.find(f"<{root}")) >= 0:
             if pending:
                 lines.skip("starts a reading before the last one has ended")
@@ -116,10 +122,9 @@ def _xml_texts(lines: Lines, root: str) -> Iterator[str]:
             pending.add(part)
             tags = _XML_TAG.finditer(part)
             depth = _depth_after((-1 if tag[1] else tag[0][-2] != "/" for tag in tags), depth, lines)
-            if end >= 0:
+            if part.endswith(closing):
                 yield _XML_UNESCAPED.sub("&amp;", _XML_FORBIDDEN.sub("?", "\n".join(pending.parts)))
                 pending = None
-        lines.put_back(rest)
     if pending:
         raise pending.cut_short()
 

@@ -62,8 +62,8 @@ FIELDS = (
     *("index", "count", "name", "uuid", "pci.bus_id", "driver_version", "clocks_throttle_reasons.active"),
     *(field.name for field in _READINGS),
 )
-_TELLING = {*FIELDS, "memory.free", "utilization.memory", "pstate"} - {"index", "count", "name", "uuid"}
-_HEADER_HINT = re.compile(r"[a-zA-Z]{3}[._][a-zA-Z]{2}|pstate")
+_TELLING = {*FIELDS, "memory.free", "utilization.memory"} - {"index", "count", "name", "uuid"}
+_HEADER_HINT = re.compile(r"[._][a-zA-Z]{2}")  # quick to rule out the rows
 _COLUMN = re.compile(r"(\S*?) ?(?:\[(.*)\])?")
 _LOST = re.compile(r"(?i)gpu is lost|gpu requires reset")
 
@@ -74,9 +74,8 @@ def _column(heading: str) -> tuple[str, str]:
     """The field's name as `_READINGS` has it, and the unit in the heading."""
     found = _COLUMN.fullmatch(heading[:100])
     name, unit = (found[1], found[2] or "") if found else (heading, "")
-    return _ALIASES.get(name, name.replace("clocks_throttle_reasons.", _THROTTLE)), unit.lower().replace(
-        " ", ""
-    )
+    name = name.replace("clocks_throttle_reasons.", _THROTTLE)
+    return _ALIASES.get(name, name), unit.lower().replace(" ", "")
 
 
 def is_header(line: str) -> bool:
@@ -121,7 +120,8 @@ class Columns:
             known[key] = known.get(key) or _text(cells[place][:200])
         if self._has_link:
             nest_link(known)
-        known["pci"] = pci_address(self.cell(cells, "pci.bus_id"))
+        if "pci.bus_id" in self._places:
+            known["pci"] = pci_address(self.cell(cells, "pci.bus_id"))
         return new_device(_id((self.cell(cells, "index") or "")[:20]), "nvidia-smi", **known)
 
 
@@ -146,7 +146,9 @@ def _rows(lines: Lines, headers: list[int]) -> Iterator[Row]:
             lines.skip("is not a reading")
             continue
         count += 1
-        yield Row(device, row_time(stamp, lines), cells[-1], lines.unended, None, index(total))
+        yield Row(
+            device, row_time(stamp, lines), cells[-1], lines.unended, None, index(total) if total else None
+        )
 
 
 def _numbered(rows: Iterator[Row], lines: Lines, headers: list[int]) -> Iterator[Row]:

@@ -58,7 +58,8 @@ _TABLE_HEADER = re.compile(r"\s*(?:GPU|Device)\s.*\sSCLK\s")
 _TABLE_ROW = re.compile(r"\s*(\d{1,4})\s")
 _LISTED = re.compile(r"\s*GPU\[(\d{1,4})\]\s*: ([^:]+):(.*)")
 # Cells hold spaces, and a pasted table may have lost its alignment: such cells are joined first.
-_JOINED = re.compile(r"\[[^]]*\]|\[.{20}|,\s+|N/A \([^)]*\)|\s\(\w+\)|\sOD\b")
+_JOINED = re.compile(r"\[[^]]*\]|\[.{20}|,\s+|\sOD\b")
+_ASIDE = re.compile(r"\s\([\w ]+\)")
 _LONGEST_LINE = 400
 
 
@@ -115,7 +116,7 @@ def is_table_header(line: str) -> bool:
 
 
 def _table_cells(line: str) -> list[str]:
-    return _JOINED.sub(lambda found: "" if found[0][0].isspace() else "_", line[:_LONGEST_LINE]).split()
+    return _JOINED.sub("_", _ASIDE.sub("", line[:_LONGEST_LINE])).split()
 
 
 def _table_rows(lines: Lines) -> Iterator[Row]:

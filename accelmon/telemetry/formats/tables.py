@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from accelmon.telemetry.formats.lines import Lines
 from accelmon.telemetry.formats.times import parse_time
-from accelmon.telemetry.formats.values import CutShort
+from accelmon.telemetry.formats.values import CutShort, FormatError
 from accelmon.telemetry.sample import Device, Sample
+
+MAX_DEVICES = 10_000
 
 _DIGIT = re.compile(r"\d")
 
@@ -55,7 +57,7 @@ def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[l
             header, separator = header_cells(line), _separator(line)
             continue
         cells = _split(line, separator)
-        if len(cells) > len(header) and any(cells[len(header) :]):
+        if any(cells[len(header) :]):
             cells = line.split(", ")  # nvidia-smi's own separator, around decimal commas
         elif separator == "\t" and len(cells) > 1 and not lines.unended:
             cells += [""] * (len(header) - len(cells))  # trimmed with the line's end
@@ -118,6 +120,8 @@ def samples_from_rows(rows: Iterable[Row], lines: Lines) -> Iterator[Sample]:
             if before and _looks_cut(row.ending, before.ending):
                 raise _cut_line(lines)
             group[id] = row
+            if len(group) > MAX_DEVICES:
+                raise FormatError(f"it has more devices than the limit of {MAX_DEVICES:,}.")
             if len(group) == row.device_count:
                 yield finish()
     except CutShort as error:

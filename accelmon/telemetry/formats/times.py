@@ -7,7 +7,7 @@ from functools import lru_cache
 from accelmon.telemetry.formats.values import number
 
 _LATEST = 1e10  # the year 2286
-_CLOCK = re.compile(r"(?<![\d:+])(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))?( ?[AP]M\b)?", re.ASCII)
+_CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))?( ?[AP]M\b)?", re.ASCII)
 _ZONE = re.compile(r"(?:Z|UTC|GMT)\b|[-+](\d\d):?(\d\d)")
 _DATES = (
     *("%Y/%m/%d", "%Y-%m-%d", "%Y%m%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y"),

@@ -44,6 +44,7 @@ _KINDS = {  # by the last word of a Device's key
 }
 
 _QUANTITY = re.compile(r"\(?([-+]?\d(?:[\d.,]|[ '\xa0\u202f](?=\d{3}))*(?:[eE][-+]?\d+)?)(\D*)")
+_SIMPLE = re.compile(r" ?(\d{1,20}(?:\.\d\d?)?) ?([A-Za-z%]{0,3})")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _MISSING = re.compile(r"(?i)|-+|\[[^]]*]|n/?a\b.*|none|null|unknown( error)?|not supported|0x[\da-f]{1,4}")
 _PCI = re.compile(r"(?:([\da-f]{1,8}):)?([\da-f]{2}:[\da-f]{2}\.[\da-f])")
@@ -73,6 +74,8 @@ def _plain(digits: str, grouped: bool) -> str:
 
 
 def _quantity(cell: str, grouped: bool = False) -> tuple[float, str] | None:
+    if simple := _SIMPLE.fullmatch(cell):  # nearly every cell
+        return float(simple[1]), simple[2].lower()
     found = _QUANTITY.fullmatch(cell.strip()) if len(cell) <= _LONGEST_CELL else None
     if not found:
         return None

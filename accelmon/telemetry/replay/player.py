@@ -109,7 +109,8 @@ class Replay:
                 if self._closed:
                     return
                 self._keep(sample)
-                time.sleep(0)  # lets the screen's thread in
+                if self.summary.count % 10 == 0:
+                    time.sleep(0)  # lets the screen's thread in
         except AccelmonError as error:
             self.fault = str(error)
         except OSError as error:

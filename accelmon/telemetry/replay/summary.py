@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from accelmon.telemetry.formats.tables import MAX_DEVICES
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import Device, Sample, all_devices
-
-MAX_DEVICES = 10_000
 
 # A step this much longer than the one before is a break in the log, and what happened in it is not known.
 _BREAK_TIMES, _BREAK_S, _FIRST_STEP_S = 10, 10.0, 360.0

@@ -1,3 +1,5 @@
+import plistlib
+
 import pytest
 
 from accelmon.telemetry.formats.detect import read_devices, read_samples
@@ -35,6 +37,12 @@ def test_powermetrics_of_an_intel_mac():
         600,
         None,
     )
+
+
+def test_a_property_list_of_an_intel_mac():
+    document = {"elapsed_ns": 10**9, "GPU": [{"name": "IntelIG", "c_state_ratio": 0.75}]}
+    (gpu,) = read_devices(plistlib.dumps(document).decode())
+    assert (gpu["id"], gpu["utilization_percent"]) == ("intel:0", 25)
 
 
 def test_ioreg_of_a_mac_with_a_radeon():

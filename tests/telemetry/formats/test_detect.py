@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
@@ -155,6 +156,7 @@ def endless(first, line):
         (endless("{\n", f'"a": "{"x" * 9999}",\n'), "limit of 8,388,608"),
         (endless("<plist>\n", "x" * 9999), "limit of 8,388,608"),
         (['<!DOCTYPE l [<!ENTITY a "b">]>\n', "<nvidia_smi_log>&a;</nvidia_smi_log>"], "XML entity"),
+        ((f"{n}, 40\n" if n else "index, temperature.gpu\n" for n in count()), "limit of 10,000"),
         (endless("y\n", "y\n"), "no known format"),
     ],
 )
