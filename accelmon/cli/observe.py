@@ -4,7 +4,6 @@ import os
 import shlex
 import signal
 import sys
-import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -72,16 +71,13 @@ def attach_command(pid: int, duration: float | None) -> None:
 
     Watches until the process ends or Ctrl-C is pressed, and never disturbs it.
     """
-    from accelmon.runs.observe.attach import Target, attach
-    from accelmon.runs.observe.keeper import passed_signals
+    from accelmon.runs.observe.attach import Target, attach, stop_on_signals
     from accelmon.runs.observe.launch import observing
 
-    target, stop = Target(pid), threading.Event()
-    for number in passed_signals():
-        signal.signal(number, lambda *_: stop.set())
+    target, stop = Target(pid), stop_on_signals()
     with _sampler() as samples, observing(samples, target.title, None, _tell_finding) as observer:
         _say(f"Watching PID {pid}. Findings come after 20 s; Ctrl-C stops watching.")
-        result = attach(observer, target, duration, stop.is_set)
+        result = attach(observer, target, duration, stop)
     _tell_result(observer, result)
 
 

@@ -12,7 +12,7 @@ import threading
 import time
 from statistics import median
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import MagicMock, patch
 
 import psutil
 
@@ -50,8 +50,7 @@ def seconds(command):
 
 def delay(machine):
     seconds([*EXEC, "sleep", "1"])  # creates the store and the bytecode
-    # A job of over a second waits for the reading that closes it, so the sleeps end at every phase of one.
-    sleeps = [["sleep", f"{1 + step / 25}"] for step in range(5)]
+    sleeps = [["sleep", f"{1 + step / 25}"] for step in range(5)]  # they end at every phase of a reading
     for commands in ([["true"]] * 9, sleeps):
         added = [seconds([*EXEC, *command]) - seconds(command) for command in commands]
         print(f"`{commands[0][0]}`: median +{median(added):.2f} s, most {max(added):.2f} s (target 0.5)")
@@ -110,12 +109,13 @@ def day(_machine):
         return new_device(f"nvidia:{index}", "nvml", throttle=["thermal"], processes=holders, **figures)
 
     def samples():
-        cards = [[card(index) for index in range(8)] for _ in range(997)]
         begun.wait()
         per_hour = round(3600 / observer.INTERVAL_S)
         for step in range(1, 24 * per_hour + 1):
+            if step % 1000 == 1:  # seldom, so that the peaks differ and the trace does not compress away
+                cards = [card(index) for index in range(8)]
             now[0] = step * observer.INTERVAL_S
-            yield {"time": clock.time(), "cpu": None, "devices": cards[step % len(cards)], "problems": []}
+            yield {"time": clock.time(), "cpu": None, "devices": cards, "problems": []}
             if step / per_hour in (1, 6, 12, 24):
                 print(f"after {step // per_hour:2} h: {me.memory_info().rss / 1e6:.1f} MB resident")
         over.set()
@@ -124,7 +124,7 @@ def day(_machine):
     register(job)
     before = Store().path.stat().st_size
     with patch.object(observer, "time", clock):
-        watching = observer.Observer(Recorder(job), samples())
+        watching = observer.Observer(Recorder(job), MagicMock(__iter__=lambda _: samples()))
         watching.begin(Tree(me), "a day")
         begun.set()
         over.wait()

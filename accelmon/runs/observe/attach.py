@@ -1,6 +1,7 @@
 """Measures a process that is already running, by reading only."""
 
 import shlex
+import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +10,7 @@ import psutil
 
 from accelmon.common.errors import UsageError
 from accelmon.common.processes import is_alive, start_time
+from accelmon.runs.observe.keeper import passed_signals
 from accelmon.runs.observe.observer import Observer
 from accelmon.runs.observe.tree import Tree
 from accelmon.runs.records import Result
@@ -40,6 +42,14 @@ class Target:
     def begin(self, observer: Observer) -> None:
         observer.ready.wait(_FIRST_SAMPLE_S)
         observer.begin(Tree(self.process), self.command)
+
+
+def stop_on_signals() -> Callable[[], bool]:
+    """From now on, Ctrl-C and its like only make the returned function true."""
+    caught: list[int] = []
+    for number in passed_signals():
+        signal.signal(number, lambda got, _: caught.append(got))
+    return lambda: bool(caught)
 
 
 def attach(observer: Observer, target: Target, duration_s: float | None, stop: Callable[[], bool]) -> Result:

@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -104,10 +103,3 @@ def _is_live(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
-
-
-def shell_command(line: str) -> list[str]:
-    """The command that runs a line as the user typed it."""
-    if sys.platform == "win32":
-        return [os.environ.get("COMSPEC", "cmd.exe"), "/c", line]
-    return ["/bin/sh", "-c", line]

@@ -40,6 +40,8 @@ def execute(
             return None, 1
         if pin and len(pins) > 1:
             say(f"Running on {pin['name']}.")
+        if pin and pin["name"] == "cpu" and len(pins) > 1:
+            observer.recorder.note("No GPU was free, so the command ran on the CPU.")
         variables = dict(pin["variables"]) if pin else {}
         if log:  # into a pipe, Python would hold its output back
             variables["PYTHONUNBUFFERED"] = os.environ.get("PYTHONUNBUFFERED", "1")
@@ -49,6 +51,7 @@ def execute(
         tree = Tree(psutil.Process(command.keeper.pid), include_root=False)
         observer.begin(tree, shlex.join(arguments), *((pin["monitored"], pin["name"]) if pin else ()))
         command.start()
+        stack.callback(command.exited.wait)  # were we to leave on an error, the keeper would end it
         cancelled = _follow(observer, command, detached=log is not None)
         command.close()
         result = _save(observer, command, arguments[0], cancelled, log)

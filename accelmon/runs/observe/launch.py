@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,8 +13,7 @@ from accelmon.runs.database import StoreError
 from accelmon.runs.folder import JobFolder
 from accelmon.runs.launch import receive, register, start_runner
 from accelmon.runs.observe import INTERVAL_S
-from accelmon.runs.observe.attach import Target, attach
-from accelmon.runs.observe.command import shell_command
+from accelmon.runs.observe.attach import Target, attach, stop_on_signals
 from accelmon.runs.observe.details import Finding
 from accelmon.runs.observe.execute import execute
 from accelmon.runs.observe.observer import Observer
@@ -23,8 +23,6 @@ from accelmon.runs.recorder import Recorder
 from accelmon.runs.records import ACTIVE, Job, new_job
 from accelmon.runs.store import Store
 from accelmon.telemetry.sampler import Sampler
-
-__all__ = ["launch_attach", "launch_command", "observing", "shell_command"]
 
 
 @contextmanager
@@ -43,6 +41,13 @@ def observing(
         if job["status"] in ACTIVE:
             recorder.end("cancelled")
         raise
+
+
+def shell_command(line: str) -> list[str]:
+    """The command that runs a line as the user typed it."""
+    if sys.platform == "win32":
+        return [os.environ.get("COMSPEC", "cmd.exe"), "/c", line]
+    return ["/bin/sh", "-c", line]
 
 
 def launch_command(
@@ -84,4 +89,4 @@ def main() -> None:
         else:
             target = Target(orders["pid"], orders["started"])
             recorder.tell_launcher()
-            attach(observer, target, orders["duration_s"], stop=lambda: False)
+            attach(observer, target, orders["duration_s"], stop_on_signals())

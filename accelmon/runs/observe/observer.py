@@ -11,7 +11,7 @@ from accelmon import __version__
 from accelmon.common.units import format_seconds
 from accelmon.runs.flags import observed_flags
 from accelmon.runs.matching import vendor_of
-from accelmon.runs.meter import MIN_ENERGY_SPAN_S, Meter
+from accelmon.runs.meter import Meter
 from accelmon.runs.observe import INTERVAL_S
 from accelmon.runs.observe.cards import Cards, compute_processes
 from accelmon.runs.observe.details import WORKLOAD, Details, Finding, Mode
@@ -19,7 +19,8 @@ from accelmon.runs.observe.findings import WINDOW_S, Diagnosis
 from accelmon.runs.observe.tree import Tree
 from accelmon.runs.recorder import Recorder
 from accelmon.runs.records import Case, Evidence, JobStatus, Result, ResultStatus, Telemetry, new_result
-from accelmon.telemetry.sample import Sample, SampleStream, all_devices
+from accelmon.telemetry.sample import Sample, all_devices
+from accelmon.telemetry.sampler import Sampler
 
 _LOOKS_A_WINDOW = 20
 _LOOK_SHARE_OF_A_CORE = 0.006
@@ -33,13 +34,14 @@ class Observer:
     def __init__(
         self,
         recorder: Recorder,
-        samples: SampleStream,
+        samples: Sampler,
         on_finding: Callable[[Finding], None] | None = None,
         window_s: float = WINDOW_S,
     ) -> None:
         self.recorder = recorder
         self.latest: Sample | None = None
         self.ready = threading.Event()  # there is a first sample
+        self._samples = samples
         self._on_finding = on_finding
         self._cards = Cards()
         self._diagnosis = Diagnosis(self._cards, window_s)
@@ -54,7 +56,7 @@ class Observer:
         self._first_read = self._started = self._began = self._wall_s = 0.0
         self._look_due = self._diagnosis_due = 0.0
         self._lock = threading.Lock()
-        threading.Thread(target=self._read, args=[samples], daemon=True).start()
+        threading.Thread(target=self._read, daemon=True).start()
 
     @property
     def elapsed_s(self) -> float:
@@ -93,9 +95,10 @@ class Observer:
             self._watching = False
             self._wall_s = self.elapsed_s if wall_s is None else wall_s
             self._meter.end_span(self._started + self._wall_s)
+        self._samples.read_now()
 
-    def _read(self, samples: SampleStream) -> None:
-        for sample in samples:
+    def _read(self) -> None:
+        for sample in self._samples:
             with self._lock:
                 self.latest, self._first_read = sample, self._first_read or sample["time"] or 0
                 if self._tree:
@@ -141,8 +144,7 @@ class Observer:
 
     def save(self, mode: Mode, status: ResultStatus, message: str | None = None, **known: Any) -> Result:
         """Stores the result and ends the job. `known` are details that only the caller has."""
-        measurable = self._wall_s >= MIN_ENERGY_SPAN_S
-        telemetry = self._meter.finish(patience_s=2 * INTERVAL_S if measurable else 0)
+        telemetry = self._meter.finish(patience_s=2 * INTERVAL_S if self.latest else 0)
         details = self._details(mode, known)
         used = [device for device in self._cards.used or ["cpu"] if device in telemetry]
         names = {device["id"]: device["name"] for device in all_devices(self.latest)} if self.latest else {}

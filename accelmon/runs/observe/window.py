@@ -130,7 +130,8 @@ class Window:
         count = round(fmean(map(len, full)))
         cores = fmean(sum(member.cores for member in loaders) for loaders in full)
         limit = self._core_limit
-        remedy = "Add loader workers" if limit and count + 1 < limit else "Give it more cores"
+        has_room = limit and count + 1 < limit and cores >= _FULL_CORE * count
+        remedy = "Add loader workers" if has_room else "Give it more cores"
         yield Finding(
             code="loader-bound",
             device=None,
