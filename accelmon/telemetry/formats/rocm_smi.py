@@ -94,7 +94,8 @@ def is_csv_header(line: str) -> bool:
     if "device" not in line.lower():
         return False
     cells = header_cells(line)
-    return "device" in cells and any(field.name in cell for field in _READINGS for cell in cells)
+    names = ("driver version", *(field.name for field in _READINGS))
+    return "device" in cells and any(name in cell for name in names for cell in cells)
 
 
 def _csv_rows(lines: Lines) -> Iterator[Row]:
