@@ -1,47 +1,39 @@
 """accelmon's images/s beside a bare PyTorch loop's, and how long each quick preset takes.
 
-    python tests/perf/training.py loop [DEVICE] [ROUNDS]
-    python tests/perf/training.py quick [DEVICE]
+    python -m tests.perf.training loop [DEVICE] [SECONDS]
+    python -m tests.perf.training quick [DEVICE]
 
-accelmon is the real command, with its runner and sampler. The two take turns, each in a fresh process.
+accelmon's side is the worker's own code. The bare loop takes its turn after each of accelmon's timed blocks,
+because a shared machine's speed drifts by more than the 5% at stake within seconds.
 """
 
-import json
+import math
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from threading import Event
 
-BLOCKS = 8
+import torch
+
+from accelmon.worker import backends
+from accelmon.worker.case import CaseBench, run_case
+from accelmon.workloads.training.models.networks import NETWORKS
+from tests.worker.driver import order
 
 
-def sizes(model, device):
-    """The batch, and the steps between two waits for the device."""
-    if device == "cpu":
-        return {"small-cnn": 100, "resnet50": 2}[model], 1
-    return {"small-cnn": (100, 200), "resnet50": (64, 10)}[model]
-
-
-def bare(model, device):
-    """One batch that is already on the device, and nothing but the step."""
-    import torch
-
-    from accelmon.workloads.torch_precision import use_precision
-    from accelmon.workloads.training.models.networks import NETWORKS
-
-    use_precision("fp32")
-    torch.backends.cudnn.benchmark = not torch.version.hip
-    batch, steps = sizes(model, device)
+def bare_loop(model, device, batch):
+    """One batch that is already on the device, and nothing but the step. Returns what times some steps."""
     network = NETWORKS[model].build().to(device)
     images, labels = (part.to(device) for part in NETWORKS[model].random_batch(batch))
     if model == "small-cnn":
         optimizer = torch.optim.Adam(network.parameters(), fused=True)
     else:
         optimizer = torch.optim.SGD(network.parameters(), lr=1e-4, weight_decay=4e-5, fused=True)
-    seconds = []
-    for _ in range(1 + BLOCKS):
+
+    def seconds_a_step(steps):
         started = time.perf_counter()
         for _ in range(steps):
             optimizer.zero_grad()
@@ -49,39 +41,47 @@ def bare(model, device):
             loss.backward()
             optimizer.step()
         loss.item()
-        seconds.append(time.perf_counter() - started)
-    print(batch * steps / statistics.median(seconds[1:]))
+        return (time.perf_counter() - started) / steps
+
+    return seconds_a_step
 
 
-def output(*arguments):
-    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+def compare(model, device, batch, seconds):
+    connection = backends.load("torch").connect(device)
+    connection.begin_case("fp32")
+    bare, peer = bare_loop(model, device, batch), []
+    bare(1)
+    block = math.ceil(0.25 / bare(2))
+
+    def take_turn(event):
+        if event.get("rate"):
+            peer.append(bare(block))
+
+    given = {"epochs": 1, "steps": 2} if model == "small-cnn" else {"warmup": 1, "steps": 1}
+    workload = "cifar10" if model == "small-cnn" else "cnn"
+    case = order(workload, os.environ["ACCELMON_HOME"], min_time_s=seconds, batch=batch, **given)
+    outcome = run_case(CaseBench(connection, case, take_turn, Event(), 0))
+    ratios = [theirs / ours for theirs, ours in zip(peer, outcome["timings"], strict=True)]
+    low, middle, high = statistics.quantiles(ratios)
+    print(f"{model}: {outcome['rate']['value']:.4g} against {batch / statistics.median(peer):.4g} images/s.")
+    print(f"  Ratio over {len(ratios)} pairs: median {middle:.3f}, quartiles {low:.3f} and {high:.3f}")
 
 
-def ours(model, device):
-    batch, steps = sizes(model, device)
-    case = ["cifar10", "-p", "epochs=1"] if model == "small-cnn" else ["cnn"]
-    case += ["-p", f"batch={batch}", "-p", f"steps={steps * BLOCKS + (model == 'small-cnn')}"]
-    return json.loads(output("-m", "accelmon", "run", *case, "-d", device, "--json"))["rate"]["value"]
-
-
-def loop(device="cpu", rounds="4"):
-    for model in ("small-cnn", "resnet50"):
-        pairs = [
-            (ours(model, device), float(output(__file__, "bare", model, device))) for _ in range(int(rounds))
-        ]
-        own, peer = map(statistics.median, zip(*pairs, strict=True))
-        ratios = " ".join(f"{a / b:.3f}" for a, b in pairs)
-        print(f"{model}: {own:.4g} against {peer:.4g} images/s, ratio {own / peer:.3f} (rounds: {ratios})")
+def loop(device="cpu", seconds="20"):
+    compare("small-cnn", device, 100, float(seconds))
+    compare("resnet50", device, 2 if device == "cpu" else 64, float(seconds))
 
 
 def quick(device="cpu"):
     for workload in ("cifar10", "cnn", "transformer"):
         started = time.perf_counter()
-        output("-m", "accelmon", "run", workload, "-d", device)
+        subprocess.run(
+            [sys.executable, "-m", "accelmon", "run", workload, "-d", device], capture_output=True, check=True
+        )
         print(f"{workload}: {time.perf_counter() - started:.1f} s")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["ACCELMON_HOME"] = home
-        {"bare": bare, "loop": loop, "quick": quick}[sys.argv[1]](*sys.argv[2:])
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["ACCELMON_HOME"] = folder
+        {"loop": loop, "quick": quick}[sys.argv[1]](*sys.argv[2:])

@@ -74,7 +74,7 @@ class StepTimer:
         if known and not self.diverged:
             self.loss = sum(means) / len(means)
         self._stopped = any(stops)
-        seconds = max(times)
+        seconds = float(max(times))
         self._step_s = seconds / steps
         return seconds
 
