@@ -98,8 +98,13 @@ class Board(Screen[None], inherit_bindings=False):
     def _arrange(self) -> None:
         width, height = self.app.size
         keys = self._footer.wanted_height(width)
-        wanted = {pane.id or "": pane.wanted_height(width) for pane in self.panes}
-        places = arrange(width, height - keys, wanted, self.here.id or "", self.zoomed or self.in_tabs)
+        places = self._places
+        for _ in range(2):  # the height that a pane wants depends on the width that it gets
+            widths = {name: place.width for name, place in places.items()}
+            wanted = {
+                str(pane.id): pane.wanted_height(widths.get(str(pane.id), width)) for pane in self.panes
+            }
+            places = arrange(width, height - keys, wanted, str(self.here.id), self.zoomed or self.in_tabs)
         places["footer"] = Region(0, height - keys, width, keys)
         if places != self._places:
             self._places = places

@@ -52,8 +52,8 @@ def main():
             scripts.append(
                 subprocess.Popen(command, executable=sys.executable, cwd=folder, stdin=subprocess.PIPE)
             )
-            card.set(memory_used=gib * 2**30, processes=[Holder(scripts[-1].pid, gib * 2**30, 0)])
-        with Terminal(ACCELMON, 160, 44, machine.environment | {"COLORTERM": "truecolor"}) as terminal:
+            card.set(memory_used=gib * 2**30, processes=[Holder(scripts[-1].pid, gib * 2**30)])
+        with Terminal(ACCELMON, 160, 46, machine.environment | {"COLORTERM": "truecolor"}) as terminal:
             start, waiting = time.monotonic(), dict(JOBS)
             while (seconds := time.monotonic() - start) < 56:
                 for index, card in enumerate(machine.nvidia):

@@ -69,12 +69,14 @@ def cpu_s(terminal):
     return total
 
 
-def costs(terminals, seconds):
+def costs(terminals, seconds, amd_cards=()):
     """Of programs that run at the same time: percent of a core, kB/s and MB."""
     before = [(cpu_s(terminal), len(terminal.received)) for terminal in terminals]
     start = time.monotonic()
     while time.monotonic() - start < seconds:
         time.sleep(0.05)
+        for index, each in enumerate(amd_cards):  # files do not move by themselves
+            each.constant(round(100 - abs((time.time() + 0.7 * index) % 6 - 3) * 100 / 3))
         for terminal in terminals:
             terminal.read(0)
     took = time.monotonic() - start
@@ -111,7 +113,7 @@ def amd(seconds):
         with opened(ACCELMON, machine) as ours, opened(watch, machine, PATH="/usr/bin:/bin") as peer:
             settle(ours)
             wait_for(peer, b"SCLK")
-            mine, theirs = costs([ours, peer], seconds)
+            mine, theirs = costs([ours, peer], seconds, machine.amd)
     show("accelmon", mine)
     show("watch -n .1 rocm-smi", theirs)
     print(f"  CPU: 1/{theirs[0] / mine[0]:.0f} of rocm-smi's")
@@ -259,6 +261,10 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(ACCELMON_HOME=home, ACCELMON_CONFIG=home, ACCELMON_TURNS=f"{home}/turns")
+        # Each program starts from cached bytecode, as it does once installed.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        with cards(1) as machine, opened(ACCELMON, machine) as ours:
+            settle(ours)
         for name in options.parts or PARTS:
             print(f"{name}: {PARTS[name].__doc__}")
             PARTS[name](options.seconds)

@@ -18,7 +18,7 @@ _NAMED = {
 }
 # Lines as a terminal draws them, from the middle of the cell to its left, right, top and bottom edges.
 _STROKES = {"─": "lr", "━": "lr", "╸": "l", "│": "tb", "└": "tr", "┘": "tl", "┴": "lrt"}
-_CORNERS = {"╭": (1, 1, 180), "╮": (-1, 1, 270), "╯": (-1, -1, 0), "╰": (1, -1, 90)}
+_CORNERS = {"╭": (1, 1), "╮": (-1, 1), "╯": (-1, -1), "╰": (1, -1)}
 
 
 @cache
@@ -42,14 +42,18 @@ def _cell(char, ink, paper, bold, scale):
     elif "▉" <= char <= "▏":
         pen.rectangle([0, 0, width * (0x2590 - ord(char)) // 8, height], ink)
     elif char in _STROKES:
-        ends = {"l": (0, y), "r": (width, y), "t": (x, 0), "b": (x, height)}
+        thick = scale * (3 if char in "━╸" else 1)
+        left, top = x - thick // 2, y - thick // 2
+        right, bottom = left + thick - 1, top + thick - 1
+        boxes = {"l": (0, top, right, bottom), "r": (left, top, width, bottom)}
+        boxes |= {"t": (left, 0, right, bottom), "b": (left, top, right, height)}
         for side in _STROKES[char]:
-            pen.line([(x, y), ends[side]], ink, scale * (3 if char in "━╸" else 1))
+            pen.rectangle(boxes[side], ink)
     elif char in _CORNERS:
-        across, down, angle = _CORNERS[char]
-        centre_x, centre_y = x + across * x, y + down * x
-        pen.arc([centre_x - x, centre_y - x, centre_x + x, centre_y + x], angle, angle + 90, ink, scale)
-        pen.line([(x, centre_y), (x, y + down * y)], ink, scale)
+        across, down = _CORNERS[char]
+        xs, ys = sorted((x, x + across * 99)), sorted((y, y + down * 99))
+        box = (xs[0] - scale // 2, ys[0] - scale // 2, xs[1] + (scale - 1) // 2, ys[1] + (scale - 1) // 2)
+        pen.rounded_rectangle(box, x, outline=ink, width=scale)
     elif char.strip():
         pen.text((0, height * 3 // 4), char, ink, _font(char, bold, scale), anchor="ls")
     return image

@@ -75,7 +75,7 @@ def test_marks_sit_under_their_time():
         Mark(0, 9, "old", ()),
     ]
     line = time_axis(100, 1, 40, ("-40 s", "now"), marks)
-    assert "".join(text for text, _ in line) == "-40 s     └─ matmul ─┘   ┴    └─ fft ───"
+    assert "".join(text for text, _ in line) == "-40 s     └─ matmul ─┘   ┴ x  └─ fft ───"
 
 
 def test_output_reads_as_it_would_have_in_a_terminal(tmp_path):
