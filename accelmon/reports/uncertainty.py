@@ -23,7 +23,9 @@ _DRIFT = 0.01  # from job to job; repeats within a job cannot average it away
 # From process to process: the least that is assumed, however steady the timings of one process are.
 _OWN_DEVICE = 0.02
 _EXPOSED = 0.10  # on a CPU, which has neighbours that it cannot see; when throttled; with a single timing
-_SHARED = 0.15
+
+# Another process slows a case and all its repeats alike. Alone, it may have been this much faster.
+_HELD_BACK = math.log(2)
 
 _GUESS_WEIGHT = 2  # in degrees of freedom
 _IQR_IN_DEVIATIONS = 1.349
@@ -33,6 +35,7 @@ class Speed(NamedTuple):
     log: float
     variance: float  # of `log`, without drift
     freedom: int
+    held_back: float
 
 
 class Ratio(NamedTuple):
@@ -58,7 +61,8 @@ def speed(repeats: list[tuple[float, Result]]) -> Speed:
     guess = fmean(_guessed_scatter(result) ** 2 for _, result in repeats)
     freedom = _GUESS_WEIGHT + len(logs) - 1
     variance = (_GUESS_WEIGHT * guess + sum((log - mean) ** 2 for log in logs)) / freedom
-    return Speed(mean, variance / len(logs), freedom)
+    held_back = _HELD_BACK * fmean("shared" in result["flags"] for _, result in repeats)
+    return Speed(mean, variance / len(logs), freedom, held_back)
 
 
 def speed_ratio(baseline: Speed, other: Speed) -> Ratio:
@@ -66,7 +70,9 @@ def speed_ratio(baseline: Speed, other: Speed) -> Ratio:
     freedom = variance**2 / sum(side.variance**2 / side.freedom for side in (baseline, other))
     reach = student_quantile((1 + CONFIDENCE) / 2, freedom) * math.sqrt(variance)
     centre = other.log - baseline.log
-    return Ratio(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
+    return Ratio(
+        *map(math.exp, (centre, centre - reach - baseline.held_back, centre + reach + other.held_back))
+    )
 
 
 def student_quantile(probability: float, freedom: float) -> float:
@@ -83,5 +89,4 @@ def _guessed_scatter(result: Result) -> float:
         within = math.log1p(seconds["iqr"] / seconds["median"]) / _IQR_IN_DEVIATIONS
     on_cpu = result["device"].split("+")[0] in CPUS or "cpu" in case_telemetry(result)
     exposed = on_cpu or within is None or "throttled" in result["flags"]
-    unseen = _SHARED if "shared" in result["flags"] else _EXPOSED if exposed else _OWN_DEVICE
-    return max(within or 0, unseen)
+    return max(within or 0, _EXPOSED if exposed else _OWN_DEVICE)

@@ -2,6 +2,7 @@ import copy
 import io
 import json
 import random
+import sys
 from pathlib import Path
 
 import pytest
@@ -213,3 +214,14 @@ def test_no_record_that_is_let_in_can_crash_a_reader(monkeypatch):
     monkeypatch.setattr(lambda_report, "_count_models", dict)
     let_in = [survives(*mutation) for mutation in random.Random(0).sample(mutations(), 1000)]
     assert 200 < sum(let_in) < 800
+
+
+def test_what_this_version_records_it_can_import(accelmon, monkeypatch, tmp_path):
+    accelmon("run", "vector-add", "-d", "numpy", "-p", "n=64", "-p", "precision=fp32,bf16", "--min-time", 0.1)
+    accelmon("exec", "--", sys.executable, "-c", "import time; time.sleep(0.5)")
+    here = accelmon("results", "--json").records
+    accelmon("export", "-o", tmp_path / "jobs.jsonl")
+    monkeypatch.setenv("ACCELMON_HOME", str(tmp_path / "elsewhere"))
+    accelmon("import", tmp_path / "jobs.jsonl")
+    assert accelmon("results", "--json").records == here
+    assert [result["status"] for result in here] == ["ok", "unsupported", "ok"]
