@@ -95,6 +95,10 @@ class Sampler:
     def pid(self) -> int:
         return self._child.pid
 
+    def read_now(self) -> None:
+        """Adds a sample at once, without moving the regular ones."""
+        self._child.read_now()
+
     def close(self) -> None:
         with self._restarting:
             self._closed.set()

@@ -219,6 +219,16 @@ def test_an_unknown_source_in_the_settings_is_named_and_ignored(simulate):
     assert "nvml, nvidia-smi" in sample["problems"][0]["message"]
 
 
+def test_a_reading_can_be_asked_for_between_the_regular_ones(simulate):
+    simulate(nvidia=1)
+    with Sampler(3600) as stream:
+        until(stream, all_ok(1))
+        asked = time.time()
+        stream.read_now()
+        assert until(stream, all_ok(1))["time"] > asked - 0.001
+    stream.read_now()
+
+
 def test_a_stalled_reader_skips_to_the_present(simulate, monkeypatch):
     simulate(nvidia=1)
     monkeypatch.setattr(sampler_module, "_BACKLOG_S", 0.3)

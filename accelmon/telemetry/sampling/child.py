@@ -48,7 +48,7 @@ class Child:
         with self._reading:
             while not (self._stopped or self._froze):
                 if sys.platform == "win32" or self._selector.select(_SLICE_S):
-                    return self._output.read(2**16)
+                    return os.read(self._output.fileno(), 2**16)
                 silent_s += _SLICE_S
                 self._froze = silent_s > self._interval + _SILENCE_S
         return b""
@@ -72,6 +72,10 @@ class Child:
                 self.suspect = being_read.get(int(crashed[1], 16))
             else:
                 self._last_words = line.decode("utf-8", "replace").strip()
+
+    def read_now(self) -> None:
+        with self._stopping, suppress(OSError, ValueError):  # it has ended
+            self._input.write(b"!")
 
     def stop(self) -> None:
         """Ends it and its vendor tools. Any thread may call this, at any time."""

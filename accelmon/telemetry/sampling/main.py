@@ -1,4 +1,4 @@
-"""The sampler process. Its one argument is an `Orders`, as JSON; it writes one Sample a line.
+"""The sampler process. Its one argument is an `Orders`, as JSON; it writes a line for each Sample.
 
 After a crash it also writes `?THREAD KEY` before it calls each driver. With faulthandler's report of the
 thread that crashed, the next crash then names its cause.
@@ -13,6 +13,7 @@ import socket
 import sys
 import threading
 import time
+from queue import Empty, SimpleQueue
 from typing import NoReturn
 
 from accelmon.common.processes import process_tree
@@ -133,17 +134,17 @@ def _end() -> NoReturn:
     os._exit(0)
 
 
-def _end_with(parent: int) -> None:
-    """Our input closes when the parent dies, unless a fork of the parent holds it open."""
-    if sys.platform == "win32":
-        os.read(0, 1)
-    else:
-        while os.getppid() == parent and not select.select([0], [], [], 1)[0]:
-            pass
+def _listen(parent: int, requests: SimpleQueue[bytes]) -> None:
+    """Input asks for a reading now. It closes when the parent dies, unless a fork holds it open."""
+    while sys.platform == "win32" or os.getppid() == parent:
+        if sys.platform == "win32" or select.select([0], [], [], 1)[0]:
+            if not (request := os.read(0, 1024)):
+                break
+            requests.put(request)
     _end()
 
 
-def _stream(orders: Orders, write: Output) -> NoReturn:
+def _stream(orders: Orders, write: Output, requests: SimpleQueue[bytes]) -> NoReturn:
     encode = Packer().line
     interval = orders["interval"]
     machine = Machine(orders, write)
@@ -152,17 +153,20 @@ def _stream(orders: Orders, write: Output) -> NoReturn:
     if orders["hurry"]:
         write(encode(machine.sample(time.monotonic())))
     while True:
-        time.sleep(max(0.0, due - time.monotonic()))
+        try:
+            requests.get(timeout=max(0.0, due - time.monotonic()))
+        except Empty:
+            due = max(due + interval, time.monotonic() + interval / 2)
         write(encode(machine.read(interval / 2)))
-        due = max(due + interval, time.monotonic() + interval / 4)
 
 
 def main() -> None:
     orders: Orders = json.loads(sys.argv[1])
     write = Output()
-    threading.Thread(target=_end_with, args=[orders["parent"]], daemon=True).start()
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=[orders["parent"], requests], daemon=True).start()
     try:
-        _stream(orders, write)
+        _stream(orders, write, requests)
     except Exception as error:
         write(f"{error!r}")
         os._exit(1)

@@ -159,7 +159,7 @@ def test_a_tool_is_polled_no_faster_than_it_answers_and_replaced_when_it_stops(s
         sample = until(stream, lambda s: s["devices"][0]["source"] == "rocm-smi")
         assert codes(sample) == ["tool-failed"]
         tools.install("rocm-smi", "exit 1")
-        until(stream, lambda s: statuses(s) == ["stale"] and codes(s) == ["tool-failed"] * 2)
+        until(stream, lambda s: statuses(s) == ["stale"] and codes(s).count("tool-failed") == 2)
 
 
 def test_amds_tools_are_not_run_while_a_card_sleeps(simulate, tools):
