@@ -95,7 +95,9 @@ def _notes(device: Device) -> Cell:
         notes += [counted(count, f"{kind} error")] if count else []
     if device["memory_shared"]:
         notes.append("shared memory")
-    if device["memory_shared"] and device["gtt_total_bytes"]:
+    if (
+        device["gtt_total_bytes"] and device["memory_shared"] is not False
+    ):  # a tool does not say if it is an APU
         notes.append(f"GTT {_share(device['gtt_used_bytes'], device['gtt_total_bytes'])}")
     if cores := device["core_limit"]:
         notes.append(f"{cores:g} core{'' if cores == 1 else 's'}")

@@ -28,6 +28,14 @@ def test_a_snapshot_shows_devices_processes_and_problems_as_text(accelmon, simul
     assert lines[-1].startswith("nvidia:1 has fallen off the bus")
 
 
+def test_an_apus_gtt_is_shown_apart_from_its_vram(accelmon):
+    sizes = {"VRAM Total": 2**29, "VRAM Total Used": 2**28, "GTT Total": 2**36, "GTT Total Used": 2**34}
+    log = json.dumps({"card0": {f"{name} Memory (B)": str(size) for name, size in sizes.items()}})
+    row = accelmon("snapshot", "--from", "-", input=log).stdout.splitlines()[1]
+    assert "256/512 MiB" in row
+    assert row.endswith("GTT 16.0/64.0 GiB")
+
+
 def test_with_no_gpu_a_snapshot_has_the_cpu_and_the_reason(accelmon, simulate):
     simulate()
     (sample,) = accelmon("snapshot", "--json").records
