@@ -8,7 +8,6 @@ import re
 import subprocess
 import tempfile
 import time
-from datetime import datetime
 from pathlib import Path
 
 import psutil
@@ -21,30 +20,36 @@ START = 1_750_000_000
 HEADER = "timestamp, index, name, utilization.gpu [%], memory.used [MiB], memory.total [MiB], power.draw [W], temperature.gpu"  # noqa: E501
 
 
-def csv_reading(second, cards):
-    stamp = f"{datetime.fromtimestamp(START + second):%Y/%m/%d %T}"
+def csv_reading(cards):
     return "".join(
-        f"{stamp}.{3 * card:03}, {card}, Simulated, {load} %, {used} MiB, 81559 MiB, {power:.2f} W, {heat}\n"
+        f"TIME.{3 * card:03}, {card}, Simulated, {load} %, {used} MiB, 81559 MiB, {power:.2f} W, {heat}\n"
         for card, (load, used, power, heat) in enumerate(cards)
     )
 
 
-def json_reading(second, cards):
+def json_reading(cards):
     keys = ("utilization_percent", "memory_used_bytes", "power_w", "temperature_c")
     devices = [
-        new_device(f"nvidia:{card}", "nvml", name="Simulated GPU", **dict(zip(keys, values, strict=True)))
+        new_device(f"nvidia:{card}", "nvml", name="Simulated", **dict(zip(keys, values, strict=True)))
         for card, values in enumerate(cards)
     ]
-    return json.dumps({"schema": 1, "time": START + second, "host": "box", "devices": devices}) + "\n"
+    return f'{{"schema": 1, "time": TIME, "host": "box", "devices": {json.dumps(devices)}}}\n'
 
 
 def write_log(path, seconds, as_json):
+    """Random readings, which come round again after far more than any cache or compressor remembers."""
     draw = random.Random(0).randrange
+    readings = [
+        (json_reading if as_json else csv_reading)(
+            [(draw(101), 40_000 + draw(64), draw(6000, 70_000) / 100, draw(30, 80)) for _ in range(8)]
+        )
+        for _ in range(10_000)
+    ]
     with path.open("w") as file:
         file.write("" if as_json else f"{HEADER}\n")
-        for second in range(seconds):
-            cards = [(draw(101), 40_000 + draw(64), draw(6000, 70_000) / 100, draw(30, 80)) for _ in range(8)]
-            file.write((json_reading if as_json else csv_reading)(second, cards))
+        for at in range(START, START + seconds):
+            stamp = str(at) if as_json else time.strftime("%Y/%m/%d %H:%M:%S", time.localtime(at))
+            file.write(readings[at % len(readings)].replace("TIME", stamp))
 
 
 def summary(path):
