@@ -7,17 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from accelmon.measurement import Measurement, measure
+    from accelmon.measurement import Observation, measure
     from accelmon.workloads.bench import Bench, Trial
     from accelmon.workloads.spec import Parameter, Workload
 
 __version__ = "0.1.0"
-__all__ = ["Bench", "Measurement", "Parameter", "Trial", "Workload", "__version__", "measure"]
+__all__ = ["Bench", "Observation", "Parameter", "Trial", "Workload", "__version__", "measure"]
 
 # Loaded on first use: a worker's interpreter may hold none of our dependencies.
 _HOMES = {
     "Bench": "workloads.bench",
-    "Measurement": "measurement",
+    "Observation": "measurement",
     "Parameter": "workloads.spec",
     "Trial": "workloads.bench",
     "Workload": "workloads.spec",

@@ -16,7 +16,7 @@ from accelmon.common.processes import describe_exit, detached, module_command
 
 
 @dataclass
-class Measurement:
+class Observation:
     """What `measure()` gives to `with ... as`."""
 
     result: dict[str, Any] | None = None
@@ -24,7 +24,7 @@ class Measurement:
 
 
 @contextmanager
-def measure(name: str | None = None, *, quiet: bool = False) -> Iterator[Measurement]:
+def measure(name: str | None = None, *, quiet: bool = False) -> Iterator[Observation]:
     """Measures a block as `accelmon exec` does a command, stores the result, and prints it on stderr.
 
         with accelmon.measure("epoch") as measured:
@@ -37,13 +37,13 @@ def measure(name: str | None = None, *, quiet: bool = False) -> Iterator[Measure
         raise TypeError(
             f"The name must be text, not {type(name).__name__}. Write `measure()` or `measure('name')`."
         )
-    measurement, caller = Measurement(), os.getpid()
+    observation, caller = Observation(), os.getpid()
     _await_gpus()
     runner = _start(name)
     began = time.monotonic()
     status, message = "ok", None
     try:
-        yield measurement
+        yield observation
         _await_gpus()
     except BaseException as error:
         if not (isinstance(error, SystemExit) and not error.code):
@@ -53,7 +53,7 @@ def measure(name: str | None = None, *, quiet: bool = False) -> Iterator[Measure
     finally:
         if runner and os.getpid() == caller:  # a forked child may leave the block too
             end = {"wall_s": time.monotonic() - began, "status": status, "message": message}
-            measurement.result = _finish(runner, end, quiet)
+            observation.result = _finish(runner, end, quiet)
 
 
 def _await_gpus() -> None:

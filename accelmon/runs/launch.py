@@ -35,6 +35,14 @@ def register(job: Job, plan: Mapping[str, Any] | None = None) -> list[str]:
 
 def start_runner(job: Job, module: str, orders: Mapping[str, Any]) -> Follower:
     """Runs `module.main()`, which calls `receive`. Returns once that has called `tell_launcher`."""
+    try:
+        return _start_runner(job, module, orders)
+    except (OSError, AccelmonError) as error:
+        Recorder(job).end("failed")  # or it would read as waiting for as long as we live
+        raise AccelmonError(f"The job's runner did not start: {error}") from error
+
+
+def _start_runner(job: Job, module: str, orders: Mapping[str, Any]) -> Follower:
     folder = JobFolder(job["uuid"])
     with open(folder.log if folder.log.exists() else os.devnull, "ab") as log:  # noqa: PTH123
         runner = subprocess.Popen(
@@ -46,7 +54,7 @@ def start_runner(job: Job, module: str, orders: Mapping[str, Any]) -> Follower:
     piped = deque([runner.stdout.readline()])
     if not piped[0]:
         cause = " ".join([f"{describe_exit(runner.wait())}.", *folder.last_lines(1)])
-        raise AccelmonError(f"The job's runner did not start: it {cause}")
+        raise AccelmonError(f"it {cause}")
     threading.Thread(target=_listen, args=(runner, piped), daemon=True).start()
     return Follower(job, piped)
 

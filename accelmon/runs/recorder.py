@@ -76,7 +76,7 @@ class Recorder:
             self.note(str(error))
 
     def cancel_requested(self) -> bool:
-        return self.folder.cancel_file.exists()
+        return os.path.exists(self.folder.cancel_file)  # noqa: PTH110  (pathlib's raises if NFS is away)
 
     def running(self) -> None:
         self._use_store(lambda job_id: self._store.claim(job_id, "running"))

@@ -12,13 +12,15 @@ from pathlib import Path
 import numpy
 import pytest
 
+from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import process_tree
 from accelmon.runs import benchmarks
 from accelmon.runs.follower import Follower
 from accelmon.runs.interpreters import interpreters
 from accelmon.runs.inventory import take_inventory
-from accelmon.runs.launch import request_cancel
+from accelmon.runs.launch import register, request_cancel, start_runner
 from accelmon.runs.plan import Request
+from accelmon.runs.records import new_job
 from accelmon.runs.store import Store
 
 SMALL = ("run", "matmul", "-d", "numpy", "--json")
@@ -141,6 +143,14 @@ def test_each_repeat_has_a_fresh_worker():
     follower = start(min_time_s=0.8, repeat=2)
     assert worker_when_timing(follower, 0).pid != worker_when_timing(follower, 1).pid
     assert wait_for_end(follower) == ["ok", "ok"]
+
+
+def test_a_runner_that_cannot_start_fails_its_job():
+    job = new_job("run", "matmul", 1)
+    register(job)
+    with pytest.raises(AccelmonError, match=r"did not start.*No module named"):
+        start_runner(job, "accelmon.absent", {})
+    assert Store().job(1)["status"] == "failed"
 
 
 def test_a_corrupt_store_is_named_and_the_result_is_still_printed(accelmon, home):
