@@ -148,6 +148,20 @@ def test_no_port_is_opened_whatever_the_config_says(far):
         assert [connection.status for connection in client.net_connections()] == [psutil.CONN_ESTABLISHED]
 
 
+def test_an_open_shared_connection_is_used_and_left_open(far, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a socket's path must be short
+    server = far(accelmon=STREAMING, client="ControlPath shared")
+    with subprocess.Popen(server.ssh("-M", "-N", "a")) as master:
+        try:
+            eventually((tmp_path / "shared").exists)
+            (server.folder / "user_key").unlink()
+            assert read_hosts(["a"])[0]["problems"] == []
+            assert_nothing_is_left(server)
+            assert master.poll() is None
+        finally:
+            master.kill()
+
+
 def test_a_host_that_goes_down_keeps_its_rows_and_comes_back(far):
     server = far(accelmon=STREAMING)
     with Hosts(["a"], 0.05) as hosts:

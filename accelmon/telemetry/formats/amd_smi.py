@@ -15,7 +15,15 @@ from accelmon.telemetry.formats.tables import (
     skip_short_row,
 )
 from accelmon.telemetry.formats.times import parse_time
-from accelmon.telemetry.formats.values import Field, index, nest_link, pci_address, readings, text
+from accelmon.telemetry.formats.values import (
+    Field,
+    index,
+    nest_link,
+    pci_address,
+    pcie_generation,
+    readings,
+    text,
+)
 from accelmon.telemetry.sample import Device, Sample, new_device
 
 _PATHS = {
@@ -54,14 +62,13 @@ _TABLE_NAMES = {
 }
 _TABLE_HEADER = re.compile(r"\s*(?:TIMESTAMP\s+)?GPU\s.*\b(?:GPU_T|GPU_TEMP|GFX_UTIL|POWER|VRAM_USAGE)\b")
 _TABLE_CELL = re.compile(r"[\d.]+/ *[\d.]+ \wB|\S+(?: (?:W|%|\S{0,2}C|MHz|[MG]B|Mb/s)(?!\S))?")
-_GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}  # by GT/s
 _LONGEST_LINE = 400
 
 
 def _device(number: int, look_up: Callable[[str], object]) -> Device:
     known = readings(_READINGS, look_up)
     for key, path in (("generation", "pcie.speed"), ("max_generation", "bus.max_pcie_speed")):
-        known[key] = _GENERATIONS.get(str(look_up(path)).removesuffix(" GT/s").removesuffix(".0"))
+        known[key] = pcie_generation(look_up(path))
     for key in ("max_clock_mhz", "power_limit_w"):
         known[key] = known[key] or None
     return new_device(

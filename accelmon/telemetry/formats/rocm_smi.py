@@ -14,7 +14,7 @@ from accelmon.telemetry.formats.tables import (
     samples_from_rows,
     skip_short_row,
 )
-from accelmon.telemetry.formats.values import Field, nest_link, pci_address, readings, text
+from accelmon.telemetry.formats.values import Field, nest_link, pci_address, pcie_generation, readings, text
 from accelmon.telemetry.sample import Device, Sample, new_device
 
 COMMAND = (
@@ -52,8 +52,7 @@ _TABLE_NAMES = {
 }
 _CARD = re.compile(r"(?i)\s*card(\d{1,4})\s*")
 _SPEED = re.compile(r"(?i)\d{1,6}mhz")
-_LINK = re.compile(r"(\d{1,2})\.\dGT/s,? x(\d{1,2})")
-_GENERATIONS = {"2": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}  # by whole GT/s
+_LINK = re.compile(r"(\d{1,2}\.\d)GT/s,? x(\d{1,2})")
 _TABLE_HEADER = re.compile(r"\s*(?:GPU|Device)\s.*\sSCLK\s")
 _TABLE_ROW = re.compile(r"\s*(\d{1,4})\s")
 _LISTED = re.compile(r"\s*GPU\[(\d{1,4})\]\s*: ([^:]+):(.*)")
@@ -68,7 +67,7 @@ def _device(number: str, values: Iterable[tuple[str, object]], driver: str | Non
     if speed := _SPEED.search(str(card.get("sclk clock level"))):
         card.setdefault("sclk clock speed", speed[0])
     if link := _LINK.search(str(card.get("pcie clock level"))):
-        card |= {"link generation": _GENERATIONS.get(link[1]), "link width": link[2]}
+        card |= {"link generation": pcie_generation(link[1]), "link width": link[2]}
     known = nest_link(readings(_READINGS, card.get))
     known["power_limit_w"] = known["power_limit_w"] or None  # a second die says 0
     serial = text(card.get("unique id"))

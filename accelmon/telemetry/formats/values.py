@@ -48,6 +48,7 @@ _SIMPLE = re.compile(r" ?(\d{1,20}(?:\.\d\d?)?) ?([A-Za-z%]{0,3})")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _MISSING = re.compile(r"(?i)|-+|\[[^]]*]|n/?a\b.*|none|null|unknown( error)?|not supported|0x[\da-f]{1,4}")
 _PCI = re.compile(r"(?:([\da-f]{1,8}):)?([\da-f]{2}:[\da-f]{2}\.[\da-f])")
+_GENERATIONS = {2.5: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}  # by GT/s
 _LONGEST_CELL = 60
 
 # NVML's clock event reasons, less those that only say that the card is idle or drives a display.
@@ -151,6 +152,12 @@ def throttle_from_states(state_of: Callable[[str], object]) -> list[str] | None:
     if not {"active", "not active"} & set(states.values()):
         return None
     return throttle_reasons(sum(bit for bit, state in states.items() if state == "active"))
+
+
+def pcie_generation(speed: object) -> int | None:
+    """From a link's speed, such as `16.0 GT/s`."""
+    found = _quantity(str(speed))
+    return _GENERATIONS.get(found[0]) if found else None
 
 
 def nest_link(known: dict[str, Any]) -> dict[str, Any]:

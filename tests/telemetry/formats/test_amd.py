@@ -91,7 +91,11 @@ def test_amd_smi_names_of_every_era(document):
 def test_static_gives_the_name_and_the_limit_that_is_set():
     limits = {"ppt0": {"max_power_limit": {"value": 330}, "socket_power_limit": {"value": 300}}}
     static = {"gpu": 2, "asic": {"market_name": "Card R"}, "limit": limits, "bus": {"max_pcie_width": 16}}
-    metrics = read_devices(json.dumps({"gpu_data": [AMD_METRIC | {"pcie": {"width": 8}}]}))
+    metrics = read_devices(
+        json.dumps(
+            {"gpu_data": [AMD_METRIC | {"pcie": {"width": 8, "speed": {"value": 2.5, "unit": "GT/s"}}}]}
+        )
+    )
     (card,) = with_static(metrics, read_devices(json.dumps({"gpu_data": [static]})))
     assert (card["id"], card["name"], card["power_w"], card["power_limit_w"]) == (
         "amd:2",
@@ -99,7 +103,7 @@ def test_static_gives_the_name_and_the_limit_that_is_set():
         251.5,
         300,
     )
-    assert (card["pcie"]["width"], card["pcie"]["max_width"]) == (8, 16)
+    assert card["pcie"] == {"generation": 1, "width": 8, "max_generation": None, "max_width": 16}
 
 
 def test_amd_smi_watch_into_a_file_is_one_array():
