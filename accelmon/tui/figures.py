@@ -99,14 +99,14 @@ def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
 
 def _second_line(device: Device, hue: str, width: int) -> Line:
     memory, power = _memory(device, " GiB"), _power(device, with_limit=True)
-    bar = min(24, (width - 50) // 2)
+    both = width >= 56  # below that only memory has a gauge
+    bar = min(24, (width - 50) // 2) if both else width - 40 - 4 * (width >= 47)
+    used = _share(device["memory_used_bytes"], device["memory_total_bytes"])
     if bar >= 3:
-        used = _share(device["memory_used_bytes"], device["memory_total_bytes"])
+        memory = [("mem " * (width >= 47), "muted"), *gauge(used, bar, f"{hue}/70"), (" ", "text"), *memory]
+    if both:
         drawn = _share(device["power_w"], device["power_limit_w"])
-        memory = [*gauge(used, bar, f"{hue}/70"), (" ", "text"), *memory]
-        power = [*gauge(drawn, bar, f"{hue}/70"), *power]
-    if width >= 48:
-        memory, power = [("mem ", "muted"), *memory], [("pwr ", "muted"), *power]
+        power = [("pwr ", "muted"), *gauge(drawn, bar, f"{hue}/70"), *power]
     return spread([*memory, (" ", "text"), *power], [*_temperature(device), _GAP, *_clock(device)], width)
 
 

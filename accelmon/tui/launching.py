@@ -46,7 +46,7 @@ class Launching:
         while self._held_back:
             self._held_back.pop(0)(inventory)
 
-    def when_ready(self, call: Callable[[Inventory], None]) -> None:
+    def _when_ready(self, call: Callable[[Inventory], None]) -> None:
         if self.inventory:
             call(self.inventory)
         else:
@@ -89,7 +89,7 @@ class Launching:
         self.shell.in_background(wait, lambda _: call())
 
     def benchmark(self, request: Request) -> None:
-        self.when_ready(lambda inventory: self._in_turn(partial(self._plan, request, inventory)))
+        self._when_ready(lambda inventory: self._in_turn(partial(self._plan, request, inventory)))
 
     def again(self, job: Job) -> None:
         self.shell.in_background(partial(benchmarks.request_of, job), self.benchmark)

@@ -31,7 +31,7 @@ def arrange(
     if height < 30 and bottom:
         bottom_rows = max(5, min(bottom_rows, 11 - middle_rows))
     top_rows = height - middle_rows - bottom_rows
-    side = min(36, max(25, width // 5)) if "launcher" in asked else 0
+    side = min(36, max(26, width // 5)) if "launcher" in asked else 0
     places = {"launcher": Region(0, 0, side, top_rows), "devices": Region(side, 0, width - side, top_rows)}
     left = 0
     for name in middle:

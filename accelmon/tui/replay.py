@@ -96,6 +96,7 @@ class ReplayBoard(Board):
 
     def _seek(self, position_s: float) -> None:
         self.devices.timeline.end = None
+        self._replay.lead_in_s = max(300, 2 * self.devices.timeline.span_s)
         self._replay.seek(position_s)
 
     def action_seek(self, direction: int) -> None:

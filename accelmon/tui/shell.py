@@ -49,7 +49,7 @@ class Shell(App[None], inherit_bindings=False):
     ]
 
     def __init__(self, board: "Board", looks: Looks) -> None:
-        driver = terminal.AsciiDriver if looks.ascii_only else None
+        driver = terminal.AsciiDriver if looks.ascii_only else terminal.Driver
         super().__init__(driver, ansi_color="NO_COLOR" in os.environ or None)
         self.board, self.looks = board, looks
         self.notice: tuple[str, Tone] | None = None
@@ -170,4 +170,4 @@ class Shell(App[None], inherit_bindings=False):
 
     def _fatal_error(self) -> None:
         """Textual's own report prints local variables, which may hold a job's environment."""
-        self.panic(Text(traceback.format_exc()))
+        self.panic(Text("".join(traceback.format_exception(self._exception))))

@@ -8,6 +8,7 @@ import sys
 import threading
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 
 from rich.cells import cell_len
 
@@ -48,7 +49,17 @@ _ASCII = _Ascii({ord(char): plain for plain, chars in _LOOKALIKES.items() for ch
 _ASCII.update({code: chr(code) for code in range(128)})
 
 
-class AsciiDriver(SystemDriver):
+class Driver(SystemDriver):
+    if sys.platform != "win32":
+
+        def run_input_thread(self) -> None:
+            """A key that is not UTF-8, as on a Latin-1 terminal, is dropped. It would end the program."""
+            while True:
+                with suppress(UnicodeDecodeError):
+                    return super().run_input_thread()
+
+
+class AsciiDriver(Driver):
     def write(self, data: str) -> None:
         super().write(data.translate(_ASCII))
 
@@ -58,7 +69,8 @@ def locale_is_utf8() -> bool:
         return True  # the console takes Unicode whatever its code page
     # Python turns the C locale into C.UTF-8 by itself; the terminal was promised no such thing.
     if sys.flags.utf8_mode and "PYTHONUTF8" not in os.environ:
-        asked = os.environ.get("LC_ALL") or os.environ.get("LANG") or ""
+        asked = os.environ.get("LC_ALL") or os.environ.get("LC_CTYPE", "").removesuffix("C.UTF-8")
+        asked = asked or os.environ.get("LANG", "")
         return "utf" in asked.lower()
     return codecs.lookup(locale.getpreferredencoding(False)).name == "utf-8"
 

@@ -71,6 +71,8 @@ def cpu_s(terminal):
 
 def costs(terminals, seconds, amd_cards=()):
     """Of programs that run at the same time: percent of a core, kB/s and MB."""
+    for terminal in terminals:
+        terminal.read_for(0.3)
     before = [(cpu_s(terminal), len(terminal.received)) for terminal in terminals]
     start = time.monotonic()
     while time.monotonic() - start < seconds:

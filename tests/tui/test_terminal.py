@@ -9,6 +9,7 @@ import signal
 import sys
 import termios
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -21,6 +22,7 @@ from tests.tui.scene import NOW, card, sample
 pytest.importorskip("fcntl", reason="needs a POSIX pseudo-terminal")
 
 from tests.rigs.nvml import Holder
+from tests.rigs.sshd import sshd  # noqa: F401
 from tests.rigs.terminal import ACCELMON, Terminal
 
 # With no Python for workloads, no time goes on loading torch.
@@ -129,8 +131,10 @@ def test_pure_ascii(simulate, options, env):
     simulate(nvidia=1).nvidia[0].set(name="Carte à 学")
     with Terminal([*MONITOR, *options], env=env) as terminal:
         terminal.wait_for(r"Carte a \?\? .*%")
+        os.write(terminal.master, b"\xff")  # a Latin-1 key
+        terminal.read_for(0.3)
         terminal.press("!")
-        terminal.wait_for("A name|Your shell")
+        terminal.wait_for("Your shell")
         assert terminal.received.isascii()
         assert terminal.text.count("?") == 3  # and the one for help
 
@@ -204,3 +208,23 @@ def test_with_no_terminal_it_prints_a_snapshot_and_a_hint(accelmon):
     assert "ssh -t" in done.stderr
     assert "srun --pty" in done.stderr
     assert "Did you mean 'light'" in accelmon("--theme", "ligth", status=2).stderr
+
+
+def test_a_crash_report_shows_no_variables():
+    fault = "Board.action_zoom = lambda self: (lambda secret: 1 / 0)('hunter' + str(2))"
+    script = f"from accelmon.tui.board import Board; {fault}; from accelmon.cli.main import main; main()"
+    with Terminal([sys.executable, "-c", script, *MONITOR[-2:]]) as terminal:
+        terminal.wait_for("GiB")
+        terminal.press("z")
+        assert terminal.wait_for_exit() == 1
+        assert b"ZeroDivisionError" in terminal.received
+        assert b"hunter2" not in terminal.received
+
+
+def test_other_machines_are_shown_together_and_a_dead_one_says_so(sshd, simulate):  # noqa: F811
+    far = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", **simulate(nvidia=1).environment}
+    sshd(far, client="Host down\nProxyCommand false")
+    with Terminal([*ACCELMON, "--host", "a", "--host", "down", "--host", "b"]) as terminal:
+        terminal.wait_for(r"(?s)3 hosts.*a nvidia:0.*b nvidia:0.*! down")
+        terminal.press("q")
+        assert terminal.wait_for_exit() == 0

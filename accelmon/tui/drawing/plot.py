@@ -13,10 +13,12 @@ AXIS_WIDTH = 5
 
 
 def plot(values: Sequence[float], metric: Metric, ceiling: float, height: int, hue: str) -> list[Line]:
-    top = ceiling / metric.scale
-    labels = {height - 1: "0", 0: f"{top:.0f}{metric.unit}"[:4]}
+    def label(value: float) -> str:
+        return f"{round(value, 1 if value < 9.95 else 0):g}{metric.unit}"[:4]
+
+    labels = {height - 1: "0", 0: label(ceiling / metric.scale)}
     if height >= 7:
-        labels[height // 2] = f"{top / 2:.0f}{metric.unit}"[:4]
+        labels[height // 2] = label(ceiling / metric.scale / 2)
     rows = graph(values, ceiling, height, hue)
     return [[(f"{labels.get(y, ''):>4} ", "muted"), *row] for y, row in enumerate(rows)]
 

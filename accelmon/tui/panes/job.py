@@ -8,11 +8,12 @@ from textual.binding import Binding
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_clock, format_number
-from accelmon.reports.cells import describe_case, describe_job, format_rate
-from accelmon.reports.summary import job_summary
+from accelmon.reports.blocks import spaced
+from accelmon.reports.cells import describe_case, format_rate
+from accelmon.reports.summary import summary_sections
 from accelmon.runs.follower import Event
 from accelmon.tui.drawing.charts import gauge
-from accelmon.tui.drawing.lines import DOT, Line, fit, joined, spread, width_of
+from accelmon.tui.drawing.lines import DOT, Line, Span, cut, fit, joined, width_of
 from accelmon.tui.drawing.renderables import rendered, wrapped
 from accelmon.tui.jobs import Jobs, JobView
 from accelmon.tui.panes.pane import FAR, Pane
@@ -55,8 +56,7 @@ class JobPane(Pane):
         view = self.chosen()
         if view is None or self._jobs.active():
             return super().heading()
-        status = view.job["status"]
-        return [(describe_job(view.job), super().heading()[0][1]), DOT, (status, _INKS.get(status, "bad"))]
+        return [(_name(view), super().heading()[0][1]), DOT, _status(view)]
 
     def note(self) -> Line:
         if waiting := sum(view.job["status"] == "waiting" for view in self._jobs.views):
@@ -109,6 +109,8 @@ class JobPane(Pane):
         for view in [view for view in active if view.job["status"] == "waiting"][:_WAITING_NAMED]:
             note = printable(view.waiting_note or "starting")
             lines.append([(_name(view), "text"), DOT, (note, "muted")])
+        if active and (chosen := self.chosen()) and not chosen.active:
+            lines += [[("─" * width, "border")], [(_name(chosen), "text bold"), DOT, _status(chosen)]]
         return lines
 
     def _findings(self, view: JobView, width: int) -> list[Line]:
@@ -128,11 +130,17 @@ class JobPane(Pane):
 def _name(view: JobView) -> str:
     job = view.job
     elsewhere = "" if job["host"] == socket.gethostname() else f" on {job['host']}"
-    return printable(f"Job {format_number(job['id'])}{elsewhere}: {job['name'] or job['title']}")
+    return printable(f"Job {format_number(job['id'])}{elsewhere}: {cut(job['name'] or job['title'], 60)}")
+
+
+def _status(view: JobView) -> Span:
+    return view.job["status"], _INKS.get(view.job["status"], "bad")
 
 
 def _ending(view: JobView, width: int) -> list[Line]:
-    lines = rendered(job_summary(view.job, view.results), width)
+    sections = summary_sections(view.job, view.results)
+    # The last section has the messages, and why a job failed must not be out of view.
+    lines = rendered(spaced(sections[::-1] if view.job["status"] == "failed" else sections), width)
     while lines and not width_of(lines[0]):
         del lines[0]
     return lines or [[(f"{view.job['finished']} of {view.job['cases']} finished: see Results.", "muted")]]
@@ -142,29 +150,24 @@ def _running(view: JobView, ink: str, width: int) -> list[Line]:
     job = view.job
     if job["kind"] == "exec":
         since = view.cases[0]["started"] if view.cases else job["created"]
-        return [
-            spread(
-                fit([(_name(view), ink)], max(0, width - 9)),
-                [(format_clock(time.time() - since), "text")],
-                width,
-            )
-        ]
+        clock = format_clock(time.time() - since)
+        return [[*fit([(_name(view), ink)], max(0, width - len(clock))), (clock, "text")]]
     case: Event = view.cases[-1] if view.cases else {}
     left: Line = [(_name(view), ink), (f"  {min(job['cases'], job['finished'] + 1)}/{job['cases']}", "muted")]
     if case:
         what = case["case"]
         more = f" and {len(view.cases) - 1} more" if len(view.cases) > 1 else ""
-        left += [("  " + describe_case(what["workload"], what["params"]), "text")]
-        left += [(printable(f" on {what['device']}{more}"), "muted")]
+        left += [(printable(f"  {what['device']}{more}"), "accent")]
+        left += [
+            ("  " + describe_case(what["workload"], what["params"]).removeprefix(job["title"] + " "), "text")
+        ]
     rate = [(" " + format_rate(case["rate"]), "good bold")] if case.get("rate") else []
-    fraction = (job["finished"] + sum(each.get("fraction") or 0 for each in view.cases)) / max(
-        1, job["cases"]
-    )
+    done = job["finished"] + sum(each.get("fraction") or 0 for each in view.cases)
     left_s = case.get("job_left_s") or case.get("left_s")
     clock = "" if left_s is None else f"{format_clock(left_s)} left"
     endless = bool(case) and case["case"]["min_time_s"] is None
     if endless:
         clock = f"{format_clock(time.time() - case['started'])}, until stopped"
-    bar = gauge(None if endless else fraction, max(4, min(60, width * 2 // 5)), "accent")
+    bar = gauge(None if endless else done / max(1, job["cases"]), max(4, min(60, width * 2 // 5)), "accent")
     words = joined([[(text, "text")] for text in (clock, printable(case.get("note") or "")) if text], DOT)
     return [[*fit(left, max(0, width - width_of(rate))), *rate], [*bar, ("  ", "text"), *words]]

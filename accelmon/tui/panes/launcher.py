@@ -1,7 +1,6 @@
 """What can be run, and on what."""
 
 from collections.abc import Hashable
-from functools import partial
 from typing import Literal, NamedTuple
 
 from textual import events
@@ -88,7 +87,8 @@ class LauncherPane(ListPane):
     def on_click(self, event: events.Click) -> None:
         place = event.y - (self.size.height - 4)
         if self._shows_choices and 0 <= place < 3:
-            (self.action_device, self.action_preset, self.action_duration)[place]()
+            with self.shell.reporting():
+                (self.action_device, self.action_preset, self.action_duration)[place]()
 
     def _why_not(self, entry: Entry) -> str | None:
         inventory = self._launching.inventory
@@ -171,7 +171,9 @@ class LauncherPane(ListPane):
             raise AccelmonError(f"{entry.name} has no parameters. Choose a workload below it.")
 
     def action_device(self) -> None:
-        self._launching.when_ready(partial(self._choices.ask_device, self._entry.workload))
+        if self._launching.inventory is None:
+            raise AccelmonError("Still finding devices. Try again in a moment.")
+        self._choices.ask_device(self._entry.workload, self._launching.inventory)
 
     def action_preset(self) -> None:
         self._choices.next_preset()

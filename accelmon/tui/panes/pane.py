@@ -111,5 +111,6 @@ class ListPane(Pane):
         if row is not None and 0 <= row < self.count():
             self.action_move(row - self.cursor)
             if event.chain == 2:
-                self.action_open()
+                with self.shell.reporting():
+                    self.action_open()
         self.shell.redraw()

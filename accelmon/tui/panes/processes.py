@@ -146,8 +146,7 @@ class ProcessesPane(ListPane):
 
     def action_open(self) -> None:
         if self.attach:
-            with self.shell.reporting():
-                self.attach(self._certain().process)
+            self.attach(self._certain().process)
 
     def action_signal(self) -> None:
         watched, process = self._certain()
