@@ -16,21 +16,35 @@ from accelmon.reports.cases import (
     work_key,
     work_params,
 )
-from accelmon.reports.cells import describe_case, describe_contender, describe_params, format_rate, mean_load
-from accelmon.reports.uncertainty import MARGIN
+from accelmon.reports.cells import (
+    case_telemetry,
+    describe_case,
+    describe_contender,
+    describe_params,
+    format_rate,
+    mean_load,
+)
 from accelmon.runs.records import Result
 
 Contenders = dict[str, list[Result]]  # "opencl:0 tuned" -> its repeats of one piece of work
 
+_LEVEL = 1.1  # single runs cannot tell a smaller difference from noise
+
 
 def speedups(results: list[Result]) -> Iterator[Block]:
     """Of one workload's results. Nothing unless some piece of work was done in several ways."""
-    works = [grouped(group, _contender) for group in grouped(results, work_key).values()]
-    works = [work for work in works if len(work) > 1 and any(map(median_rate, work.values()))]
-    if not works:
-        return
-    names = list(dict.fromkeys(name for work in works for name in work))
-    measured = [name for name in names if any(median_rate(work.get(name, [])) for work in works)]
+    fields: dict[tuple[str, ...], list[Contenders]] = {}  # works that had the same contenders share a table
+    for group in grouped(results, work_key).values():
+        work = grouped(group, _contender)
+        if len(work) > 1 and any(map(median_rate, work.values())):
+            fields.setdefault(tuple(sorted(work)), []).append(work)
+    for works in fields.values():
+        yield from _field(works)
+
+
+def _field(works: list[Contenders]) -> Iterator[Block]:
+    names = list(works[0])
+    measured = [name for name in names if any(median_rate(work[name]) for work in works)]
     baseline = next((name for name in CPUS if name in measured), measured[0])
     if len(works) > 1:
         yield _side_by_side(works, names, baseline)
@@ -59,7 +73,7 @@ def _ratio(work: Contenders, name: str, baseline: str) -> float | None:
 def _rate_cell(repeats: list[Result]) -> Cell:
     rate = median_rate(repeats)
     if rate is None:
-        return Cell(repeats[0]["status"] if repeats else UNKNOWN, "dim")
+        return Cell(repeats[0]["status"], "dim")
     return Cell(format_rate(rate), "warn" if flags_of(repeats) else "plain")
 
 
@@ -99,7 +113,7 @@ def _side_by_side(works: list[Contenders], names: list[str], baseline: str) -> T
     for work in works:
         row = [Cell(describe_params(without(work_params(_sample(work)), common)))]
         for name in names:
-            cell, ratio = _rate_cell(work.get(name, [])), _ratio(work, name, baseline)
+            cell, ratio = _rate_cell(work[name]), _ratio(work, name, baseline)
             if ratio is not None and name != baseline:
                 cell.text += f" {format_ratio(ratio):>7}"
             row.append(cell)
@@ -108,28 +122,26 @@ def _side_by_side(works: list[Contenders], names: list[str], baseline: str) -> T
 
 
 def _answers(work: Contenders, baseline: str) -> Iterator[Note]:
-    """Is the GPU really faster, and what did tuning buy?"""
+    """Is the GPU really faster, and what did tuning buy? The biggest speed-up comes first."""
+    pairs = [(name, name.removesuffix("tuned") + "naive") for name in work if name.endswith(" tuned")]
     others = [name for name in work if name not in CPUS and _ratio(work, name, baseline)]
     if others and baseline in CPUS:
-        best = max(others, key=lambda name: _ratio(work, name, baseline) or 0)
-        yield from _answer(work, best, baseline, with_loads=True)
-    for name in work:
-        if name.endswith(" tuned"):
-            yield from _answer(work, name, name.removesuffix("tuned") + "naive", with_loads=False)
+        pairs.append((max(others, key=lambda name: _ratio(work, name, baseline) or 0), baseline))
+    answers = [(ratio, *pair) for pair in pairs if (ratio := _ratio(work, *pair))]
+    for ratio, name, other in sorted(answers, reverse=True):
+        yield Note(_answer(work, ratio, name, other), "strong")
 
 
-def _answer(work: Contenders, name: str, other: str, with_loads: bool) -> Iterator[Note]:
-    ratio = _ratio(work, name, other)
-    if ratio is None:
-        return
-    if ratio > MARGIN:
+def _answer(work: Contenders, ratio: float, name: str, other: str) -> str:
+    if ratio > _LEVEL:
         text = f"{name} is {format_ratio(ratio)} as fast as {other}"
-    elif ratio < 1 / MARGIN:
+    elif ratio < 1 / _LEVEL:
         text = f"{name} is slower here: {other} is {format_ratio(1 / ratio)} as fast"
     else:
         text = f"{name} is about as fast as {other}"
     loads = {who: median_of(work[who], mean_load) for who in (name, other)}
-    if with_loads and None not in loads.values():
+    apart = case_telemetry(work[name][0]).keys() != case_telemetry(work[other][0]).keys()
+    if apart and None not in loads.values():
         text += f" (load: {', '.join(f'{who} {load:.0f}%' for who, load in loads.items())})"
     flags = flags_of(work[name] + work[other])
-    yield Note(text + (f"; flagged {', '.join(flags)}." if flags else "."), "strong")
+    return text + (f"; flagged {', '.join(flags)}." if flags else ".")

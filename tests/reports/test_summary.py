@@ -19,8 +19,25 @@ def test_one_good_result_needs_no_summary():
 
 def test_the_tour_ends_with_its_speed_ups():
     lines = summary(case(100e9), kernel("naive", 1e9), kernel("tuned", 400e9), kind="tour")
-    assert "opencl:0 tuned is 4.00× as fast as cpu." in lines
-    assert "opencl:0 tuned is 400× as fast as opencl:0 naive." in lines
+    assert lines[-2:] == [
+        "opencl:0 tuned is 400× as fast as opencl:0 naive.",
+        "opencl:0 tuned is 4.00× as fast as cpu.",
+    ]
+
+
+def test_a_tour_at_two_sizes_has_the_speed_up_of_each():
+    large = [case(rate, device, params={"n": 2048}) for device, rate in (("numpy", 1e11), ("cuda:0", 7e12))]
+    lines = summary(*large, kernel("naive", 1e9), kernel("tuned", 100e9), kind="tour")
+    assert [line for line in lines if "as fast" in line] == [
+        "cuda:0 is 70.0× as fast as numpy.",
+        "opencl:0 tuned is 100× as fast as opencl:0 naive.",
+    ]
+
+
+def test_two_back_ends_on_one_device_need_no_loads_and_are_level_within_a_tenth():
+    on_cpu = {"telemetry": {"cpu": readings()}}
+    lines = summary(case(100e9, **on_cpu), kernel("tuned", 93e9) | on_cpu)
+    assert lines[-1] == "opencl:0 tuned is about as fast as cpu."
 
 
 def test_devices_stand_side_by_side_and_only_equal_parameters_are_compared():
