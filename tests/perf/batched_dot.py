@@ -64,6 +64,9 @@ def main():
             our_s, peer_s = our_s + between - started, peer_s + perf_counter() - between
             these = [our_medians[case] / peer_medians[case] for case in peer_medians]
             ratios += these
+            for case, ratio in zip(peer_medians, these, strict=True):
+                if not 2 / 3 < ratio < 3 / 2:
+                    print(f"  {case}: {ratio:.2f} of the peer's {peer_medians[case]:.2g} s")
             print(
                 f"{threads} threads: {geometric_mean(these):.3f}; so far {our_s:.0f} s, peer {peer_s:.0f} s",
                 flush=True,

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from itertools import accumulate
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -40,7 +41,7 @@ def _comparison(bench: Bench, arrays: "Arrays", product: Any, right: Any, limit:
 
         return comparison(arrays, product, right, limit)
     # NumPy and torch spell these alike, and in both a NaN wins a maximum.
-    library = __import__(bench.device["backend"])
+    library = import_module(bench.device["backend"])
     difference = arrays.empty(len(product))
     worst = library.zeros_like(difference[0])
 

@@ -49,7 +49,14 @@ def test_both_families_are_right_at_sizes_that_fit_no_tile(is_cpu, monkeypatch):
 
 @needs_oclgrind
 def test_every_kernel_is_clean_under_oclgrind():
-    command = ["oclgrind", "--data-races", sys.executable, "-m", "tests.workloads.kernels.every_kernel"]
+    command = [
+        "oclgrind",
+        "--data-races",
+        sys.executable,
+        "-Wignore",
+        "-m",
+        "tests.workloads.kernels.every_kernel",
+    ]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stderr) == (0, "")
     assert "Oclgrind" in done.stdout

@@ -91,7 +91,8 @@ __kernel void join(const ulong m, const ulong done, __global const pair *turns, 
 }
 
 // Parts the transforms of the even and the odd values, and joins them. turns[k] is exp(-pi i k / m).
-__kernel void untangle(const ulong m, __global const pair *turns, __global const pair *from, __global pair *to)
+__kernel void untangle(const ulong m, __global const pair *turns, __global const pair *from,
+                       __global pair *to)
 {
     const size_t k = get_global_id(0) * LANES + 1, mirror = m - k - (LANES - 1);
     if (k == 1) {

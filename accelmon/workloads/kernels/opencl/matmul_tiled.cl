@@ -29,9 +29,9 @@ void matmul(const int n, __global const real *a, __global const real *b, __globa
         for (int step = 0; step < DEPTH * TILE; step += SIDE * SIDE) {
             const int place = step + y * SIDE + x;
             const int a_row = top + place / DEPTH, a_k = front + place % DEPTH;
-            const int b_k = front + place / TILE, b_column = left + place % TILE;
+            const int b_k = front + place / TILE, b_col = left + place % TILE;
             slice_a[place % DEPTH][place / DEPTH] = a_row < n && a_k < n ? LOAD(a, a_row * stride + a_k) : 0;
-            slice_b[place / TILE][place % TILE] = b_k < n && b_column < n ? LOAD(b, b_k * stride + b_column) : 0;
+            slice_b[place / TILE][place % TILE] = b_k < n && b_col < n ? LOAD(b, b_k * stride + b_col) : 0;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
 
