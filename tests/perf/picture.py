@@ -19,9 +19,9 @@ from tests.rigs.terminal import ACCELMON, Terminal
 PICTURE = Path(__file__).parents[2] / "docs" / "screen.png"
 CAPTION = "The three GPUs are simulated. The CPU, the jobs and their results are real."
 JOBS = {  # seconds from the start -> what to run
-    8: "vector-add -d numpy,opencl:0 -p n=2^24 --min-time 1.5",
-    22: "fft -d numpy,opencl:0 -p n=2^20 --min-time 1.5",
-    37: "matmul -d numpy,opencl:0 -p n=512 -p kernel=naive,tuned --min-time 2.5",
+    5: "fft -d numpy,opencl:0 -p n=2^20 --min-time 2",
+    19: "matmul -d numpy,opencl:0 -p n=512 -p kernel=naive,tuned --min-time 3",
+    42: "batched-matmul -d numpy,opencl:0 -p kernel=tuned --min-time 8",
 }
 
 
@@ -53,9 +53,9 @@ def main():
                 subprocess.Popen(command, executable=sys.executable, cwd=folder, stdin=subprocess.PIPE)
             )
             card.set(memory_used=gib * 2**30, processes=[Holder(scripts[-1].pid, gib * 2**30)])
-        with Terminal(ACCELMON, 160, 46, machine.environment | {"COLORTERM": "truecolor"}) as terminal:
+        with Terminal(ACCELMON, 160, 44, machine.environment | {"COLORTERM": "truecolor"}) as terminal:
             start, waiting = time.monotonic(), dict(JOBS)
-            while (seconds := time.monotonic() - start) < 56:
+            while (seconds := time.monotonic() - start) < 55:
                 for index, card in enumerate(machine.nvidia):
                     card.constant(load(index, seconds))
                 if waiting and seconds > min(waiting):
@@ -64,9 +64,10 @@ def main():
                 time.sleep(0.2)
                 terminal.read(0)
             terminal.press("down", "down")
-            terminal.wait_for("Job 3: matmul · done")
+            terminal.wait_for("Job 3.*2/2.*FLOP/s")
             terminal.read_for(0.5)
             photograph(terminal.screen, PICTURE, scale=2, caption=CAPTION)
+        subprocess.run([*ACCELMON, "cancel", "3"], check=False, capture_output=True)
         for script in scripts:
             script.communicate()
 

@@ -16,7 +16,7 @@ from accelmon.workloads.spec import PRESETS, Parameter, Preset, Workload
 
 _UNTIL_STOPPED = "until stopped"
 _DURATIONS_S = {
-    "preset's": None,
+    "default": None,
     "1 s": 1,
     "10 s": 10,
     "1 min": 60,

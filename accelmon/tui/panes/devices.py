@@ -125,12 +125,14 @@ class DevicesPane(ListPane):
         each_width, each_height = (width + _GUTTER) // columns, height // down
         self._cell = columns, each_width, each_height
         self.in_view(0, height)
-        lines = []
+        lines: list[Line] = []
         for first in range(0, len(shown), columns):
             places = range(first, min(len(shown), first + columns))
             tiles = []
             for place in places:
-                room = width - (place - first) * each_width if place == places[-1] else each_width - _GUTTER
+                room = each_width - _GUTTER
+                if place == places[-1]:  # it takes the place of those that its row lacks
+                    room += (columns - len(places)) * each_width
                 rows = height - len(lines) if places.stop == len(shown) else each_height
                 tiles.append(self._tile(shown[place], place == self.cursor, room, rows))
             lines += [joined(parts, (" " * _GUTTER, "text")) for parts in zip(*tiles, strict=True)]
