@@ -55,7 +55,7 @@ def _any_slower(comparisons: list[Comparison], limit: float) -> bool:
         if item["verdict"] == "slower":
             warn(f"{text}; the limit is {limit:g}%.")
         else:
-            warn(f"{text}, which may be noise and does not fail. More repeats would tell.")
+            warn(f"{text}, which may be noise and does not fail. Repeats on an idle machine would tell.")
     return any(item["verdict"] == "slower" for item, _ in over)
 
 

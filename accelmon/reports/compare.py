@@ -1,7 +1,8 @@
 """Jobs against the first of them, case by case."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
+from statistics import geometric_mean
 from typing import Any, TypedDict
 
 from accelmon.reports.cases import (
@@ -10,9 +11,6 @@ from accelmon.reports.cases import (
     flags_of,
     grouped,
     implementation_params,
-    median_of,
-    median_rate,
-    median_seconds,
     work_key,
     work_params,
 )
@@ -126,6 +124,7 @@ def _side(repeats: Repeats) -> Side | None:
     if not repeats:
         return None
     good = _good(repeats)
+    rates = [result["rate"] for result in good if result["rate"]]
     return Side(
         job=repeats[0]["job"],
         device=repeats[0]["device"],
@@ -133,11 +132,17 @@ def _side(repeats: Repeats) -> Side | None:
         implementation=implementation_params(repeats[0]),
         status=next((result["status"] for result in repeats if result["status"] != "ok"), "ok"),
         repeats=len(good),
-        seconds=median_seconds(good),
-        rate=median_rate(good),
-        work_per_joule=median_of(good, lambda result: result["work_per_joule"]),
+        seconds=_mean(result["seconds"]["median"] for result in good if result["seconds"]),
+        rate=Rate(value=geometric_mean(r["value"] for r in rates), unit=rates[0]["unit"]) if rates else None,
+        work_per_joule=_mean(result["work_per_joule"] for result in good),
         flags=flags_of(good),
     )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    """Geometric, as the ratio is, so that the figures beside a ratio divide to it."""
+    known = [value for value in values if value]
+    return geometric_mean(known) if known else None
 
 
 def _good(repeats: Repeats) -> Repeats:

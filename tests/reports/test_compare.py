@@ -53,6 +53,11 @@ def test_verdicts(old, new, verdict):
     assert comparison["interval"][0] < comparison["ratio"] < comparison["interval"][1]
 
 
+def test_the_rates_shown_divide_to_the_ratio():
+    (item,) = compared(repeats(1, 2, 2.1), repeats(1, 1.1, 3))
+    assert item["other"]["rate"]["value"] / item["baseline"]["rate"]["value"] == pytest.approx(item["ratio"])
+
+
 def test_a_job_is_the_same_as_itself():
     assert compare_jobs([job_of(case(spread=0.3))] * 2)[0]["verdict"] == "same"
 
