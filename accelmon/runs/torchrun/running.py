@@ -42,7 +42,8 @@ class _NodeRecorder(Recorder):
             post.wait(_SIGNALLED_PATIENCE_S if result["status"] == "interrupted" else PATIENCE_S)
         elif result["status"] == "ok":
             post.wait()
-        if post.failure and (result["status"] == "ok" or result["message"] is None):
+        stopped_by_it = result["status"] == "failed" and result["message"] is None
+        if post.failure and (result["status"] == "ok" or stopped_by_it):
             take_failure(result, post.failure)
         if self._node.index == 0 and result["status"] == "ok":
             self._merge(result, evidence)
@@ -88,9 +89,10 @@ class _NodeRunner(Runner):
 
     def _run_cases(self, todo: Sequence[int], feed: Feed) -> list[ResultStatus]:
         timeout_s = self._plan["request"]["timeout_s"]
-        return _NodeLane(
-            self._plan, self._recorder, feed, self._reason_to_stop, timeout_s, node=self._node
-        ).run(todo)
+        lane = _NodeLane(self._plan, self._recorder, feed, self._reason_to_stop, timeout_s, node=self._node)
+        statuses = lane.run(todo)
+        self._terminated |= "interrupted" in statuses  # it may have been another node that was signalled
+        return statuses
 
     def run_and_close(self) -> None:
         try:

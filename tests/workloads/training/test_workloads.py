@@ -79,13 +79,14 @@ def test_the_model_computes_in_the_precision_asked_for(train, little, precision,
     assert seen == {(getattr(torch, computed), getattr(torch, kept), False)}
 
 
-def test_compile_compiles(train, little, monkeypatch):
+def test_every_compiled_case_of_a_worker_is_compiled(train, little, monkeypatch):
     graphs, real = [], torch.compile
     monkeypatch.setattr(
         torch, "compile", lambda model: real(model, backend=lambda g, _: graphs.append(g) or g)
     )
-    assert train("cnn", compile=True, **SHORT)["status"] == "ok"
-    assert len(graphs) == 1
+    for batch in range(1, 11):  # more than torch recompiles for
+        assert train("cnn", compile=True, **SHORT | {"batch": batch})["status"] == "ok"
+    assert len(graphs) == 10
 
 
 def test_the_device_is_waited_for_once_a_block_and_not_once_a_step(train, little, monkeypatch):

@@ -68,7 +68,7 @@ def largest_batch(bench: Bench, appetite: Appetite, smallest: int, attempt: Call
             # Held back for what the real run adds: gradient buckets, and the fragments that tuning leaves.
             _reserve = torch.empty(appetite.fixed_bytes, dtype=torch.uint8, device=bench.handle)
             attempt(batch)
-        except torch.cuda.OutOfMemoryError:  # the one class for every device
+        except RuntimeError:  # libraries say it in many ways; any other fault will recur in the real run
             return False
         return True
 

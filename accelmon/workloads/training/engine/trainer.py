@@ -81,6 +81,7 @@ class Trainer:
         elif team.count > 1:
             self._forward = DistributedDataParallel(self.model, gradient_as_bucket_view=True)
         if recipe.compile:
+            torch.compiler.reset()  # after a few models in one worker, torch would quietly stop compiling
             self._forward = torch.compile(self._forward)
         self.optimizer = None
         if self._server is None or team.index == 0:
