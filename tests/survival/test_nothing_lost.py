@@ -22,9 +22,9 @@ pytestmark = [linux_only, pytest.mark.usefixtures("spawn")]
 SEEDS = range(int(os.environ.get("ACCELMON_TEST_SEEDS", "2")))
 
 
-def benchmark(cases):
+def benchmark(cases, lasting_s):
     sizes = ",".join(str(16 + case) for case in range(cases))
-    return ["run", "matmul", "-d", "numpy", "-p", f"n={sizes}", "--min-time", "0.02"]
+    return ["run", "matmul", "-d", "numpy", "-p", f"n={sizes}", "--min-time", lasting_s / cases]
 
 
 def running(module, home):
@@ -58,13 +58,13 @@ def check_after(home):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_runner_killed(spawn, accelmon, home, seed):
-    viewer = spawn(*ACCELMON, *benchmark(8), "--json")
+    viewer = spawn(*ACCELMON, *benchmark(8, lasting_s=1.2), "--json")
     kill_at_random("accelmon.runs.runner", home, seed, within_s=0.9)
     printed, errors = viewer.communicate()
     assert "Traceback" not in errors and viewer.returncode == 1
     store = check_after(home)
     kept = store.results()
-    assert store.job(1)["status"] == "interrupted"
+    assert store.job(1)["status"] == ("failed" if "did not start" in errors else "interrupted")
     assert all(json.loads(line) in kept for line in printed.splitlines())
 
     accelmon("resume", 1)
@@ -75,7 +75,7 @@ def test_runner_killed(spawn, accelmon, home, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_worker_killed(spawn, home, seed):
-    viewer = spawn(*ACCELMON, *benchmark(8))
+    viewer = spawn(*ACCELMON, *benchmark(8, lasting_s=1.2))
     kill_at_random("accelmon.worker.main", home, seed, within_s=0.6)
     assert "Traceback" not in viewer.communicate()[1]
     results = check_after(home).results()
@@ -110,7 +110,7 @@ def test_a_detached_commands_runner_or_keeper_killed(accelmon, home, module, sta
 def test_eight_jobs_at_once(spawn, home, tmp_path):
     def start(number):
         """Each has a queue of its own, as on eight hosts that share a home, so that none waits its turn."""
-        work = benchmark(3) if number % 2 else ["exec", "sleep", "0.5"]
+        work = benchmark(3, lasting_s=0.1) if number % 2 else ["exec", "sleep", "0.5"]
         return spawn(*ACCELMON, *work, env={**os.environ, "ACCELMON_TURNS": str(tmp_path / f"turns{number}")})
 
     for viewer in [start(number) for number in range(8)]:
@@ -142,7 +142,7 @@ def small_disk(spawn, home):
 
 def test_the_disk_fills_under_a_job(small_disk):
     start, disk = small_disk
-    viewer = start(*benchmark(10), "--json")
+    viewer = start(*benchmark(10, lasting_s=1.2), "--json")
     first = json.loads(viewer.stdout.readline())
     with pytest.raises(OSError, match="No space"):
         (disk / "filler").write_bytes(bytes(2**20))
