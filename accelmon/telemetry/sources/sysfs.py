@@ -5,10 +5,10 @@ import re
 from functools import cache
 from pathlib import Path
 
+from accelmon.telemetry.formats.values import pcie_generation
 from accelmon.telemetry.sample import Link
 
 _SENTINELS = frozenset({2**32 - 1, 2**63 - 1, 2**64 - 1})
-_PCIE_GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
 PCI_VENDORS = {"nvidia": "0x10de", "amd": "0x1002", "intel": "0x8086"}
 
 
@@ -98,8 +98,7 @@ def is_off_the_bus(device: Path) -> bool:
 
 
 def _generation(path: Path) -> int | None:
-    speed = re.match(r"\d+(\.\d+)?", read_text(path) or "")
-    return _PCIE_GENERATIONS.get(float(speed[0])) if speed else None
+    return pcie_generation(read_text(path))
 
 
 def _width(path: Path) -> int | None:
