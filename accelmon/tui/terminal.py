@@ -50,6 +50,18 @@ _ASCII.update({code: chr(code) for code in range(128)})
 
 
 class Driver(SystemDriver):
+    _suspended = False
+
+    def suspend_application_mode(self) -> None:
+        self._suspended = True
+        super().suspend_application_mode()
+
+    def resume_application_mode(self) -> None:
+        """After a bare SIGSTOP, starting again would take our own terminal modes for the ones to restore."""
+        if self._suspended:
+            super().resume_application_mode()
+            self._suspended = False
+
     if sys.platform != "win32":
 
         def run_input_thread(self) -> None:

@@ -1,6 +1,6 @@
 """The screen beside its peers, on simulated cards at 160x48: `python -m tests.perf.screen [PART...]`.
 
-Parts: cost, amd, start, end, store, busy, day, scale. With none named, all of them run.
+Parts: cost, amd, start, end, store, busy, rate, day, scale. With none named, all of them run.
 CPU and memory are those of the whole process tree, once the devices have been listed.
 """
 
@@ -9,6 +9,7 @@ import asyncio
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -208,17 +209,20 @@ def busy(_):
         rate_of(run, ours)
         print(f"  key to screen: median {1e3 * statistics.median(waits):.0f} ms, ", end="")
         print(f"95th percentile {1e3 * statistics.quantiles(waits, n=20)[-1]:.0f} ms")
-        ratios = []
-        for _ in range(5):
-            with_screen = rate_of(matmul(2), ours)
-            tree = process_tree(ours.process.pid)
-            for process in tree:
-                process.suspend()
-            ratios.append(with_screen / rate_of(matmul(2), ours))
-            for process in tree:
-                process.resume()
-    print(f"  its rate with the screen, over that with the screen frozen: {statistics.median(ratios):.3f}")
-    print("  pairs:", *(f"{ratio:.3f}" for ratio in ratios))
+
+
+def rate(_):
+    """of NumPy's matmul on every core, with the screen open over that with it closed"""
+    ratios = []
+    with cards(8) as machine:
+        for _ in range(12):
+            # A Python that finds no devices spares the wait for torch. It changes nothing after that.
+            with opened([*ACCELMON, "--python", shutil.which("false")], machine) as ours:
+                wait_for(ours, b"n/a")
+                with_screen = rate_of(matmul(2), ours)
+            ratios.append(with_screen / json.loads(matmul(2).communicate()[0])["rate"]["value"])
+    print(f"  median {statistics.median(ratios):.3f}")
+    print("  pairs:", *(f"{ratio:.2f}" for ratio in sorted(ratios)))
 
 
 def day(_):
@@ -253,7 +257,7 @@ def scale(seconds):
     print(f"  CPU: {eighty[0] / eight[0]:.1f} times as much for 10 times the cards")
 
 
-PARTS = {part.__name__: part for part in (cost, amd, start, end, store, busy, day, scale)}
+PARTS = {part.__name__: part for part in (cost, amd, start, end, store, busy, rate, day, scale)}
 
 
 def main():

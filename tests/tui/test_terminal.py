@@ -81,6 +81,9 @@ def test_the_terminal_is_restored(ending):
     with Terminal(MONITOR) as terminal:
         terminal.wait_for("GiB")
         tree = process_tree(terminal.process.pid)
+        tree[0].suspend()
+        tree[0].resume()
+        terminal.read_for(0.2)
         terminal.press(ending) if isinstance(ending, str) else terminal.process.send_signal(ending)
         assert terminal.wait_for_exit() == (0 if isinstance(ending, str) else 143)
         assert LEAVE_ALTERNATE_SCREEN + SHOW_CURSOR in terminal.received[-100:]
