@@ -16,7 +16,7 @@ from accelmon.runs.records import ACTIVE, Job, Result
 from accelmon.runs.store import Store
 
 _BUSY_S, _IDLE_S = 0.2, 1.0
-_OUTPUT_BYTES = 128 * 1024
+_OUTPUT_BYTES, _OUTPUT_LINES = 128 * 1024, 1000
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
@@ -48,7 +48,7 @@ def read_output(log: Path) -> list[str]:
     except OSError:
         return []
     lines = _COLOUR_CODES.sub("", text).rstrip().split("\n")
-    whole = lines[1:] if start and len(lines) > 1 else lines
+    whole = (lines[1:] if start and len(lines) > 1 else lines)[-_OUTPUT_LINES:]
     return [printable(line.rstrip("\r").rpartition("\r")[2][:1000].expandtabs()) for line in whole if text]
 
 

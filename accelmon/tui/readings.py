@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
 from accelmon.telemetry.sample import Device, Problem, Sample, all_devices, new_device
 from accelmon.tui.history import History
@@ -43,7 +42,7 @@ class Readings:
                     self.add(sample)
                     if self.count == 1:
                         on_first()
-            except (AccelmonError, OSError) as error:
+            except Exception as error:  # whatever it was, frozen figures must not pass for live ones
                 self.fault = f"The readings have stopped: {error}"
 
         threading.Thread(target=take_all, name="readings", daemon=True).start()

@@ -24,6 +24,10 @@ from accelmon.tui.panes.results import ResultsPane
 from accelmon.tui.readings import Readings
 
 
+def _describe(view: JobView) -> str:
+    return f"{describe_job(view.job)[:70]} ({view.job['status']} on {view.job['host']})"
+
+
 def _request_cancel(views: list[JobView]) -> None:
     for view in views:
         request_cancel(view.follower)
@@ -111,7 +115,12 @@ class Workbench(Board):
 
     def action_again(self) -> None:
         view = self.job.chosen()
-        job = view.job if view and self.here is not self.results else self.results.chosen_job()
+        if view and self.here is not self.results:
+            job, result = view.job, next(iter(view.results), None)
+        else:
+            job, result = self.results.chosen_job(), self.results.chosen()
+        if result and job["kind"] == "exec" and result["details"].get("mode") != "exec":
+            raise AccelmonError("That job only measured a process. Choose one under Processes to measure it.")
         if job["kind"] != "exec":
             self.launching.again(job)
         else:  # shown first: it may have been written for another folder or machine
@@ -130,20 +139,10 @@ class Workbench(Board):
         elif len(active) == 1 and active[0].job["kind"] != "exec" and active[0].follower.runs_here():
             self._cancel(active)
         else:
-            choices = {
-                f"{describe_job(view.job)[:70]} ({view.job['status']} on {view.job['host']})": partial(
-                    self._cancel, [view]
-                )
-                for view in active
-            }
+            choices = {_describe(view): partial(self._cancel, [view]) for view in active}
             choices |= {"All of them": partial(self._cancel, active)} if len(active) > 1 else {}
-            self.app.push_screen(
-                Menu(
-                    "Cancel which job?",
-                    choices,
-                    "A command is ended; a process that is only measured is not.",
-                )
-            )
+            note = "A command is ended; a process that is only measured is not."
+            self.app.push_screen(Menu("Cancel which job?", choices, note))
 
     def action_leave(self) -> None:
         self.launching.forget_held_back()
@@ -160,6 +159,6 @@ class Workbench(Board):
 
         them = "it" if len(mine) == 1 else "them"
         choices = {f"Leave {them} running, and quit": self.app.exit, f"Stop {them}, and quit": stop_all}
-        names = "\n".join(describe_job(view.job)[:120] for view in mine[:5])
+        names = "\n".join(_describe(view) for view in mine[:5])
         self._leaving = Menu(f"{counted(len(mine), 'job')} under way", choices, names)
         self.app.push_screen(self._leaving)

@@ -7,6 +7,7 @@ import pytest
 from accelmon.common.processes import start_time
 from accelmon.common.settings import Settings
 from accelmon.runs.follower import Follower
+from accelmon.runs.plan import Request
 from accelmon.runs.store import Store
 from accelmon.tui.keys import sections
 from accelmon.tui.themes import choose_looks
@@ -63,6 +64,20 @@ async def test_the_form_refuses_a_bad_value_and_runs_a_good_one(plans):
         await scene.see("Job 1: matmul")
     cases = [(case["device"], case["params"]["n"], case["min_time_s"]) for case in plans[0]["cases"]]
     assert cases == [("cuda:0", 8, 10), ("cuda:0", 9, 10)]
+
+
+async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypatch):
+    monkeypatch.setattr("accelmon.runs.benchmarks.request_of", lambda job: Request([job["title"]], ["numpy"]))
+    ended_job("mine")
+    command = begin_job("rm scratch", kind="exec")
+    finish_case(command, workload="exec", details={"mode": "exec"})
+    command.end("done")
+    async with workbench() as scene:
+        await scene.press("r")
+        await scene.see("command  rm scratch")
+        await scene.press("escape", "shift+tab", "down", "r")
+        await scene.until(lambda: plans)
+    assert [(case["workload"], case["device"]) for case in plans[0]["cases"]] == [("mine", "numpy")]
 
 
 async def test_a_workload_that_cannot_run_says_what_to_install(plans):
