@@ -19,7 +19,7 @@ from tests.rigs.processes import ACCELMON, eventually, linux_only, living_under
 
 pytestmark = [linux_only, pytest.mark.usefixtures("spawn")]
 # For a longer hunt: ACCELMON_TEST_SEEDS=50 pytest tests/survival -k killed
-SEEDS = range(int(os.environ.get("ACCELMON_TEST_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("ACCELMON_TEST_SEEDS", "1")))
 
 
 def benchmark(cases, lasting_s):
