@@ -29,5 +29,6 @@ def check_command(devices: list[str], python: str | None, as_json: bool) -> None
     else:
         print(health_text(follower.job, follower.results))
     explain_early_end(follower)
-    sound = follower.status in ("done", "failed") and all(verdict["verdict"] != "fail" for verdict in judged)
+    ran = follower.status in ("done", "failed") and any(r["status"] == "ok" for r in follower.results)
+    sound = ran and all(verdict["verdict"] != "fail" for verdict in judged)
     sys.exit(INTERRUPTED if ctrl_c else int(not sound))

@@ -7,16 +7,17 @@ from typing import Any, Literal, TypedDict
 from accelmon.common.text import printable
 from accelmon.common.units import format_number, format_quantity
 from accelmon.runs.flags import advice
+from accelmon.runs.inventory import FAULTS
 from accelmon.runs.records import SCHEMA, UNFINISHED, Job, Result
-from accelmon.telemetry.sample import SLOWDOWNS
+from accelmon.telemetry.sample import SLOWDOWNS, Problem
 
 Level = Literal["pass", "warn", "fail"]
 
 _LEVELS: tuple[Level, ...] = ("pass", "warn", "fail")
-# A rate below these shares of the best like card's warns, then fails. Transfers made at once share the
-# host's memory and switches unevenly, so they only ever warn.
-_SLOW = {"transfer": (0.6, 0.0)}
-_SLOW_OTHERWISE = (0.9, 0.7)
+# A rate below these shares of a like card's warns, then fails.
+_SLOW = (0.9, 0.7)
+_SLOW_TRANSFER = (0.45, 0.0)  # two sound cards behind one PCIe switch get half each
+_LASTING_S = 1.0  # NVIDIA's drivers report a moment's hardware slowdown whenever the clock changes
 
 
 class Reason(TypedDict):
@@ -56,7 +57,9 @@ def _case_reasons(result: Result) -> Iterator[Reason]:
         if flag in result["flags"]:
             yield _reason("warn", flag, advice(flag))
     if result["details"].get("sagged"):
-        yield _reason("warn", "sagged", "The rate sagged during the burn. Check the cooling.")
+        yield _reason(
+            "warn", "sagged", "The rate sagged during the burn. Check the cooling, and for other load."
+        )
 
 
 def _throttle_reasons(results: Sequence[Result]) -> Iterator[Reason]:
@@ -66,7 +69,7 @@ def _throttle_reasons(results: Sequence[Result]) -> Iterator[Reason]:
     if slowed:
         causes = sorted({cause for t in slowed for cause in t["throttle"] or ()} & SLOWDOWNS)
         seconds = sum(t["throttled_s"] or 0 for t in slowed)
-        level: Level = "warn" if causes == ["thermal"] else "fail"
+        level: Level = "warn" if causes == ["thermal"] or seconds < _LASTING_S else "fail"
         message = f"It slowed itself for {seconds:.1f} s ({', '.join(causes)}). Check its cooling and power."
         yield _reason(level, "throttled", message)
 
@@ -81,11 +84,13 @@ def _slowness(result: Result, everyone: Sequence[Result]) -> Iterator[Reason]:
         if other["rate"] and kind(other) == kind(result) and "implausible" not in other["flags"]
     ]
     if result["rate"] and likes:
-        best, best_device = max(likes)
-        share = result["rate"]["value"] / best
-        warn_below, fail_below = _SLOW.get(result["workload"], _SLOW_OTHERWISE)
+        # Transfers made at once share the host unevenly, so the best of them is no fair measure.
+        is_transfer = result["workload"] == "transfer"
+        rate, like = sorted(likes)[len(likes) // 2 if is_transfer else -1]
+        share = result["rate"]["value"] / rate
+        warn_below, fail_below = _SLOW_TRANSFER if is_transfer else _SLOW
         if share < warn_below:
-            message = f"{_label(result)} ran at {share:.0%} of the rate of {best_device}, the same model."
+            message = f"{_label(result)} ran at {share:.0%} of the rate of {like}, the same model."
             yield _reason("fail" if share < fail_below else "warn", "slow", message)
 
 
@@ -109,7 +114,8 @@ def _state_reasons(state: dict[str, Any]) -> Iterator[Reason]:
         now, best = link.get(key), link.get(f"max_{key}")
         if now and best and now < best:
             message = (
-                f"Under load its PCIe link ran at {sign}{now}, not {sign}{best}. Check the slot and riser."
+                f"Under load its PCIe link ran at {sign}{now}, not {sign}{best}. "
+                "Check the slot and riser; some boards give no more."
             )
             yield _reason("warn", "pcie", message)
     if count := state.get("uncorrected_errors"):
@@ -154,9 +160,29 @@ def _verdict(device: str, everyone: Sequence[Result]) -> Verdict:
     )
 
 
+def _left_out(results: Sequence[Result]) -> list[Problem]:
+    return list(results[0]["details"].get("left_out") or ()) if results else []
+
+
+def _out_of_use(fault: Problem, job: int | None) -> Verdict:
+    return Verdict(
+        schema=SCHEMA,
+        job=job,
+        device=fault["device"] or "gpu",
+        name=None,
+        uuid=None,
+        pci=None,
+        verdict="fail",
+        reasons=[_reason("fail", fault["code"], fault["message"])],
+        unchecked=[],
+        results=[],
+    )
+
+
 def verdicts(results: Sequence[Result]) -> list[Verdict]:
     ordered = sorted(results, key=lambda result: result["case"])
-    return [_verdict(device, ordered) for device in dict.fromkeys(result["device"] for result in ordered)]
+    ran = [_verdict(device, ordered) for device in dict.fromkeys(result["device"] for result in ordered)]
+    return ran + [_out_of_use(p, results[0]["job"]) for p in _left_out(results) if p["code"] in FAULTS]
 
 
 def _figures(result: Result) -> str:
@@ -183,4 +209,6 @@ def health_text(job: Job, results: Sequence[Result]) -> str:
         lines += [f"      {reason['level']}: {reason['message']}" for reason in verdict["reasons"]]
         if verdict["unchecked"]:
             lines.append(f"      not checked: {', '.join(verdict['unchecked'])}")
+    if notes := [problem["message"] for problem in _left_out(results) if problem["code"] not in FAULTS]:
+        lines += ["", *notes]
     return "\n".join(map(printable, lines))

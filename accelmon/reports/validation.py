@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, Union, get_args, get_origin, get_typ
 from accelmon.runs.observe.details import WORKLOAD as OWN_COMMAND
 from accelmon.runs.observe.details import Details
 from accelmon.runs.records import SCHEMA, Evidence, Job, Result
-from accelmon.telemetry.sample import Link
+from accelmon.telemetry.sample import Link, Problem
 
 _DEEPEST = 16
 _LATEST_TIME = 32_503_680_000  # the year 3000, beyond which Windows has no dates
@@ -70,6 +70,7 @@ def validate_result(result: Any, evidence: Any) -> None:
 def _validate_details(result: Any) -> None:
     """Those that accelmon writes and reads back. A workload's own may hold anything."""
     conform(result["details"].get("device_state"), _DeviceState | None, "result.details.device_state")
+    conform(result["details"].get("left_out") or [], list[Problem], "result.details.left_out")
     if result["workload"] == OWN_COMMAND:
         conform(result["details"], Details, "result.details")
         conform(result["params"].get("command"), str, "result.params.command")

@@ -123,6 +123,7 @@ class Attempt:
     def _mark(self, rank: int, span: Message) -> None:
         if span["edge"] == "start":
             self._span_cpu_s[rank] = span["cpu_s"]
+            self.meter.own_pids = {*self.meter.own_pids, span["pid"]}
         else:
             self.cpu_s += span["cpu_s"] - self._span_cpu_s[rank]
         if rank == 0:

@@ -2,9 +2,11 @@
 
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.runs.inventory import Inventory
+from accelmon.runs.matching import holder, is_taken
 from accelmon.runs.plan import Plan, Request, assemble, find_workload, points
 from accelmon.runs.records import Case
 from accelmon.runs.selection import free_accelerators, select
+from accelmon.telemetry.sample import Problem, new_problem
 from accelmon.workloads.spec import Grid
 
 DEADLINE_S = 100.0  # for all cases together, so that with finding devices it ends within two minutes
@@ -36,6 +38,22 @@ def _devices(request: Request, inventory: Inventory) -> list[str]:
     return devices
 
 
+def _left_out(plan: Plan, inventory: Inventory) -> list[Problem]:
+    """So that a pass for some cards, or for the CPU, is not read as one for the machine."""
+    sample = inventory.sample
+    problems = inventory.faults() if sample["devices"] else list(sample["problems"])
+    covered = {t["monitored"] for t in plan["targets"].values()} | {p["device"] for p in problems}
+    for card in sample["devices"]:
+        if card["id"] in covered or (
+            inventory.allocated is not None and card["id"] not in inventory.allocated
+        ):
+            continue
+        held_by = holder(card["id"], sample)
+        why = f"is not free ({held_by})" if is_taken(held_by) else "matches no device in `accelmon list`"
+        problems.append(new_problem("left-out", f"{card['id']} {why}, so it was not checked.", card["id"]))
+    return problems
+
+
 def plan_check(request: Request, inventory: Inventory) -> Plan:
     cases = []
     for name in _devices(request, inventory):
@@ -50,4 +68,7 @@ def plan_check(request: Request, inventory: Inventory) -> Plan:
                 Case(workload=workload_id, device=name, params=params, repeat=1, min_time_s=seconds)
                 for params in points(workload, target["device"]["backend"], [grid], {})
             ]
-    return assemble(request, "Check", cases, inventory)
+    plan = assemble(request, "Check", cases, inventory)
+    if {"auto", "gpus", "all"} & set(request.devices):
+        plan["left_out"] = _left_out(plan, inventory)
+    return plan

@@ -22,10 +22,11 @@ def advice(flag: str) -> str:
     return ADVICE.get(flag, "This flag comes from a newer accelmon. Upgrade to see what it means.")
 
 
-def _cpu_was_taken(meter: Meter, cpu: Telemetry, own_cpu_s: float, on_cpu: bool) -> bool:
+def _cpu_was_taken(meter: Meter, cpu: Telemetry, own_cpu_s: float | None, on_cpu: bool) -> bool:
     reading, load = meter.tallies["cpu"].latest, cpu["mean_utilization_percent"]
     cores = reading["core_limit"] if reading else None
-    if not cores or load is None or meter.span_s < 0.5:  # the system counts CPU time in coarse ticks
+    too_short = meter.span_s < 0.5  # the system counts CPU time in coarse ticks
+    if not cores or load is None or own_cpu_s is None or too_short:
         return False
     foreign_cores = load / 100 * cores - own_cpu_s / meter.span_s
     # A GPU needs only about a core to feed it. The margin leaves room for our own screen and sampler.
@@ -33,7 +34,7 @@ def _cpu_was_taken(meter: Meter, cpu: Telemetry, own_cpu_s: float, on_cpu: bool)
 
 
 def observed_flags(
-    meter: Meter, telemetry: dict[str, Telemetry], ran_on: Sequence[str], own_cpu_s: float
+    meter: Meter, telemetry: dict[str, Telemetry], ran_on: Sequence[str], own_cpu_s: float | None
 ) -> list[str]:
     """Those that only the readings can tell. `ran_on` are monitored devices."""
     flags = []

@@ -10,12 +10,13 @@ from accelmon.common.processes import describe_exit, detached, module_command
 from accelmon.runs.allocation import allocated_cards
 from accelmon.runs.interpreters import interpreters
 from accelmon.runs.matching import Target, match, vendor_of
-from accelmon.telemetry.sample import Sample
+from accelmon.telemetry.sample import Problem, Sample
 from accelmon.telemetry.sampler import read_once
 from accelmon.worker.protocol import BackendState, Listing
 from accelmon.workloads.spec import BACKENDS, Backend, Workload
 
 _LISTING_TIMEOUT_S = 90
+FAULTS = ("device-lost", "driver-mismatch")  # the problems that take a card out of use
 _TORCH_BUILDS = {"nvidia": "CUDA", "amd": "ROCm", "intel": "XPU", "apple": "MPS"}
 
 
@@ -48,6 +49,9 @@ class Inventory:
         needs = needs or " or ".join(workload.backends)
         return " ".join([f"{workload.id} needs {needs}.", *self.missing(workload.backends)])
 
+    def faults(self) -> list[Problem]:
+        return [problem for problem in self.sample["problems"] if problem["code"] in FAULTS]
+
     def unreachable_gpus(self) -> list[str]:
         """A line for each vendor whose GPU is monitored but out of torch's reach, with the fix."""
         torch = self.backends.get("torch")
@@ -68,7 +72,7 @@ def _torch_fault(torch: BackendState, wanted: str) -> str:
         return f"torch does not load. {fix}"
     if torch["build"] != wanted.lower():
         return f"torch {torch['version']} is a {(torch['build'] or 'other').upper()} build. {fix}"
-    return (
+    return torch["problem"] or (
         f"its {wanted} build finds no device. Check that no *_VISIBLE_DEVICES variable hides it, and that "
         f"the driver is new enough for torch {torch['version']}."
     )

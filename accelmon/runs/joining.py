@@ -21,7 +21,7 @@ def _work_per_joule(ending: Ending, used: list[Telemetry]) -> float | None:
     return None
 
 
-def join(ending: Ending, targets: Sequence[Target], meter: Meter, own_cpu_s: float) -> dict[str, Any]:
+def join(ending: Ending, targets: Sequence[Target], meter: Meter, own_cpu_s: float | None) -> dict[str, Any]:
     """A Result's measured fields. `meter` follows the targets' monitored devices and the CPU."""
     fields: dict[str, Any] = {
         key: ending.get(key) for key in ("status", "message", "seconds", "rate", "check")
@@ -47,4 +47,5 @@ def device_state(targets: Sequence[Target], meter: Meter) -> dict[str, Any] | No
     if tally is None or tally.latest is None:
         return None
     kept = ("uuid", "pci", "power_limit_w", "default_power_limit_w", "corrected_errors", "uncorrected_errors")
-    return {key: value for key, value in tally.latest.items() if key in kept} | {"pcie": tally.best_link}
+    link = None if tally.latest["memory_shared"] else tally.best_link  # no data crosses an integrated GPU's
+    return {key: value for key, value in tally.latest.items() if key in kept} | {"pcie": link}

@@ -111,9 +111,13 @@ class Lane:
         with self.feed.into(meter):
             ending, own_cpu_s = self._attempt(index, meter)
             meter.end_span(time.time())
-            measured = join(ending, targets, meter, own_cpu_s)
+            # The other lanes' workers would be taken for strangers on the CPU.
+            measured = join(ending, targets, meter, own_cpu_s if self.lanes == 1 else None)
+        if measured["status"] == "out-of-memory" and case["workload"] in self.plan["where_it_fits"]:
+            measured["status"] = "unsupported"
         if self.recorder.job["kind"] == "check":
             measured["details"]["device_state"] = device_state(targets, meter)
+            measured["details"]["left_out"] = self.plan["left_out"]
         result = new_result(
             self.recorder.job,
             index,

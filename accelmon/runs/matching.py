@@ -11,6 +11,7 @@ from accelmon.workloads.bench import ComputeDevice
 Holder = Literal["free", "benchmarking", "yours", "someone else's", "in use", "unknown"]
 
 _BUSY_PERCENT = 80
+_EMPTY_BYTES = 2**26  # less than any context. An empty card reads as busy while its driver starts.
 
 
 class Target(TypedDict):
@@ -87,7 +88,8 @@ def holder(monitored: str | None, sample: Sample) -> Holder:
     processes = [process for process in card["processes"] or () if process["kind"] != "graphics"]
     if not processes:
         # In a container the list may be empty while the card is hard at work.
-        if (card["utilization_percent"] or 0) >= _BUSY_PERCENT:
+        used = card["memory_used_bytes"]
+        if (card["utilization_percent"] or 0) >= _BUSY_PERCENT and (used is None or used > _EMPTY_BYTES):
             return "in use"
         return "unknown" if card["processes"] is None and card["status"] == "ok" else "free"
     if all(map(_is_mine, processes)):

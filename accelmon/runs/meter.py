@@ -14,6 +14,7 @@ from accelmon.telemetry.sample import SLOWDOWNS, Device, Link, Process, Sample, 
 MIN_ENERGY_SPAN_S = 1.0  # sensors refresh every 100 ms or slower
 _SETTLE_S = 2.0  # how late word of a span's edge may come
 _MAX_STEP_S = 3.5  # a longer wait between readings is a gap
+_BUSY_DRAWING_PERCENT = 20  # a game or a video, and not a desktop
 
 _Overlap = Callable[[float, float], float]
 
@@ -94,7 +95,11 @@ class Tally:
             self.best_link = max(self.best_link or link, link, key=_lanes)
 
     def _note_strangers(self, device: Device, own_pids: Collection[int]) -> None:
-        holders = [process for process in device["processes"] or () if process["kind"] != "graphics"]
+        holders = [
+            process
+            for process in device["processes"] or ()
+            if process["kind"] != "graphics" or (process["utilization_percent"] or 0) >= _BUSY_DRAWING_PERCENT
+        ]
         others = [process for process in holders if process["pid"] not in own_pids]
         unrecognised = [process for process in others if process["started"] is None]
         if len(others) == len(holders) and len(unrecognised) == 1:

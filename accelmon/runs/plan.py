@@ -12,6 +12,7 @@ from accelmon.runs.matching import Target, holder, is_taken, vendor_of
 from accelmon.runs.parameters import parse_values
 from accelmon.runs.records import Case
 from accelmon.runs.selection import GROUPS, accelerators, canonical, select
+from accelmon.telemetry.sample import Problem
 from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Backend, Grid, Params, Preset, Workload
 
@@ -44,6 +45,8 @@ class Plan(TypedDict):
     drivers: dict[str, str]  # versions, as the monitor reads them
     limits: dict[str, float]  # the power limits of the cards used
     notes: list[str]  # to show before it starts
+    where_it_fits: list[str]  # the workloads whose sizes are a preset's, and need not all fit
+    left_out: list[Problem]  # a check's: the cards that it cannot vouch for, and why
 
 
 def find_workload(name: str) -> Workload:
@@ -120,7 +123,8 @@ def _cases(request: Request, inventory: Inventory) -> Iterator[Case]:
 def _notes(request: Request, inventory: Inventory, used: dict[str, Target]) -> list[str]:
     """No device is ever shared or passed over in silence."""
     chosen_for_user = any(canonical(name) in GROUPS for name in request.devices)
-    notes = inventory.unreachable_gpus() if chosen_for_user else []
+    faults = [problem["message"] for problem in inventory.faults()]
+    notes = [*inventory.unreachable_gpus(), *faults] if chosen_for_user else []
     for target in [*used.values(), *(accelerators(inventory.targets.values()) if chosen_for_user else [])]:
         name, held_by = target["device"]["id"], holder(target["monitored"], inventory.sample)
         if is_taken(held_by) and name in used:
@@ -128,6 +132,12 @@ def _notes(request: Request, inventory: Inventory, used: dict[str, Target]) -> l
         elif is_taken(held_by) and (request.kind == "check" or not accelerators(used.values())):
             notes.append(f"{name} is not free ({held_by}), so it is left out. Use -d {name} to share it.")
     return list(dict.fromkeys(notes))
+
+
+def _need_not_fit(name: str, request: Request) -> bool:
+    workload = find_workload(name)
+    user_sized = any(p.kind == "int" and p.name in request.params for p in workload.parameters)
+    return workload.presets.get(request.preset, Preset()).where_it_fits and not user_sized
 
 
 def assemble(request: Request, title: str, cases: list[Case], inventory: Inventory) -> Plan:
@@ -145,6 +155,8 @@ def assemble(request: Request, title: str, cases: list[Case], inventory: Invento
             f"{card['id']} power_limit_w": card["power_limit_w"] for card in cards if card["power_limit_w"]
         },
         notes=_notes(request, inventory, used),
+        where_it_fits=[name for name in {case["workload"] for case in cases} if _need_not_fit(name, request)],
+        left_out=[],
     )
 
 

@@ -1,6 +1,7 @@
 """Runs one Order, and turns whatever comes of it into an Outcome."""
 
 import math
+import os
 import sys
 import time
 import traceback
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from threading import Event
-from typing import Any
+from typing import Any, Literal
 
 from accelmon.common.units import format_bytes
 from accelmon.worker import timing
@@ -21,6 +22,10 @@ from accelmon.workloads.catalogue import broken_plug_ins, built_in, catalogue
 from accelmon.workloads.spec import PRECISIONS, Workload
 
 _HEADROOM = 0.95  # of free memory; libraries take some for themselves
+
+
+def _span(edge: Literal["start", "end"]) -> Span:
+    return Span(event="span", edge=edge, time=time.time(), cpu_s=time.process_time(), pid=os.getpid())
 
 
 class CaseBench:
@@ -74,11 +79,11 @@ class CaseBench:
 
     @contextmanager
     def timed_span(self) -> Iterator[None]:
-        self._send(Span(event="span", edge="start", time=time.time(), cpu_s=time.process_time()))
+        self._send(_span("start"))
         try:
             yield
         finally:
-            self._send(Span(event="span", edge="end", time=time.time(), cpu_s=time.process_time()))
+            self._send(_span("end"))
 
     def time(self, trial: Trial) -> Measurement:
         return timing.measure(self, self.connection, trial, self._warm_up_s)
@@ -161,5 +166,7 @@ def run_case(bench: CaseBench) -> Outcome:
     except Exception as error:
         if bench.connection.is_out_of_memory(error):
             return without_timings("out-of-memory", f"Choose a smaller size: {first_line(error)}")
+        if why := bench.connection.why_unsupported(error):
+            return without_timings("unsupported", why)
         traceback.print_exc()  # for the job's log
         return without_timings("failed", f"{type(error).__name__}: {first_line(error)}")

@@ -26,13 +26,13 @@ _SPEED_VARIABLES = (
     *host.THREAD_VARIABLES,
     "MKL_NUM_THREADS",
     "CUDA_LAUNCH_BLOCKING",
-    "NVIDIA_TF32_OVERRIDE",
-    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
     "PYTORCH_CUDA_ALLOC_CONF",
     "PYTORCH_TUNABLEOP_ENABLED",
     "PYTORCH_ENABLE_MPS_FALLBACK",
     "HSA_OVERRIDE_GFX_VERSION",
 )
+# These would overrule a case's `precision`. NVIDIA's containers set the second.
+_PRECISION_VARIABLES = ("NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
 
 
 def _plain(value: Any) -> Any:
@@ -100,6 +100,8 @@ def main() -> None:
     Thread(target=_listen, args=(take_stdin(), orders), daemon=True).start()
     if len(sys.argv) > 2:
         host.limit_threads(float(sys.argv[2]))
+    for variable in _PRECISION_VARIABLES:
+        os.environ.pop(variable, None)
     connection = _connect(sys.argv[1])
     send(_ready(connection))
     gc.freeze()  # or each collection below would walk the whole framework

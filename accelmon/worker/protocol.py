@@ -54,6 +54,7 @@ class Span(TypedDict):
     edge: Literal["start", "end"]
     time: float  # time.time()
     cpu_s: float  # time.process_time()
+    pid: int  # not the one that was started, if that was a wrapper, as a virtualenv's python is on Windows
 
 
 class Seconds(TypedDict):

@@ -16,6 +16,7 @@ CASE_WARM_UP_S = 0.03
 _BLOCK_S = 0.025  # long beside the cost of a wait, short beside a user's patience
 _SHORTEST_BLOCK_S = 0.005
 _LONG_BLOCK_S = 0.004  # below this the cost of the wait alone could part the two clocks
+_TELLING_S = 0.1  # a busy host can hold up every block of a shorter span
 _PROGRESS_EVERY_S = 0.1
 
 
@@ -28,6 +29,11 @@ class Stopwatch:
         # The device's time over the host's, at its highest. Sound clocks and a real wait keep it just under
         # 1; a busy host lowers it for some blocks, but only a wrong clock does for all.
         self.clock_ratio: float | None = None
+        self._compared_s = 0.0
+
+    def clocks_disagree(self) -> bool:
+        ratio = self.clock_ratio
+        return ratio is not None and (ratio > 2 or (ratio < 0.5 and self._compared_s >= _TELLING_S))
 
     def block(self, calls: int) -> float:
         connection, call = self._connection, self._call
@@ -41,6 +47,7 @@ class Stopwatch:
         device_s = None if first is None else connection.seconds_between(first, last)
         if device_s is not None and max(host_s, device_s) >= _LONG_BLOCK_S:
             self.clock_ratio = max(self.clock_ratio or 0, device_s / host_s)
+            self._compared_s += host_s
         return host_s
 
 
@@ -103,8 +110,8 @@ def measure(bench: Bench, connection: Connection, trial: Trial, warm_up_s: float
     result.details = {"first_call_s": first_call_s, "calls": blocks.calls, "stop_reason": why}
     if watch.clock_ratio is not None:
         result.details["device_clock_ratio"] = watch.clock_ratio
-        if not 0.5 <= watch.clock_ratio <= 2:
-            result.flags.append("timer-mismatch")
+    if watch.clocks_disagree():
+        result.flags.append("timer-mismatch")
     most = ceiling(connection.hardware, trial.unit, bench.params.get("precision"), trial.work)
     if most is not None and result.rate["value"] > most:
         result.flags.append("implausible")

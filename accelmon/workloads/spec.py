@@ -36,6 +36,7 @@ class Preset:
     accelerator_grids: Sequence[Grid] | None = None  # used in place of `grids` when a job has no CPU in it
     min_time_s: float = 2.0
     repeat: int = 1
+    where_it_fits: bool = False  # a size of its own that does not fit is `unsupported`, and so no failure
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,17 @@ def test_the_job_goes_on_after_a_case_that_times_out_or_cannot_fit(accelmon):
     assert [result["rate"] for result in done.records] == [None, None]
 
 
+@pytest.mark.parametrize(
+    ("sizes", "last", "job"), [({}, "unsupported", "done"), ({"n": ["8192"]}, "out-of-memory", "failed")]
+)
+def test_only_a_size_that_the_user_asked_for_must_fit(sizes, last, job):
+    plan = benchmarks.make_plan(Request(["matmul"], ["numpy"], sizes, preset="full", min_time_s=0))
+    case = plan["cases"][-1]
+    plan["cases"] = [case | {"params": case["params"] | {"n": n}} for n in (8, 2**22)]
+    follower = benchmarks.start(plan)
+    assert (wait_for_end(follower), follower.status) == (["ok", last], job)
+
+
 def test_unsupported_is_a_failure_only_when_nothing_ran(accelmon):
     accelmon(*SMALL, "-p", "n=8", "-p", "precision=bf16,fp32", "--min-time", 0)
     accelmon(*SMALL, "-p", "n=8", "-p", "precision=bf16", status=1)

@@ -2,6 +2,7 @@ import pytest
 
 from accelmon.reports.health import health_text, verdicts
 from accelmon.runs.records import new_job, new_result
+from accelmon.telemetry.sample import new_problem
 
 JOB = new_job("check", "Check", 2)
 LINK = {"generation": 4, "width": 16, "max_generation": 4, "max_width": 16}
@@ -59,3 +60,32 @@ def test_a_pass_says_what_it_could_not_see():
     assert "PASS  cuda:0" in text and "100 TFLOP/s  290 W" in text
     assert "not checked: speed against a like device, ECC errors" in text
     assert "\x1b" not in text
+
+
+def test_a_moment_of_hardware_slowdown_only_warns():
+    result = burn(0, throttle=["hardware-slowdown"])
+    result["telemetry"]["nvidia:0"]["throttled_s"] = 0.1
+    assert verdicts([result])[0]["verdict"] == "warn"
+
+
+def test_transfers_are_held_to_the_middle_card_and_not_the_luckiest():
+    copies = [
+        burn(index, rate, workload="transfer") for index, rate in enumerate([50e9, 24e9, 22e9, 25e9, 6e9])
+    ]
+    slow = [v["device"] for v in verdicts(copies) if "slow" in (reason["code"] for reason in v["reasons"])]
+    assert slow == ["cuda:4"]
+
+
+def test_a_lost_card_fails_and_one_that_was_left_out_is_named():
+    result = burn(0)
+    result["details"]["left_out"] = [
+        new_problem("device-lost", "nvidia:1 has fallen off the bus.", "nvidia:1"),
+        new_problem("left-out", "nvidia:2 is not free.", "nvidia:2"),
+    ]
+    assert [(v["device"], v["verdict"]) for v in verdicts([result])] == [
+        ("cuda:0", "pass"),
+        ("nvidia:1", "fail"),
+    ]
+    assert health_text(JOB, [result]).endswith(
+        "FAIL  nvidia:1\n      fail: nvidia:1 has fallen off the bus.\n\nnvidia:2 is not free."
+    )

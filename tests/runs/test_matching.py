@@ -64,6 +64,8 @@ ME = getpass.getuser()
         ({"processes": [new_process(1, user=ME), new_process(2, user="ada")]}, "someone else's"),
         ({"processes": [new_process(1)]}, "in use"),
         ({"utilization_percent": 99}, "in use"),
+        ({"utilization_percent": 99, "memory_used_bytes": 2**29}, "in use"),
+        ({"utilization_percent": 99, "memory_used_bytes": 2**20}, "free"),  # its driver is starting
         ({"processes": None}, "unknown"),
         ({"status": "lost"}, "unknown"),
     ],

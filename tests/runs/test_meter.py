@@ -1,6 +1,6 @@
 import pytest
 
-from accelmon.runs.joining import join
+from accelmon.runs.joining import device_state, join
 from accelmon.runs.meter import Meter
 from accelmon.runs.trace import MAX_POINTS
 from accelmon.telemetry.sample import new_process
@@ -93,6 +93,10 @@ def holding(*processes):
         (holding(new_process(100, started=1)), []),
         (holding(new_process(100, started=1), new_process(7, kind="graphics")), []),
         (holding(new_process(100, started=1), new_process(7, started=1)), ["shared"]),
+        (
+            holding(new_process(100, started=1), new_process(7, kind="graphics", utilization_percent=60)),
+            ["shared"],
+        ),
         (holding(new_process(55555)), []),  # ours, seen from a container
         (holding(new_process(55555), new_process(55556)), ["shared"]),
     ],
@@ -101,10 +105,18 @@ def test_flags_from_the_card(reading, flags):
     assert joined(metered(reading))["flags"] == flags
 
 
-@pytest.mark.parametrize(("own_cpu_s", "flags"), [(5.8, []), (3.0, ["shared"])])
+@pytest.mark.parametrize(("own_cpu_s", "flags"), [(5.8, []), (3.0, ["shared"]), (None, [])])
 def test_another_process_taking_the_cpu(own_cpu_s, flags):
     meter = metered(lambda t: {}, cpu_percent=100, devices=["cpu"])
     assert joined(meter, CPUS[0], own_cpu_s)["flags"] == flags
+
+
+@pytest.mark.parametrize(("integrated", "width"), [(False, 1), (True, None)])
+def test_an_integrated_gpu_has_no_link_to_judge(integrated, width):
+    link = {"generation": 1, "width": 1, "max_generation": 5, "max_width": 16}
+    meter = metered(lambda t: {"pcie": link, "memory_shared": integrated})
+    state = device_state([inventory([cuda(0)], [card(0)]).targets["cuda:0"]], meter)
+    assert (state["pcie"] or {}).get("width") == width
 
 
 def test_a_long_trace_is_thinned_keeping_its_peak_and_exact_totals():

@@ -4,7 +4,7 @@ from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.runs.benchmarks import make_plan
 from accelmon.runs.parameters import parse_values
 from accelmon.runs.plan import Request
-from accelmon.telemetry.sample import new_process
+from accelmon.telemetry.sample import new_problem, new_process
 from accelmon.workloads.spec import Parameter
 from tests.runs.machines import CPUS, card, compute, cuda, inventory
 
@@ -151,3 +151,21 @@ def test_the_check_takes_every_free_card_or_else_the_cpu():
     assert {case["workload"] for case in made["cases"]} == {"matmul", "vector-add", "transfer", "burn"}
     assert "cuda:1 is not free" in made["notes"][0]
     assert devices_of(plan(kind="check")) == ["cpu"]
+
+
+def test_the_check_accounts_for_every_card_that_it_does_not_run_on():
+    cards = [card(0), card(1, **HELD), card(2, status="lost"), card(3)]
+    machine = inventory([*CPUS, cuda(0), cuda(1)], cards)
+    machine.sample["problems"].append(new_problem("device-lost", "nvidia:2 has fallen off.", "nvidia:2"))
+    assert [(p["code"], p["message"]) for p in plan(machine, kind="check")["left_out"]] == [
+        ("device-lost", "nvidia:2 has fallen off."),
+        ("left-out", "nvidia:1 is not free (someone else's), so it was not checked."),
+        ("left-out", "nvidia:3 matches no device in `accelmon list`, so it was not checked."),
+    ]
+    assert plan(machine, devices="cuda:0", kind="check")["left_out"] == []
+
+
+def test_a_broken_driver_is_not_passed_over_in_silence():
+    machine = inventory()
+    machine.sample["problems"].append(new_problem("driver-mismatch", "Reboot."))
+    assert plan(machine)["notes"] == ["Reboot."]

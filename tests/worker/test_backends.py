@@ -70,6 +70,29 @@ def test_the_named_card_is_waited_for_and_asked_for_its_memory(two_cards):
     bench_on(opened, host_free_bytes=1000).need(2**29)  # the card's memory is not the host's
 
 
+def test_a_cudnn_that_does_not_suit_leaves_the_card_usable(two_cards, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.cudnn, "version", Mock(side_effect=RuntimeError("incompatibility")))
+    assert set(on_torch.connect("cuda:0").versions) == {"torch", "cuda"}
+
+
+def test_an_integrated_gpu_has_no_bound_from_its_memory_clock(two_cards):
+    two_cards.get_device_properties(0).is_integrated = 1
+    assert on_torch.connect("cuda:0").hardware.memory_bytes_per_s == 0
+
+
+def test_a_card_that_torch_was_not_built_for_is_unsupported(two_cards, monkeypatch):
+    error = RuntimeError("CUDA error: no kernel image is available for execution on the device")
+    monkeypatch.setattr("accelmon.workloads.kernels.torch_arrays.TorchArrays.empty", Mock(side_effect=error))
+    outcome = run_here(on_torch.connect("cuda:0"), "vector-add", n=8)
+    assert outcome["status"] == "unsupported" and "has no code for the T4" in outcome["message"]
+
+
+def test_an_fp16_fft_that_would_overflow_is_unsupported_and_not_wrong(two_cards):
+    outcome = run_here(on_torch.connect("cuda:0"), "fft", n=2**30, precision="fp16")
+    assert outcome["status"] == "unsupported" and f"n={2**28}" in outcome["message"]
+
+
 def test_a_driver_too_old_for_torch_is_the_stated_problem(two_cards):
     two_cards.is_available = lambda: warnings.warn("The NVIDIA driver is too old", stacklevel=1)
     survey = on_torch.survey()

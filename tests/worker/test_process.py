@@ -37,6 +37,15 @@ def test_it_answers_orders_in_turn_and_exits_when_stdin_closes(tmp_path):
         worker.process.stdin = None
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a shell")
+def test_behind_a_wrapper_it_names_its_own_pid(tmp_path):
+    wrapper = ("sh", "-c", '"$@"; exit', "sh")
+    with Worker("numpy", tmp_path, under=wrapper) as worker:
+        worker.run("matmul", n=8)
+        (real,) = psutil.Process(worker.process.pid).children()
+        assert {event["pid"] for event in worker.events if event["event"] == "span"} == {real.pid}
+
+
 def test_until_stopped_shows_a_rate_and_ends_with_a_checked_result(tmp_path):
     with Worker("numpy", tmp_path) as worker:
         worker.start("vector-add", n=1000, min_time_s=None)
@@ -54,6 +63,13 @@ def test_a_device_that_is_gone_fails_each_case_with_the_reason(tmp_path):
         outcome = worker.run("matmul")
     assert (outcome["status"], outcome["rate"]) == ("failed", None)
     assert "no device opencl:99" in outcome["message"]
+
+
+def test_no_variable_overrules_the_precision_of_a_case(tmp_path):
+    (tmp_path / "torch.py").write_text("import os; raise OSError([n for n in os.environ if 'TF32' in n])")
+    overrides = {"NVIDIA_TF32_OVERRIDE": "0", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
+    with Worker("cpu", tmp_path, env=os.environ | overrides | {"PYTHONPATH": str(tmp_path)}) as worker:
+        assert worker.run("matmul")["message"].endswith(": []")
 
 
 def test_thread_pools_are_sized_to_the_cores_allowed(tmp_path, monkeypatch):

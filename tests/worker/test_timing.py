@@ -68,6 +68,10 @@ def test_events_that_read_short_as_apples_do_are_flagged_and_leave_the_rate_righ
     assert result.rate["value"] == pytest.approx(1e9, rel=0.001)
 
 
+def test_a_moment_of_low_ratios_is_no_proof_of_a_wrong_clock(measure):
+    assert measure(Queue(itertools.repeat(1e-3), clock_scale=0.4), min_time_s=0.02).flags == []
+
+
 def test_a_wait_that_does_not_wait_is_flagged_twice(measure):
     queue = Queue(itertools.repeat(1e-3))
     queue.wait = lambda: None

@@ -27,6 +27,7 @@ from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, pci_name
 _DIE_SENSOR = _SINCE_LOAD = 0
 _INTEGRATED = ("GB10", "Orin", "Thor")
 _PROCESS_LISTS = {"Graphics": "graphics", "MPSCompute": "compute", "Compute": "compute"}
+_DESKTOP_BYTES = 2**30  # browsers and desktops both draw and compute, and hold less than this
 _throttle = lru_cache(maxsize=64)(throttle_reasons)
 
 
@@ -173,7 +174,11 @@ def _holders(calls: Calls) -> dict[int, tuple[str, int | None]] | None:
         for entry in found or ():
             used = known(entry.usedGpuMemory)
             memory[entry.pid] = None if used is None else used + (memory.get(entry.pid) or 0)
-        holders |= {pid: (kind, used) for pid, used in memory.items()}
+        holders |= {
+            pid: (kind, used)
+            for pid, used in memory.items()
+            if pid not in holders or (used or 0) >= _DESKTOP_BYTES
+        }
     return holders
 
 

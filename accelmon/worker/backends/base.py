@@ -50,6 +50,10 @@ class Connection:
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)
 
+    def why_unsupported(self, error: Exception) -> str | None:
+        """What to do, if the error means that the software does not suit a sound device."""
+        return None
+
 
 def pick(devices: Sequence[ComputeDevice], device_id: str) -> ComputeDevice:
     for device in devices:

@@ -110,7 +110,9 @@ class OpenclConnection(Connection):
         self.handle.finish()
 
     def mark(self) -> Any:
-        return cl.enqueue_marker(self.handle)
+        event = cl.enqueue_marker(self.handle)
+        self.handle.flush()  # or a driver may hold it back, to send with later work
+        return event
 
     def seconds_between(self, start: Any, end: Any) -> float | None:
         try:

@@ -1,6 +1,7 @@
 """PyTorch: the CPU, CUDA and ROCm (both `cuda:N`), Apple's MPS and Intel's XPU."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ _OUT_OF_MEMORY = (
     "invalid buffer size",
     "out_of_device_memory",
 )
+_NOT_BUILT_FOR_IT = ("no kernel image is available", "invalid device function", "STATUS_ARCH_MISMATCH")
 
 
 def _build() -> str:
@@ -134,6 +136,14 @@ class TorchConnection(Connection):
         said = isinstance(error, RuntimeError) and any(text in str(error).lower() for text in _OUT_OF_MEMORY)
         return said or super().is_out_of_memory(error)
 
+    def why_unsupported(self, error: Exception) -> str | None:
+        if not any(text in str(error) for text in _NOT_BUILT_FOR_IT):
+            return None
+        return (
+            f"torch {torch.__version__} has no code for the {self.device['name']}. "
+            "Install a build that has (see pytorch.org), or use the card through OpenCL."
+        )
+
 
 class MpsConnection(TorchConnection):
     def wait(self) -> None:
@@ -160,8 +170,9 @@ class StreamConnection(TorchConnection):
             self.versions["xpu driver"] = card.driver_version
             return
         self.versions[_build()] = str(torch.version.hip or torch.version.cuda)
-        if torch.backends.cudnn.is_available():  # type: ignore[no-untyped-call]
-            self.versions["cudnn"] = str(torch.backends.cudnn.version())  # type: ignore[no-untyped-call]
+        with suppress(RuntimeError):  # a cuDNN that does not suit torch or the card stops only convolutions
+            if cudnn := torch.backends.cudnn.version():  # type: ignore[no-untyped-call]
+                self.versions["cudnn"] = str(cudnn)
         # On ROCm this starts MIOpen's search, which can take many minutes a model.
         torch.backends.cudnn.benchmark = self.settings["cudnn.benchmark"] = not torch.version.hip
         self.hardware = _cuda_hardware(card, str(device["vendor"]))
@@ -174,6 +185,7 @@ class StreamConnection(TorchConnection):
             return None  # only some builds and drivers can time its events
         event = self._module.Event(enable_timing=True)
         event.record(self._module.current_stream(self.handle))
+        event.query()  # Windows and WSL would hold it back, to send with later work
         return event
 
     def seconds_between(self, start: Any, end: Any) -> float | None:
@@ -192,8 +204,9 @@ def _cuda_hardware(card: Any, vendor: str) -> Hardware | None:
     """Torch gives clocks in kHz, and older releases give none."""
     if not getattr(card, "clock_rate", 0):
         return None
-    # Only NVIDIA's memory clock is half the data rate whatever the kind of memory.
-    bandwidth = 2e3 * card.memory_clock_rate * card.memory_bus_width / 8 if vendor == "nvidia" else 0
+    # Only on NVIDIA's cards is the memory clock half the data rate. A Jetson gives the GPU's clock for it.
+    has_bus = vendor == "nvidia" and not card.is_integrated
+    bandwidth = 2e3 * card.memory_clock_rate * card.memory_bus_width / 8 if has_bus else 0
     return Hardware(
         card.multi_processor_count, card.clock_rate * 1e3, GPU_LANES[vendor], bandwidth, card.L2_cache_size
     )

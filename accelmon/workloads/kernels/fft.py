@@ -24,6 +24,7 @@ WORKLOAD = Workload(
     presets={"quick": Preset(accelerator_grids=[{"n": [2**24]}]), "full": Preset([{"n": [2**25]}])},
 )
 
+_LONGEST_FP16 = 2**28  # the spectrum's peak is about 2.6 sqrt(n), and fp16 ends at 65,504
 _NUMPY_NORM: Final = "ortho"  # unscaled, NumPy works on fp32 values in fp64, and at half the speed
 
 # The call, and what gives the flat array that holds its last n // 2 + 1 (real, imaginary) pairs.
@@ -47,6 +48,8 @@ def _refuse_what_cannot_run(bench: Bench, n: int) -> None:
         raise Unsupported(
             "One value is its own transform, so there is no work to time. The nearest size is n=2."
         )
+    if half_on_cuda and n > _LONGEST_FP16:
+        raise Unsupported(f"In fp16 the spectrum would overflow. The largest size is n={_LONGEST_FP16}.")
     ours = bench.device["backend"] == "opencl" and bench.params["kernel"] == "tuned"
     if (ours or half_on_cuda) and n & (n - 1):
         below = 1 << (n.bit_length() - 1)

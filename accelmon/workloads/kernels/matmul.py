@@ -20,7 +20,7 @@ WORKLOAD = Workload(
     ),
     presets={
         "quick": Preset(accelerator_grids=[{"n": [4096]}]),
-        "full": Preset([{"n": [1024], "kernel": _KERNELS}, {"n": [2048, 4096, 8192]}]),
+        "full": Preset([{"n": [1024], "kernel": _KERNELS}, {"n": [2048, 4096, 8192]}], where_it_fits=True),
     },
 )
 

@@ -93,6 +93,13 @@ def test_a_sleeping_card_is_not_woken(simulate):
     assert [device["uuid"] for device in sample["devices"]] == [card.uuid for card in machine.nvidia]
 
 
+@pytest.mark.parametrize(("memory", "kind"), [(GIB // 4, "graphics"), (4 * GIB, "compute")])
+def test_a_browser_that_draws_and_computes_does_not_hold_the_card(simulate, memory, kind):
+    both = [Holder(os.getpid(), memory), Holder(os.getpid(), memory, graphics=True)]
+    simulate(nvidia=1).nvidia[0].set(processes=both)
+    assert [process["kind"] for process in read_once()["devices"][0]["processes"]] == [kind]
+
+
 def test_nvitop_reads_the_same_from_the_rig(simulate):
     pytest.importorskip("nvitop", reason="nvitop is not installed")
     card = simulate(nvidia=2).nvidia[1]
