@@ -41,6 +41,8 @@ def show_replay(replay: "Replay", looks: Looks) -> None:
 
 def _run(board: Board, stream: SampleStream, samples: Iterable[Sample], looks: Looks) -> None:
     looks.ascii_only = looks.ascii_only or not terminal.locale_is_utf8()
+    # SQLite lets go of the interpreter at every row, and would wait 5 ms each time while the screen draws.
+    sys.setswitchinterval(0.0005)
     shell = Shell(board, looks)
     terminal.on_hangup(partial(_end, stream, 129))
     board.readings.follow(samples, on_first=lambda: shell.soon(board.take_processes))

@@ -1,15 +1,14 @@
 """The screen beside its peers, on simulated cards at 160x48: `python -m tests.perf.screen [PART...]`.
 
-Parts: cost, amd, start, end, store, busy, rate, day, scale. With none named, all of them run.
+Parts: cost, bursts, amd, start, end, store, busy, rate, day, scale. With none named, all of them run.
 CPU and memory are those of the whole process tree, once the devices have been listed.
 """
 
 import argparse
 import asyncio
-import json
 import os
 import random
-import shutil
+import re
 import statistics
 import subprocess
 import sys
@@ -18,6 +17,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy
 import psutil
 
 from accelmon.common.processes import process_tree, start_time
@@ -108,6 +108,22 @@ def cost(seconds):
     print(f"  CPU: {mine[0] / theirs[0]:.2f} of nvitop's")
 
 
+def bursts(_):
+    """a 0.2 s burst every 4 s on one of 8 cards, for 16 s"""
+    with cards(8) as machine:
+        machine.nvidia[0].constant(0)
+        with Terminal(ACCELMON, 160, 48, machine.environment) as ours:
+            settle(ours)
+            ours.read_for(4 - (time.time() + 2) % 4)
+            machine.nvidia[0].bursts(0.2, 4)
+            ours.received.clear()
+            ours.read_for(16)
+            frames = ours.received.count(b"\x1b[0m")
+            top_row = next(line for line in ours.text.splitlines() if "100% " in line[34:40])
+            shown = len(re.findall("█+", top_row[:96]))
+            print(f"  {shown} of 4 in the graph; {frames / 16:.1f} redraws a second")
+
+
 def amd(seconds):
     """8 AMD cards (needs root, to put them at /sys for rocm-smi)"""
     with cards(amd=8) as machine:
@@ -122,7 +138,7 @@ def amd(seconds):
     print(f"  CPU: 1/{theirs[0] / mine[0]:.0f} of rocm-smi's")
 
 
-def first_frames(contenders, machine, rounds=7):
+def first_frames(contenders, machine, rounds=11):
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, (command, sign, env) in contenders.items():
@@ -185,14 +201,6 @@ def matmul(seconds):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
-def rate_of(run, terminal):
-    while run.poll() is None:
-        time.sleep(0.1)
-        terminal.read(0)
-    result = json.loads(run.stdout.read())
-    return result["rate"]["value"]
-
-
 def busy(_):
     """while NumPy's matmul fills every core"""
     with cards(8) as machine, opened(ACCELMON, machine) as ours:
@@ -206,23 +214,35 @@ def busy(_):
             ours.press(key)
             waits.append(wait_for(ours, sign))
         assert run.poll() is None, "the workload ended before the keys did"
-        rate_of(run, ours)
+        run.communicate()
         print(f"  key to screen: median {1e3 * statistics.median(waits):.0f} ms, ", end="")
         print(f"95th percentile {1e3 * statistics.quantiles(waits, n=20)[-1]:.0f} ms")
 
 
 def rate(_):
-    """of NumPy's matmul on every core, with the screen open over that with it closed"""
+    """of NumPy's matmul on every core, with the screen running over that with it frozen, by turns of 0.5 s"""
+    matrix = numpy.ones((1024, 1024), "float32")
+
+    def products_a_second():
+        began, count = time.perf_counter(), 0
+        while (took := time.perf_counter() - began) < 0.5:
+            matrix @ matrix
+            count += 1
+        return count / took
+
     ratios = []
-    with cards(8) as machine:
-        for _ in range(12):
-            # A Python that finds no devices spares the wait for torch. It changes nothing after that.
-            with opened([*ACCELMON, "--python", shutil.which("false")], machine) as ours:
-                wait_for(ours, b"n/a")
-                with_screen = rate_of(matmul(2), ours)
-            ratios.append(with_screen / json.loads(matmul(2).communicate()[0])["rate"]["value"])
-    print(f"  median {statistics.median(ratios):.3f}")
-    print("  pairs:", *(f"{ratio:.2f}" for ratio in sorted(ratios)))
+    with cards(8) as machine, opened(ACCELMON, machine) as ours:
+        settle(ours)
+        tree = process_tree(ours.process.pid)
+        for _ in range(45):
+            with_screen = products_a_second()
+            ours.read(0)
+            for process in tree:
+                process.suspend()
+            ratios.append(with_screen / products_a_second())
+            for process in tree:
+                process.resume()
+    print("  quartiles:", *(f"{ratio:.3f}" for ratio in statistics.quantiles(ratios)))
 
 
 def day(_):
@@ -257,7 +277,7 @@ def scale(seconds):
     print(f"  CPU: {eighty[0] / eight[0]:.1f} times as much for 10 times the cards")
 
 
-PARTS = {part.__name__: part for part in (cost, amd, start, end, store, busy, rate, day, scale)}
+PARTS = {part.__name__: part for part in (cost, bursts, amd, start, end, store, busy, rate, day, scale)}
 
 
 def main():

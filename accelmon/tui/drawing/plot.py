@@ -58,5 +58,5 @@ def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], mark
 def _bracket(label: str, width: int, opens: bool, closes: bool) -> str:
     if width == 1:
         return "┴"
-    inside = f" {label} " if width >= len(label) + 4 else ""
+    inside = f" {cut(label, width - 4)} " if width >= min(len(label), 7) + 4 else ""
     return ("└" if opens else "─") + inside.center(width - 2, "─") + ("┘" if closes else "─")
