@@ -7,7 +7,14 @@ from itertools import chain, cycle, islice
 from typing import Any
 
 from accelmon.telemetry.formats.lines import Lines
-from accelmon.telemetry.formats.tables import Row, csv_rows, header_cells, row_time, samples_from_rows
+from accelmon.telemetry.formats.tables import (
+    Row,
+    csv_rows,
+    header_cells,
+    note_garbled,
+    row_time,
+    samples_from_rows,
+)
 from accelmon.telemetry.formats.unlabelled import LOOK_AHEAD, count_devices
 from accelmon.telemetry.formats.values import (
     CutShort,
@@ -100,6 +107,9 @@ class Columns:
     def cell(self, cells: Sequence[str], name: str) -> str | None:
         return cells[self._places[name]] if name in self._places else None
 
+    def unread(self, cells: Sequence[str], device: Device) -> list[str]:
+        return [cells[place] for key, place, _ in self._readings if device.get(key, 0) is None]
+
     def _throttle(self, cells: Sequence[str]) -> list[str] | None:
         try:
             return throttle_reasons(int(self.cell(cells, f"{_THROTTLE}active") or "", 16))
@@ -145,6 +155,7 @@ def _rows(lines: Lines, headers: list[int]) -> Iterator[Row]:
         if ("index" in header and not device["id"]) or (stamp and stamp.strip().isalpha()):
             lines.skip("is not a reading")
             continue
+        note_garbled(columns.unread(cells, device), lines)
         count += 1
         yield Row(
             device, row_time(stamp, lines), cells[-1], lines.unended, None, index(total) if total else None

@@ -8,11 +8,12 @@ from accelmon.telemetry.formats.tables import (
     Row,
     csv_rows,
     header_cells,
+    note_garbled,
     row_time,
     samples_from_rows,
     skip_short_row,
 )
-from accelmon.telemetry.formats.values import Field, number, readings, text
+from accelmon.telemetry.formats.values import Field, number, readings, text, ungrouped
 from accelmon.telemetry.sample import Device, Sample, Status, new_device
 
 _READINGS = [
@@ -54,12 +55,13 @@ def _row(row: dict[str, str], fields: Iterable[Field], ending: str, lines: Lines
         **{key: _text(row.get(key)) for key in ("name", "uuid", "pci") if key in row},
         **readings((field for field in fields if field.name in row), row.get),
     )
+    note_garbled((row[name] for key, name, _ in fields if row.get(name) and device.get(key) is None), lines)
     yield Row(device, row_time(row.get("time"), lines), ending, lines.unended, _text(row.get("host")))
 
 
 def _csv_rows(lines: Lines) -> Iterator[Row]:
     for header, cells in csv_rows(lines, is_csv_header):
-        yield from _row(dict(zip(header, cells, strict=True)), _READINGS, cells[-1], lines)
+        yield from _row(dict(zip(header, ungrouped(cells), strict=True)), _READINGS, cells[-1], lines)
 
 
 def read_csv(lines: Lines) -> Iterator[Sample]:

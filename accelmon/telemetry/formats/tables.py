@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from accelmon.telemetry.formats.lines import Lines
 from accelmon.telemetry.formats.times import parse_time
-from accelmon.telemetry.formats.values import CutShort, FormatError
+from accelmon.telemetry.formats.values import CutShort, FormatError, is_garbled
 from accelmon.telemetry.sample import Device, Sample
 
 MAX_DEVICES = 10_000
@@ -76,6 +76,16 @@ def skip_short_row(lines: Lines, header: list[str]) -> None:
     if lines.unended:
         raise _cut_line(lines)
     lines.skip(f"does not have the {len(header)} cells of its header")
+
+
+def note_garbled(unread: Iterable[str], lines: Lines) -> None:
+    """`unread` are the cells that gave no reading."""
+    for cell in filter(is_garbled, unread):
+        lines.note(
+            "log-damaged",
+            f"Line {lines.number}: {cell.strip()[:40]!r} is not a number, so it reads as unknown, "
+            "as do any more like it.",
+        )
 
 
 def row_time(cell: str | None, lines: Lines) -> float | None:

@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-from accelmon.telemetry.formats.values import number
+from accelmon.telemetry.formats.values import TO_ASCII, number
 
 _LATEST = 1e10  # the year 2286
 _CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))?( ?[AP]M\b)?", re.ASCII)
@@ -49,6 +49,8 @@ def _from_number(value: float | None) -> float | None:
 
 def parse_time(raw: object) -> float | None:
     """Seconds since 1970, or None if `raw` does not give one certain date and time."""
+    if isinstance(raw, str) and not raw.isascii():
+        raw = raw.translate(TO_ASCII)
     if not isinstance(raw, str) or ":" not in raw:
         return _from_number(number(raw))
     clock = _CLOCK.search(raw) if len(raw) < 60 else None

@@ -46,10 +46,13 @@ _KINDS = {  # by the last word of a Device's key
 _QUANTITY = re.compile(r"\(?([-+]?\d(?:[\d.,]|[ '\xa0\u202f](?=\d{3}))*(?:[eE][-+]?\d+)?)(\D*)")
 _SIMPLE = re.compile(r" ?(\d{1,20}(?:\.\d\d?)?) ?([A-Za-z%]{0,3})")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+_THOUSANDS = re.compile(r"\s*[1-9][.,]\d{3}(?!\d)")
 _MISSING = re.compile(r"(?i)|-+|\[[^]]*]|n/?a\b.*|none|null|unknown( error)?|not supported|0x[\da-f]{1,4}")
 _PCI = re.compile(r"(?:([\da-f]{1,8}):)?([\da-f]{2}:[\da-f]{2}\.[\da-f])")
 _GENERATIONS = {2.5: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}  # by GT/s
 _LONGEST_CELL = 60
+# Full-width forms, as an East Asian keyboard types them, and the typographic minus.
+TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: ord(" "), 0x2212: ord("-")}
 
 # NVML's clock event reasons, less those that only say that the card is idle or drives a display.
 THROTTLE_BITS = {
@@ -74,10 +77,20 @@ def _plain(digits: str, grouped: bool) -> str:
     return digits.replace(",", "")
 
 
+def ungrouped(cells: list[str]) -> list[str]:
+    """Where one cell is like 3,221,225,472, the mark separates thousands, so 10,925 beside it is 10925."""
+    groups = [_GROUPED.fullmatch(cell) for cell in cells]
+    marks = {found[1] for found in groups if found and found[2]}
+    return [
+        cell.replace(found[1], "") if found and found[1] in marks else cell
+        for cell, found in zip(cells, groups, strict=True)
+    ]
+
+
 def _quantity(cell: str, grouped: bool = False) -> tuple[float, str] | None:
     if simple := _SIMPLE.fullmatch(cell):  # nearly every cell
         return float(simple[1]), simple[2].lower()
-    found = _QUANTITY.fullmatch(cell.strip()) if len(cell) <= _LONGEST_CELL else None
+    found = _QUANTITY.fullmatch(cell.translate(TO_ASCII).strip()) if len(cell) <= _LONGEST_CELL else None
     if not found:
         return None
     try:
@@ -85,6 +98,11 @@ def _quantity(cell: str, grouped: bool = False) -> tuple[float, str] | None:
         return float(_plain(found[1], grouped)), re.sub("[^a-z%]", "", found[2].lower())
     except ValueError:
         return None
+
+
+def is_garbled(cell: str) -> bool:
+    """Whether it holds digits and yet is no number. A tool's own placeholders hold none."""
+    return any(map(str.isdigit, cell[:_LONGEST_CELL])) and not _quantity(cell) and text(cell) is not None
 
 
 def number(raw: object) -> float | None:
@@ -106,6 +124,8 @@ def _reading(key: str, cell: str, assumed: str, grouped: bool) -> float | None:
     value, unit = found[0], found[1] or assumed
     if unit and unit not in kind.units:
         return None
+    if key.endswith("mhz") and unit != "ghz" and value < 10 and _THOUSANDS.match(cell):
+        value *= 1000  # 1,860 or 1.860: no clock runs at 2 MHz
     value *= kind.units.get(unit, 1)
     if not kind.low <= value <= kind.high:
         return None

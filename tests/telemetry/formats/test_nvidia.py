@@ -125,3 +125,10 @@ def test_dmon_with_no_date_goes_on_past_midnight():
 
 def test_dmon_as_csv():
     assert read_devices("#gpu, pwr, gtemp\n#Idx, W, C\n3, 50, 40\n")[0]["id"] == "nvidia:3"
+
+
+@pytest.mark.parametrize("header", ["index, power.draw [W]\n0", "id,power_w\nnvidia:0"])
+@pytest.mark.parametrize(("cell", "codes"), [("5O.25", ["log-damaged"]), ("[N/A]", [])])
+def test_a_garbled_cell_is_unknown_and_says_so(header, cell, codes):
+    (sample,) = read(f"{header}, {cell}\n")
+    assert (sample["devices"][0]["power_w"], doubts(sample)) == (None, codes)
