@@ -167,7 +167,7 @@ def _holders(calls: Calls) -> dict[int, tuple[str, int | None]] | None:
     """PID -> kind and memory. One that both draws and computes is in two lists, with the same memory."""
     holders: dict[int, tuple[str, int | None]] = {}
     for prefix, kind in _PROCESS_LISTS.items():
-        found = calls.newest(f"{prefix}RunningProcesses_v3", f"{prefix}RunningProcesses_v2")
+        found = calls.running(prefix)
         if found is None and prefix == "Compute":
             return None
         memory: dict[int, int | None] = {}

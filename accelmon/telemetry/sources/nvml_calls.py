@@ -89,6 +89,18 @@ class Calls:
         answer = self.ask(name, *arguments)
         return self.ask(older_name, *arguments) if answer is None else answer
 
+    def running(self, kind: str) -> Any:
+        """The processes of one kind, from the newest call that gives a sound list.
+
+        Drivers 535.43 to 535.86 fill version 3's list with longer entries than nvidia-ml-py reads, so
+        that the second process has no PID and the later ones are shuffled.
+        """
+        for version in (3, 2):
+            found = self.ask(f"{kind}RunningProcesses_v{version}")
+            if found is not None and all(known(entry.pid) for entry in found):
+                return found
+        return None
+
     def memory(self) -> tuple[int | None, int | None]:
         """Used and total. Version 2 leaves out what the driver reserves, as nvidia-smi does."""
         memory = self.ask("MemoryInfo", pynvml.nvmlMemory_v2)
