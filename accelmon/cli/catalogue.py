@@ -43,7 +43,9 @@ def _print_tables(workloads: list[dict[str, Any]], devices: list[dict[str, Any]]
     to_run = Table("", [Column("workload"), Column("measures", wrap_at=36), Column("parameters", wrap_at=24)])
     for workload in workloads:
         names = " ".join(parameter["name"] for parameter in workload["parameters"])
-        about = Cell(workload["problem"], "warn") if workload["problem"] else Cell(workload["summary"])
+        about = Cell(workload["summary"])
+        if workload["problem"]:  # its first sentence: what to install is printed once, under the tables
+            about = Cell(f"Cannot run here: {workload['problem'].partition('. ')[0]}", "warn")
         to_run.rows.append([Cell(workload["id"], "strong"), about, Cell(names, "dim")])
     to_run_on = Table("", [Column("device"), Column("name", wrap_at=20), *map(Column, _DEVICE_HEADINGS)])
     for device in devices:

@@ -79,7 +79,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # not every locale has µ or °
     try:
-        status = cli(prog_name="accelmon", standalone_mode=False)
+        status = cli(prog_name="accelmon", standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

@@ -38,4 +38,7 @@ def plan_tour(request: Request, inventory: Inventory) -> Plan:
         raise AccelmonError(" ".join(["The Tour has no free device to run on.", *inventory.missing()]))
     each_s = round(_TIMED_S / max(len(steps), 2), 1)
     cases = [Case(workload="matmul", device=d, params=p, repeat=1, min_time_s=each_s) for d, p in steps]
-    return assemble(request, "Tour", cases, inventory)
+    plan = assemble(request, "Tour", cases, inventory)
+    if not any("kernel" in params for _, params in steps):
+        plan["notes"] += [f"Naive against tuned is left out. {why}" for why in inventory.missing(["opencl"])]
+    return plan

@@ -144,6 +144,11 @@ def test_the_tour_sets_naive_against_tuned_and_the_gpu_against_the_cpu():
     ]
 
 
+def test_the_tour_says_why_it_has_no_kernels_to_compare():
+    made = plan(inventory([compute("numpy")], opencl="Install a driver."), kind="tour")
+    assert made["notes"] == ["Naive against tuned is left out. Install a driver."]
+
+
 def test_the_check_takes_every_free_card_or_else_the_cpu():
     cards = [card(0), card(1, **HELD), card(2)]
     made = plan(inventory([*CPUS, cuda(0), cuda(1), cuda(2)], cards), kind="check")
