@@ -93,10 +93,15 @@ def _json_value(record: object, path: str) -> object:
     return value
 
 
+def _only_lists_processes(gpu: dict[str, Any]) -> bool:
+    """As `amd-smi process` does. `monitor --process` has readings beside its list."""
+    return gpu.keys() - {"gpu", "xcp", "timestamp"} == {"process_list"}
+
+
 def json_rows(record: dict[str, Any], lines: Lines) -> Iterator[Row]:
     wrapped = record.get("gpu_data")
     for gpu in wrapped if isinstance(wrapped, list) else [record]:
-        if (number := index(member(gpu, "gpu"))) is not None and "process_list" not in gpu:
+        if (number := index(member(gpu, "gpu"))) is not None and not _only_lists_processes(gpu):
             device = _device(number, lambda path: _json_value(gpu, path))  # noqa: B023
             yield Row(device, parse_time(gpu.get("timestamp")) or lines.take_time())
 

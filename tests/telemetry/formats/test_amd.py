@@ -115,3 +115,11 @@ def test_amd_smi_watch_into_a_file_is_one_array():
 
 def test_monitor_table_memory():
     assert column(read(AMD_TABLE), "memory_total_bytes") == [[8192 * MIB], [8000 * MIB]]
+
+
+def test_amd_smi_monitor_keeps_its_readings_beside_a_list_of_processes():
+    (sample,) = read(
+        '[{"gpu": 0, "process_list": []},'
+        ' {"gpu": 2, "process_list": [], "power_usage": {"value": 14, "unit": "W"}}]\n'
+    )
+    assert [(card["id"], card["power_w"]) for card in sample["devices"]] == [("amd:2", 14)]
