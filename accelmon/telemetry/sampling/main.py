@@ -13,8 +13,11 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import NoReturn
+
+import psutil
 
 from accelmon.common.processes import process_tree
 from accelmon.telemetry.sample import SCHEMA, Problem, Sample, new_problem
@@ -128,17 +131,25 @@ def _end() -> NoReturn:
     """Takes our vendor tools along, and waits for no thread that is stuck in a driver."""
     if sys.platform == "win32":
         for child in process_tree(os.getpid())[1:]:
-            child.kill()
+            with suppress(psutil.Error):
+                child.kill()
     elif os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 
-def _listen(parent: int, requests: SimpleQueue[bytes]) -> None:
+def _take_input() -> int:
+    """On Windows, a thread that waits on the standard handle can hang the loading of a driver's DLL."""
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe
+
+
+def _listen(pipe: int, parent: int, requests: SimpleQueue[bytes]) -> None:
     """Input asks for a reading now. It closes when the parent dies, unless a fork holds it open."""
     while sys.platform == "win32" or os.getppid() == parent:
-        if sys.platform == "win32" or select.select([0], [], [], 1)[0]:
-            if not (request := os.read(0, 1024)):
+        if sys.platform == "win32" or select.select([pipe], [], [], 1)[0]:
+            if not (request := os.read(pipe, 1024)):
                 break
             requests.put(request)
     _end()
@@ -164,7 +175,7 @@ def main() -> None:
     orders: Orders = json.loads(sys.argv[1])
     write = Output()
     requests: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=[orders["parent"], requests], daemon=True).start()
+    threading.Thread(target=_listen, args=[_take_input(), orders["parent"], requests], daemon=True).start()
     try:
         _stream(orders, write, requests)
     except Exception as error:
