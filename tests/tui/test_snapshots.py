@@ -27,6 +27,7 @@ pytestmark = pytest.mark.usefixtures("staged")
     [
         (0, 80, 24),
         (1, 80, 24),
+        (2, 80, 24),
         (8, 80, 24),
         (1, 120, 35),
         (8, 120, 35),

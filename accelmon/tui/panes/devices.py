@@ -23,6 +23,7 @@ _CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # prob
 _GUTTER = 3
 _LEAST_TILE = (50, 5)
 _HEADING_WIDTH = 41
+_WIDE = 64  # room for a graph beside two lines of figures
 
 
 def tile_columns(count: int, width: int, height: int) -> int | None:
@@ -97,8 +98,12 @@ class DevicesPane(ListPane):
         if (view, shown) != self._graphs_of or len(self._graphs) > 8 * len(shown) + 16:
             self._graphs, self._graphs_of = {}, (view, shown)
         height -= len(notes)
-        columns = tile_columns(len(shown), width, height)
-        lines = self._tiles(shown, columns, width, height) if columns else self._rows(shown, width, height)
+        if columns := tile_columns(len(shown), width, height):
+            lines = self._tiles(shown, columns, width, height)
+        elif width < _WIDE and height > 2 * len(shown):
+            lines = self._stack(shown, width, height)
+        else:
+            lines = self._rows(shown, width, height)
         return lines + [[]] * (height - len(lines)) + notes
 
     def _problems(self, width: int, room: int) -> list[Line]:
@@ -157,11 +162,26 @@ class DevicesPane(ListPane):
             lines += self._graph(watched, metric, columns, small, True)
         return lines
 
+    def _label_width(self, shown: list[Watched], width: int) -> int:
+        longest = max(cell_len(self.readings.label(watched)) for watched in shown)
+        return min(width // 2, longest) + 2 * bool(self.allocated)
+
+    def _stack(self, shown: list[Watched], width: int, height: int) -> list[Line]:
+        """For a few devices in a small pane: a line of figures each, over a graph of the whole width."""
+        label_width, each = self._label_width(shown, width), (height - 1) // len(shown)
+        self._cell = 1, width, each
+        self.in_view(0, height)
+        lines: list[Line] = []
+        for place, watched in enumerate(shown):
+            row = figures.row(watched.device, watched.hue, figures.row_width(width - label_width - 1))
+            lines.append([*self._label(watched, place == self.cursor, label_width), (" ", "text"), *row])
+            lines += self._graph(watched, self.timeline.metric, width, each - 1, False)
+        return [*lines, self._axis(width, None)]
+
     def _rows(self, shown: list[Watched], width: int, height: int) -> list[Line]:
-        label_width = min(width // 2, max(cell_len(self.readings.label(watched)) for watched in shown))
-        label_width += 2 * bool(self.allocated)
+        label_width = self._label_width(shown, width)
         height -= (has_axis := height > 3)
-        each = min(4, height // len(shown)) if width >= 64 and height >= len(shown) else 1
+        each = min(4, height // len(shown)) if width >= _WIDE and height >= len(shown) else 1
         self._cell = 1, width, each
         figures_width = figures.row_width(width - label_width - 1)
         name_width = 18 if width - label_width - figures_width > 60 else 0

@@ -121,7 +121,8 @@ class JobPane(Pane):
         if not self._written or self._written[0] is not view or self._written[1] != width:
             lines = [line for note in view.notes for line in wrapped(note, width, "warn")]
             if not view.active:
-                lines += _ending(view, width)
+                ending = _ending(view, width)  # when all went well, that is the news
+                lines = ending + lines if view.job["status"] == "done" else lines + ending
             lines += [[(text, "muted")] for text in view.output]
             self._written = view, width, lines
         return self._written[2]
