@@ -47,6 +47,7 @@ def run(bench: Bench) -> Measurement:
     appetite = training_appetite(facts, str(params["precision"]))
     with joined(bench) as team:
         if params["batch"] == "auto":
+            team.wait_for_all()  # NCCL takes its own memory at the first message
             own = largest_batch(bench, appetite, facts.smallest_batch, partial(_attempt, bench))
             batch = int(min(team.gather([own]))[0])
         else:

@@ -29,6 +29,15 @@ class Decoder:
         self._cache = self._model.new_cache(batch, length)
         self._logits: dict[int, Tensor] = {}  # the latest at each position
         self._model(self._tokens[:, : self.prompt_length], self._cache, last=1)
+        if device.type != "cpu":
+            self._rehearse()
+
+    def _rehearse(self) -> None:
+        """MPS and cuDNN build attention anew for each length of context, which must not be timed."""
+        for _ in range(self.prompt_length, self._length):
+            self.step()
+        self._logits.clear()
+        self._cache[..., self.prompt_length :, :].fill_(torch.nan)
 
     def step(self) -> None:
         """One more token for each sequence. It stays on the device, so the host never waits."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from accelmon.workloads.bench import Unsupported
 from accelmon.workloads.torch_precision import DTYPES
 from accelmon.workloads.training.engine.team import Team
 
@@ -18,6 +19,8 @@ SEED = 2009
 _FIRST_LOSS_SCALE = 128.0  # tf_cnn_benchmarks'. From torch's 65536, the first steps overflow and are skipped.
 _WATCHED_WEIGHTS = 256
 _ALIGNMENT = 64  # in elements: the fastest kernels need aligned tensors
+# Before these, MPS has no loss scaling, and its autocast is missing or turns itself off.
+_FIRST_TORCH_ON_MPS = {"fp16": "2.8", "bf16": "2.6"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Recipe:
     mode: str = "replicated"
     channels_last: bool = False
     compile: bool = False
+
+
+def _require_mixed_precision(device: torch.device, precision: str) -> None:
+    first = _FIRST_TORCH_ON_MPS.get(precision)
+    if device.type == "mps" and first and torch.__version__ < first:  # torch compares these as versions
+        raise Unsupported(f"Training in {precision} on MPS needs torch {first}. Upgrade torch, or use fp32.")
 
 
 class _ParameterServer:
@@ -63,6 +72,7 @@ class Trainer:
     def __init__(self, recipe: Recipe, team: Team) -> None:
         self._recipe, self._team = recipe, team
         device = team.device
+        _require_mixed_precision(device, recipe.precision)
         self._dtype = torch.float32 if recipe.precision in HALF else DTYPES[recipe.precision]
         torch.manual_seed(SEED)
         self.model = recipe.build().to(device, self._dtype)
