@@ -114,4 +114,4 @@ def _leave_as(status: int) -> int:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
         return 128 - status
-    return status
+    return status - 2**32 if status >= 2**31 else status  # Windows' are unsigned, and sys.exit's is not

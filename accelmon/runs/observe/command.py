@@ -44,7 +44,8 @@ class Command:
         if log:
             self._draining = threading.Thread(target=log.drain, args=[self.keeper.stdout], daemon=True)
             self._draining.start()
-        self._reports.readline()
+        # On Windows a virtualenv's python.exe is a launcher, and the keeper is its child.
+        self.keeper_pid: int = json.loads(self._reports.readline() or b"{}").get("keeper", self.keeper.pid)
         self.report: dict[str, Any] = {}  # what the keeper has said so far
         self.exited = threading.Event()
         self.emptied = threading.Event()  # its descendants have ended too

@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,7 @@ from accelmon.runs.observe.tree import Tree
 from accelmon.runs.records import Result, ResultStatus
 
 POLL_S = 0.2
+_INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT  # the status after Ctrl-C
 _FIRST_SAMPLE_S = 0.25  # a slow driver costs the first readings, and does not hold the command up
 
 
@@ -48,7 +50,7 @@ def execute(
         command = Command(arguments, variables, log)
         stack.enter_context(_passing_signals(command))
         observer.ready.wait(_FIRST_SAMPLE_S)
-        tree = Tree(psutil.Process(command.keeper.pid), include_root=False)
+        tree = Tree(psutil.Process(command.keeper_pid), include_root=False)
         observer.begin(tree, shlex.join(arguments), *((pin["monitored"], pin["name"]) if pin else ()))
         command.start()
         stack.callback(command.exited.wait)  # were we to leave on an error, the keeper would end it
@@ -106,7 +108,7 @@ def _save(
 ) -> Result:
     code, report = command.status, command.report
     status: ResultStatus = (
-        "cancelled" if cancelled or code == -signal.SIGINT else "failed" if code != 0 else "ok"
+        "cancelled" if cancelled or code == _INTERRUPTED else "failed" if code != 0 else "ok"
     )
     if "errno" in report:
         message = f"Cannot run {program!r}: {os.strerror(report['errno'])}."

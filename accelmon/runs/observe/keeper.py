@@ -51,6 +51,13 @@ def _inherited(name: str) -> int:
     return descriptor
 
 
+def _for_popen(command: list[str]) -> list[str] | str:
+    """Popen would put a backslash before each quote in a line for cmd.exe, which knows no such escape."""
+    if sys.platform == "win32" and command[:-1] == [os.environ.get("COMSPEC", "cmd.exe"), "/c"]:
+        return f'"{command[0]}" /s /c "{command[-1]}"'
+    return command
+
+
 def _adopt_orphans() -> None:
     if sys.platform == "linux":
         with suppress(ImportError):  # some builds of Python have no ctypes
@@ -80,12 +87,12 @@ class _Keeper:
 
     def run(self, command: list[str], orders: BufferedReader) -> None:
         _adopt_orphans()
-        self._report()
+        self._report(keeper=os.getpid())
         if orders.peek(1)[:1] in (b"", bytes([LEAVE])):  # any other order starts the command
             return
         began = time.monotonic()
         try:
-            child = subprocess.Popen(command, close_fds=False)
+            child = subprocess.Popen(_for_popen(command), close_fds=False)
         except OSError as error:
             self._report(errno=error.errno)
             return

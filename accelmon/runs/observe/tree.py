@@ -125,10 +125,19 @@ def _children_lister() -> Callable[[int], list[int]]:
     """Linux can list one process's children, which spares reading every process on a large machine."""
     if Path(f"/proc/self/task/{os.getpid()}/children").exists():
         return lambda pid: [int(child) for text in _thread_files(pid, "children") for child in text.split()]
-    children: dict[int, list[int]] = {}
-    for process in psutil.process_iter(["ppid"]):
-        children.setdefault(process.info["ppid"], []).append(process.pid)
+    children = _children_of_all()
     return lambda pid: children.get(pid, [])
+
+
+def _children_of_all() -> dict[int, list[int]]:
+    """On Windows an orphan keeps its parent's PID, which a younger stranger may have been given since."""
+    listed = {process.pid: process.info for process in psutil.process_iter(["ppid", "create_time"])}
+    children: dict[int, list[int]] = {}
+    for pid, info in listed.items():
+        parent = listed.get(info["ppid"])
+        if parent and (parent["create_time"] or 0) <= (info["create_time"] or 0):
+            children.setdefault(info["ppid"], []).append(pid)
+    return children
 
 
 def _proc_file(path: str) -> bytes:

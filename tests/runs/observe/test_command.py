@@ -14,7 +14,7 @@ def test_a_tree_that_ignores_sigterm_and_keeps_forking_is_killed(monkeypatch, tm
     running = command.Command(["sh", "-c", line], {}, log)
     running.start()
     eventually(lambda: len(log.last_lines()) > 2)
-    tree = Tree(psutil.Process(running.keeper.pid), include_root=False)
+    tree = Tree(psutil.Process(running.keeper_pid), include_root=False)
     tree.look()
     running.end_tree(tree.processes)
     running.close()
