@@ -125,7 +125,9 @@ def _device_rows(device: Device) -> Iterator[list[Cell]]:
 
 def _devices(sample: Sample) -> Table:
     moment = _local_time(sample)
-    title = "  ".join(filter(None, [sample["host"], moment and moment.strftime("%Y-%m-%d %H:%M:%S")]))
+    title = "  ".join(
+        filter(None, [sample["host"], moment.strftime("%Y-%m-%d %H:%M:%S") if moment else None])
+    )
     columns = [
         Column("device"),
         Column("name", wrap_at=18),

@@ -27,7 +27,7 @@ from accelmon.tui.board import Board
 from accelmon.tui.readings import Readings
 from tests.rigs.machine import Machine
 from tests.rigs.terminal import ACCELMON, Terminal
-from tests.tui.scene import NOW, card, sample, showing
+from tests.tui.scene import NOW, begin_job, card, sample, showing
 
 NVITOP = [sys.executable, "-m", "nvitop", "--interval", "0.25"]
 
@@ -220,21 +220,29 @@ def busy(_):
 
 
 def rate(_):
-    """of NumPy's matmul on every core, with the screen running over that with it frozen, by turns of 0.5 s"""
+    """of NumPy's matmul on every core, with the screen following it over that with the screen frozen"""
     matrix = numpy.ones((1024, 1024), "float32")
+    job = begin_job()  # this process plays the runner, and reports as often as one does
+    case = {"workload": "matmul", "device": "numpy", "params": {"n": 1024}, "repeat": 1, "min_time_s": 60}
+    job.emit("case", index=0, case=case, monitored=["cpu"])
 
     def products_a_second():
-        began, count = time.perf_counter(), 0
+        began, count, told = time.perf_counter(), 0, 0
         while (took := time.perf_counter() - began) < 0.5:
             matrix @ matrix
             count += 1
+            if took > 0.2 * told:
+                told += 1
+                so_far = {"value": 2**31 * count / max(took, 0.01), "unit": "FLOP/s"}
+                job.emit("progress", index=0, fraction=len(ratios) / 60, rate=so_far, left_s=60 - len(ratios))
         return count / took
 
     ratios = []
     with cards(8) as machine, opened(ACCELMON, machine) as ours:
         settle(ours)
+        wait_for(ours, b"Running")
         tree = process_tree(ours.process.pid)
-        for _ in range(45):
+        for _ in range(60):
             with_screen = products_a_second()
             ours.read(0)
             for process in tree:
@@ -242,6 +250,7 @@ def rate(_):
             ratios.append(with_screen / products_a_second())
             for process in tree:
                 process.resume()
+    job.end("done")
     print("  quartiles:", *(f"{ratio:.3f}" for ratio in statistics.quantiles(ratios)))
 
 
