@@ -55,10 +55,11 @@ class Inventory:
     def unreachable_gpus(self) -> list[str]:
         """A line for each vendor whose GPU is monitored but out of torch's reach, with the fix."""
         torch = self.backends.get("torch")
-        if torch is None or self.allocated == set():
+        if torch is None:
             return []
         reached = {t["device"]["vendor"] for t in self.targets.values() if t["device"]["backend"] == "torch"}
-        cards = {vendor_of(card): card for card in reversed(self.sample["devices"])}
+        ours = [c for c in self.sample["devices"] if self.allocated is None or c["id"] in self.allocated]
+        cards = {vendor_of(card): card for card in reversed(ours)}
         return [
             f"{card['id']} is there, but torch cannot use it: {_torch_fault(torch, _TORCH_BUILDS[vendor])}"
             for vendor, card in cards.items()

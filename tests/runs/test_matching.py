@@ -93,3 +93,4 @@ def test_slurm_offers_only_the_allocated_cards(monkeypatch, visible, devices, al
     found = inventory([compute("numpy"), *devices], [card(index) for index in range(3)])
     assert found.allocated == allocated
     assert list(found.targets) == ["numpy", *offered]
+    assert {line.split()[0] for line in found.unreachable_gpus()} <= allocated
