@@ -1,5 +1,6 @@
 """`python joint_batch.py FOLDER RANK`: one of two ranks, which train in each mode and save the weights."""
 
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -45,3 +46,4 @@ def main(folder, index):
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]), int(sys.argv[2]))
+    os._exit(0)  # as a worker does: the group is still open

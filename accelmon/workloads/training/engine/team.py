@@ -61,9 +61,8 @@ def open_store(rank: Rank) -> Any:
     if url.scheme == "file":
         if sys.platform in _LOOPBACK:
             os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = _LOOPBACK[sys.platform]
-        store = distributed.FileStore(
-            url2pathname(url.path), rank["count"]
-        )  # torch would not unquote the URL
+        # Torch would not unquote the URL.
+        store = distributed.FileStore(url2pathname(url.path), rank["count"])
     else:
         shared, _, _ = next(distributed.rendezvous(rank["rendezvous"], rank["index"], rank["count"]))
         # torchrun may keep one store through all its restarts.
@@ -98,6 +97,7 @@ def _join(bench: Bench, rank: Rank) -> Team:
 
 @contextmanager
 def joined(bench: Bench) -> Iterator[Team]:
+    """The group is never destroyed, which can deadlock in torch 2.4: a team's workers end with their case."""
     if bench.rank is None or bench.rank["count"] == 1:
         yield Team(bench.handle)
         return
@@ -111,5 +111,3 @@ def joined(bench: Bench) -> Iterator[Team]:
         # Most likely another rank died. Only the first error is shown, so let it be that one's.
         time.sleep(_LAST_WORD_S)
         raise CaseFailed(f"The ranks could not reach each other: {error}") from error
-    # Not after an error: closing the connections would make the others fail before this rank has said why.
-    distributed.destroy_process_group()
