@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,12 @@ from tests.rigs.tools import Tools
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# Started in the background or under nohup, we would hand these to every child as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if sys.platform != "win32":
+    for number in (signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM, signal.SIGTSTP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -69,7 +69,7 @@ def test_the_measure_example_runs():
     assert float(subprocess.check_output([sys.executable, "-c", code])) > 0
 
 
-@pytest.mark.parametrize("arguments", command_lines(), ids=" ".join)
+@pytest.mark.parametrize("arguments", list(command_lines()), ids=" ".join)
 def test_every_example_is_accepted_on_a_machine_with_two_cards(arguments, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("mine.cl", "gpu.log", "gpu_log.csv", "jobs.jsonl"):

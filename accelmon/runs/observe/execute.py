@@ -53,6 +53,7 @@ def execute(
         tree = Tree(psutil.Process(command.keeper_pid), include_root=False)
         observer.begin(tree, shlex.join(arguments), *((pin["monitored"], pin["name"]) if pin else ()))
         command.start()
+        observer.look()  # so that the command is known even if its keeper is killed at once
         stack.callback(command.exited.wait)  # were we to leave on an error, the keeper would end it
         cancelled = _follow(observer, command, detached=log is not None)
         command.close()

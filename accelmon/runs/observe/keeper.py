@@ -58,7 +58,7 @@ def _for_popen(command: list[str]) -> list[str] | str:
     return command
 
 
-def _adopt_orphans() -> None:
+def adopt_orphans() -> None:
     if sys.platform == "linux":
         with suppress(ImportError):  # some builds of Python have no ctypes
             import ctypes
@@ -66,7 +66,7 @@ def _adopt_orphans() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _end_tree() -> None:
+def end_descendants() -> None:
     from accelmon.common.processes import kill_tree, process_tree
 
     for _ in range(50):  # a process may fork between the listing and the kill
@@ -86,7 +86,7 @@ class _Keeper:
             signal.signal(number, lambda number, _: self._caught.update({number: time.monotonic()}))
 
     def run(self, command: list[str], orders: BufferedReader) -> None:
-        _adopt_orphans()
+        adopt_orphans()
         self._report(keeper=os.getpid())
         if orders.peek(1)[:1] in (b"", bytes([LEAVE])):  # any other order starts the command
             return
@@ -118,7 +118,7 @@ class _Keeper:
                 os._exit(0)
             if order[0] != START:
                 self._pass_on(order[0], child)
-        _end_tree()
+        end_descendants()
 
     def _pass_on(self, number: int, child: subprocess.Popen[bytes]) -> None:
         time.sleep(_SAME_SIGNAL_S)

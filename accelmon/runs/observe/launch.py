@@ -16,6 +16,7 @@ from accelmon.runs.observe import INTERVAL_S
 from accelmon.runs.observe.attach import Target, attach, stop_on_signals
 from accelmon.runs.observe.details import Finding
 from accelmon.runs.observe.execute import execute
+from accelmon.runs.observe.keeper import adopt_orphans, end_descendants
 from accelmon.runs.observe.observer import Observer
 from accelmon.runs.observe.output import BoundedLog
 from accelmon.runs.observe.pinning import find_pins
@@ -84,9 +85,11 @@ def main() -> None:
         observer = Observer(recorder, samples)
         if "command" in orders:
             recorder.tell_launcher()
+            adopt_orphans()  # should the keeper be killed, its tree falls to us
             log = BoundedLog(recorder.folder.log)
             execute(observer, orders["command"], orders["pins"], wait=orders["wait"], log=log)
         else:
             target = Target(orders["pid"], orders["started"])
             recorder.tell_launcher()
             attach(observer, target, orders["duration_s"], stop_on_signals())
+    end_descendants()

@@ -52,9 +52,11 @@ def test_feature_memory_is_what_the_backward_pass_needs():
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_step_moves_every_weight_and_the_loss_falls(name):
     network = NETWORKS[name]
+    # With no shortcuts, an untrained Inception's loss jumps by 0.1 at any change, so it needs real steps.
+    jumpy = name.startswith("inception")
     if name in cnn.BATCHES:
         plain = {"precision": "fp32", "mode": "replicated", "channels_last": False, "compile": False}
-        recipe = recipe_for({"model": name, **plain}, joint_batch=2)
+        recipe = recipe_for({"model": name, **plain}, joint_batch=64 if jumpy else 2)
     else:
         recipe = Recipe(
             network.build, network.loss, partial(torch.optim.Adam, lr=cifar10.LEARNING_RATES[name] / 10)
@@ -65,11 +67,14 @@ def test_a_step_moves_every_weight_and_the_loss_falls(name):
         images = images[..., :139, :139] if name.startswith("inception") else images[..., :64, :64]
     filters = [each for each in trainer.model.parameters() if each.dim() > 1]
     before = [each.detach()[:64].clone() for each in filters]
-    torch.manual_seed(0)  # the same dropout both times
+    torch.manual_seed(0)  # the same dropout each time
     first = trainer.step(images, targets)
+    for _ in range(3 * jumpy):
+        torch.manual_seed(0)
+        trainer.step(images, targets)
     torch.manual_seed(0)
     with torch.no_grad():
-        assert network.loss(trainer.model(images), targets) < first
+        assert network.loss(trainer.model(images), targets) < first - 0.3 * jumpy
     moved = [not torch.equal(old, new[:64]) for old, new in zip(before, filters, strict=True)]
     # SSD learns to place only the boxes that hold an object, and its smallest maps may hold none.
     assert all(moved) or (name == "ssd300" and all(moved[:34]))
