@@ -49,7 +49,7 @@ def test_enter_runs_the_tour_and_its_results_are_there_next_time(simulate):
         terminal.wait_for("No GPU")
         terminal.press("enter")
         terminal.wait_for(r"Job 1: Tour · done[\s\S]*FLOP/s[\s\S]*Results[\s\S]*matmul.*✓", timeout=240)
-        terminal.wait_for("matmul ─*┘")
+        terminal.wait_for("matmul (─*|└─*)┘|└─*┘ matmul")  # a short span has its label beside it
         terminal.press("q")
         assert terminal.wait_for_exit() == 0
     assert {result["status"] for result in Store().results()} == {"ok"}
