@@ -43,6 +43,7 @@ def _run(board: Board, stream: SampleStream, samples: Iterable[Sample], looks: L
     looks.ascii_only = looks.ascii_only or not terminal.locale_is_utf8()
     # SQLite lets go of the interpreter at every row, and would wait 5 ms each time while the screen draws.
     sys.setswitchinterval(0.0005)
+    terminal.buffer_output()
     shell = Shell(board, looks)
     terminal.on_hangup(partial(_end, stream, 129))
     board.readings.follow(samples, on_first=lambda: shell.soon(board.take_processes))

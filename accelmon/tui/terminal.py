@@ -1,6 +1,7 @@
 """What Textual's driver leaves undone: plain ASCII, a link that stalls, and a terminal that goes away."""
 
 import codecs
+import io
 import locale
 import os
 import select
@@ -108,3 +109,12 @@ def on_hangup(end: Callable[[], object]) -> None:
             end()
 
         threading.Thread(target=wait, name="hangup", daemon=True).start()
+
+
+def buffer_output() -> None:
+    """Under PYTHONUNBUFFERED, the rest of a write that a signal cuts short would be dropped."""
+    if sys.platform != "win32" and isinstance(getattr(sys.stderr, "buffer", None), io.RawIOBase):
+        buffered = io.BufferedWriter(io.FileIO(sys.stderr.fileno(), "w", closefd=False))
+        text = io.TextIOWrapper(buffered, sys.stderr.encoding, "replace", line_buffering=True)
+        for name in ("stderr", "__stderr__"):  # Textual draws on the second
+            setattr(sys, name, text)

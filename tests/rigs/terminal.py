@@ -122,5 +122,5 @@ class Terminal:
 
     def wait_for_exit(self, timeout=20):
         self.wait_until(lambda: self.process.poll() is not None, timeout)
-        self.read(0)
+        self.read_for(0.2)  # its last output may still be on the way through the terminal
         return self.process.returncode
