@@ -102,7 +102,7 @@ def test_cpu_and_memory_are_the_whole_trees_and_shared_pages_count_once(accelmon
                 if not os.fork():  # an orphan, which its parent never waits for
                     own = b"y" * 30 * 2**20
                     while time.process_time() < 0.2: pass
-                    time.sleep(1)
+                    time.sleep(5)  # a tree is weighed only every second or two
                 os._exit(0)
         os.close(working)
         os.read(done, 1)
