@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import venv
 from pathlib import Path
 
@@ -22,16 +21,9 @@ from accelmon.runs.launch import register, request_cancel, start_runner
 from accelmon.runs.plan import Request
 from accelmon.runs.records import new_job
 from accelmon.runs.store import Store
+from tests.rigs.processes import eventually
 
 SMALL = ("run", "matmul", "-d", "numpy", "--json")
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return value
 
 
 def worker_when_timing(follower, index):
@@ -39,12 +31,12 @@ def worker_when_timing(follower, index):
         follower.poll()
         return follower.cases.get(index, {}).get("rate")
 
-    until(timing)
+    eventually(timing)
     return next(p for p in process_tree(follower.runner["pid"]) if "accelmon.worker.main" in p.cmdline())
 
 
 def wait_for_end(follower):
-    until(lambda: follower.poll() is not None and not follower.active)
+    eventually(lambda: follower.poll() is not None and not follower.active)
     return [result["status"] for result in follower.results]
 
 
