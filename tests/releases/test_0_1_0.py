@@ -1,0 +1,103 @@
+"""What release 0.1.0 stored, and what was written against it, still works.
+
+0.1.0 itself wrote the files in `0.1.0/`; only the host's name and the interpreter's path were changed. Never
+write them again. The jobs are a `run`, an `exec` on the second of two simulated cards, and a `run` and a
+`check` that were cancelled.
+"""
+
+import csv
+import io
+import json
+import os
+import socket
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from accelmon.worker.backends import host
+
+RELEASE = Path(__file__).with_name("0.1.0")
+
+
+def written(name):
+    return (RELEASE / name).read_text(encoding="utf-8")
+
+
+def part_named_by(new, old):
+    """`new`, less the keys that it has gained."""
+    if isinstance(old, dict):
+        return {key: part_named_by(new[key], old[key]) for key in old}
+    if isinstance(old, list) and len(old) == len(new):
+        return list(map(part_named_by, new, old))
+    return new
+
+
+def assert_all_is_there(accelmon):
+    for command in ("jobs", "results"):
+        old = [json.loads(line) for line in written(f"{command}.jsonl").splitlines()]
+        assert part_named_by(accelmon(command, "--json").records, old) == old
+    old, new = (
+        list(csv.DictReader(io.StringIO(text)))
+        for text in (written("results.csv"), accelmon("results", "--csv").stdout)
+    )
+    assert part_named_by(new, old) == old
+
+
+def restore(home, script):
+    home.mkdir()
+    with closing(sqlite3.connect(home / "results.sqlite")) as database:
+        database.executescript(script)
+
+
+def test_its_store_opens_whole(accelmon, home):
+    restore(home, written("store.sql"))
+    assert_all_is_there(accelmon)
+    old, new = (
+        [json.loads(line) for line in text.splitlines()[1:-1]]
+        for text in (written("export.jsonl"), accelmon("export", "-o", "-").stdout)
+    )
+    assert part_named_by(new, old) == old
+    assert "WARN  numpy" in accelmon("report").stdout
+
+
+def test_its_export_imports_whole(accelmon):
+    accelmon("import", RELEASE / "export.jsonl")
+    assert_all_is_there(accelmon)
+
+
+@pytest.fixture
+def as_if_it_ran_here(home):
+    cpu = host.cpu_device("numpy", "numpy", [])["name"].replace("'", "''")
+    script = written("store.sql").replace("'box'", f"'{socket.gethostname()}'")
+    restore(home, script.replace("AMD EPYC", cpu))
+
+
+def test_its_cancelled_job_resumes(accelmon, as_if_it_ran_here):
+    resumed = accelmon("resume", 3, "--json").records
+    assert [(r["params"]["n"], r["status"]) for r in resumed] == [(2000, "ok"), (3000, "ok")]
+    job = accelmon("jobs", "--json").records[2]
+    assert (job["status"], job["finished"]) == ("done", 3)
+
+
+def test_its_cancelled_check_resumes_as_a_check(accelmon, home, as_if_it_ran_here):
+    with closing(sqlite3.connect(home / "results.sqlite")) as database, database:
+        shorter = "json_set(plan, '$.cases[1].min_time_s', 0, '$.cases[2].min_time_s', 0)"
+        database.execute(f"UPDATE jobs SET plan = {shorter} WHERE id = 4")
+    resumed = accelmon("resume", 4, "--json").records
+    assert [result["workload"] for result in resumed] == ["vector-add", "burn"]
+    assert all("device_state" in result["details"] for result in resumed)
+    assert "accelmon check of" in accelmon("results", "--job", 4).stdout
+
+
+def test_its_plug_in_runs(accelmon, tmp_path, monkeypatch):
+    (tmp_path / "accelmon_sort.py").write_text(written("accelmon_sort.py"), encoding="utf-8")
+    (record := tmp_path / "accelmon_sort-1.0.dist-info").mkdir()
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: accelmon-sort\nVersion: 1.0\n")
+    (record / "entry_points.txt").write_text("[accelmon.workloads]\nsort = accelmon_sort:WORKLOAD\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    (result,) = accelmon("run", "sort", "-d", "numpy", "-p", "n=500", "--min-time", 0, "--json").records
+    assert (result["check"]["passed"], result["rate"]["unit"]) == (True, "numbers/s")
+    assert result["params"] == {"n": 500, "method": "stable"} and 0 < result["details"]["smallest"] < 0.1
+    assert "sort n=500 stable" in accelmon("results").stdout
