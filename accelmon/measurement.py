@@ -79,7 +79,7 @@ def _ask(runner: subprocess.Popen[bytes], question: dict[str, Any]) -> Any:
 def _start(name: str | None) -> subprocess.Popen[bytes] | None:
     try:
         runner = subprocess.Popen(
-            module_command("accelmon.runs.observe.block"),
+            module_command("accelmon.jobs.observing.block"),
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

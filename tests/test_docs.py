@@ -11,12 +11,12 @@ import click
 import pytest
 
 from accelmon.cli.main import COMMANDS, cli
-from accelmon.runs import records
-from accelmon.runs.benchmarks import make_plan
-from accelmon.runs.parameters import split_assignments
-from accelmon.runs.plan import Request
+from accelmon.jobs import records
+from accelmon.jobs.benchmarks import make_plan
+from accelmon.jobs.planning.parameters import split_assignments
+from accelmon.jobs.planning.plan import Request
 from accelmon.telemetry import sample
-from tests.runs.machines import CPUS, card, cuda, inventory
+from tests.jobs.machines import CPUS, card, cuda, inventory
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

@@ -5,7 +5,7 @@ from unittest.mock import Mock, call
 import pytest
 
 import accelmon
-from accelmon.runs.store import Store
+from accelmon.jobs.storage.store import Store
 from tests.rigs.processes import eventually, living_under, posix_only, spawn  # noqa: F401
 
 

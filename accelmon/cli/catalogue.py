@@ -7,9 +7,9 @@ import click
 from accelmon.cli.options import json_option, python_option
 from accelmon.cli.output import console, print_json, user_settings, warn
 from accelmon.common.units import UNKNOWN, format_bytes
+from accelmon.jobs.planning.inventory import Inventory, take_inventory
+from accelmon.jobs.planning.matching import Target, holder
 from accelmon.reports.blocks import Cell, Column, Table
-from accelmon.runs.inventory import Inventory, take_inventory
-from accelmon.runs.matching import Target, holder
 from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Workload
 

@@ -8,9 +8,9 @@ from accelmon.cli.following import INTERRUPTED, explain_early_end, follow
 from accelmon.cli.options import json_option, python_option
 from accelmon.cli.output import print_json, user_settings
 from accelmon.cli.run import devices_option
+from accelmon.jobs import benchmarks
+from accelmon.jobs.planning.plan import Request
 from accelmon.reports.health import health_text, verdicts
-from accelmon.runs import benchmarks
-from accelmon.runs.plan import Request
 
 
 @click.command()

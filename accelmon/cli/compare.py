@@ -5,10 +5,10 @@ import click
 from accelmon.cli.options import Number, json_option
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.errors import AccelmonError, UsageError
+from accelmon.jobs.storage.store import Store
 from accelmon.reports.cases import JobResults
-from accelmon.reports.compare import Comparison, compare_jobs, slowdown_percent
-from accelmon.reports.compare_view import comparison_summary, describe_comparison
-from accelmon.runs.store import Store
+from accelmon.reports.compare.comparison import Comparison, compare_jobs, slowdown_percent
+from accelmon.reports.compare.view import comparison_summary, describe_comparison
 
 _SLOWER_STATUS = 3
 

@@ -16,11 +16,11 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.settings import Settings, load_settings, settings_path
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN
+from accelmon.jobs.planning.inventory import Inventory, take_inventory
+from accelmon.jobs.storage.database import transaction
+from accelmon.jobs.storage.store import Store
 from accelmon.reports.blocks import Cell, Column, Note, Table
 from accelmon.reports.cells import Tone
-from accelmon.runs.database import transaction
-from accelmon.runs.inventory import Inventory, take_inventory
-from accelmon.runs.store import Store
 from accelmon.telemetry.logind import kills_at_logout
 from accelmon.telemetry.sample import Sample
 from accelmon.telemetry.sampler import read_once

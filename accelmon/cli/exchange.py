@@ -8,11 +8,11 @@ import click
 from accelmon.cli.output import warn
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.text import counted
-from accelmon.reports.exchange import export_lines, import_stream
-from accelmon.reports.files import write_output
-from accelmon.reports.lambda_logs import read_logs
-from accelmon.runs.records import Job
-from accelmon.runs.store import Store
+from accelmon.jobs.records import Job
+from accelmon.jobs.storage.store import Store
+from accelmon.reports.exchange.export import export_lines, import_stream
+from accelmon.reports.exchange.files import write_output
+from accelmon.reports.lambda_suite.logs import read_logs
 
 
 def chosen_jobs(store: Store, references: tuple[str, ...]) -> list[Job]:

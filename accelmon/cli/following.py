@@ -12,12 +12,12 @@ from rich.table import Column
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.text import counted, printable
 from accelmon.common.units import format_clock
+from accelmon.jobs.follower import Event, Follower
+from accelmon.jobs.records import Case, Job, Result
+from accelmon.jobs.running.launch import request_cancel
 from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
-from accelmon.runs.follower import Event, Follower
-from accelmon.runs.launch import request_cancel
-from accelmon.runs.records import Case, Job, Result
 
 _POLL_S = 0.1
 INTERRUPTED = 130

@@ -6,12 +6,12 @@ from accelmon.cli.options import json_option
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable_lines
+from accelmon.jobs.records import ACTIVE, Job
+from accelmon.jobs.running import launch
+from accelmon.jobs.storage.folder import JobFolder
+from accelmon.jobs.storage.store import Store
 from accelmon.reports.blocks import Cell, Column, Table
 from accelmon.reports.cells import format_date
-from accelmon.runs import launch
-from accelmon.runs.folder import JobFolder
-from accelmon.runs.records import ACTIVE, Job
-from accelmon.runs.store import Store
 
 job_argument = click.argument("reference", metavar="JOB")
 

@@ -12,12 +12,12 @@ import click
 from accelmon.cli.options import Number, detach_option, name_option
 from accelmon.cli.output import print_json, warn
 from accelmon.common.errors import UsageError
-from accelmon.runs.observe import INTERVAL_S
+from accelmon.jobs.observing import INTERVAL_S
 
 if TYPE_CHECKING:
-    from accelmon.runs.observe.details import Finding
-    from accelmon.runs.observe.observer import Observer
-    from accelmon.runs.records import Result
+    from accelmon.jobs.observing.observer import Observer
+    from accelmon.jobs.records import Result
+    from accelmon.metering.records import Finding
     from accelmon.telemetry.sampler import Sampler
 
 
@@ -38,9 +38,9 @@ def exec_command(
     if as_json:
         raise UsageError("--json needs --detach, as stdout is the command's. Use `accelmon results --json`.")
     with _sampler() as samples:  # first, so that it starts up while the rest is imported
-        from accelmon.runs.observe.execute import execute
-        from accelmon.runs.observe.launch import observing
-        from accelmon.runs.observe.pinning import find_pins
+        from accelmon.jobs.observing.execute import execute
+        from accelmon.jobs.observing.launch import observing
+        from accelmon.jobs.planning.pinning import find_pins
 
         pins = find_pins(device, wait)
         with observing(samples, shlex.join(command), name, _tell_finding) as observer:
@@ -52,7 +52,7 @@ def exec_command(
 def _detach(
     command: tuple[str, ...], device: str | None, wait: bool, name: str | None, as_json: bool
 ) -> None:
-    from accelmon.runs.observe.launch import launch_command
+    from accelmon.jobs.observing.launch import launch_command
 
     job = launch_command(command, device, wait, name)
     if as_json:
@@ -71,8 +71,8 @@ def attach_command(pid: int, duration: float | None) -> None:
 
     Watches until the process ends or Ctrl-C is pressed, and never disturbs it.
     """
-    from accelmon.runs.observe.attach import Target, attach, stop_on_signals
-    from accelmon.runs.observe.launch import observing
+    from accelmon.jobs.observing.attach import Target, attach, stop_on_signals
+    from accelmon.jobs.observing.launch import observing
 
     target, stop = Target(pid), stop_on_signals()
     with _sampler() as samples, observing(samples, target.title, None, _tell_finding) as observer:

@@ -9,10 +9,10 @@ from accelmon.cli.output import console
 
 
 def _print_summary(file: str) -> None:
+    from accelmon.metering.log_summary import Summary
     from accelmon.reports.replay import summary_view
     from accelmon.telemetry.formats.values import FormatError
     from accelmon.telemetry.logs import read_log
-    from accelmon.telemetry.replay.summary import Summary
 
     summary, name = Summary(), Path(file).name
     try:
@@ -37,7 +37,7 @@ def replay_command(context: click.Context, file: str) -> None:
         _print_summary(file)
         return
     from accelmon.cli.screen import open_replay
-    from accelmon.telemetry.replay import Replay
+    from accelmon.tui.playback.player import Replay
 
     options = context.find_root().params
     with Replay(file) as replay:

@@ -7,11 +7,11 @@ import click
 from accelmon.cli.exchange import chosen_jobs
 from accelmon.cli.output import warn
 from accelmon.common.errors import AccelmonError
-from accelmon.reports.files import write_output
-from accelmon.reports.lambda_report import lambda_summaries, write_lambda_report
-from accelmon.reports.markdown import markdown_report
-from accelmon.reports.page import html_report
-from accelmon.runs.store import Store
+from accelmon.jobs.storage.store import Store
+from accelmon.reports.documents.markdown import markdown_report
+from accelmon.reports.documents.page import html_report
+from accelmon.reports.exchange.files import write_output
+from accelmon.reports.lambda_suite.report import lambda_summaries, write_lambda_report
 
 
 @click.command("report")

@@ -5,10 +5,10 @@ import click
 from accelmon.cli.options import csv_option, json_option
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.errors import UsageError
-from accelmon.reports.files import write_output
-from accelmon.reports.results_csv import results_csv
-from accelmon.runs.records import Job, Result
-from accelmon.runs.store import Store
+from accelmon.jobs.records import Job, Result
+from accelmon.jobs.storage.store import Store
+from accelmon.reports.exchange.files import write_output
+from accelmon.reports.exchange.results_csv import results_csv
 
 _NEWEST = 200
 

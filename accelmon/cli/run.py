@@ -10,12 +10,12 @@ from accelmon.cli.options import Number, detach_option, json_option, name_option
 from accelmon.cli.output import print_json, user_settings, warn
 from accelmon.cli.torchrun import run_under_torchrun
 from accelmon.common.text import counted
-from accelmon.runs import benchmarks
-from accelmon.runs.parameters import split_assignments
-from accelmon.runs.plan import MAX_CASES, Plan, Request
-from accelmon.runs.records import UNFINISHED
-from accelmon.runs.store import Store
-from accelmon.runs.torchrun.node import this_node
+from accelmon.jobs import benchmarks
+from accelmon.jobs.planning.parameters import split_assignments
+from accelmon.jobs.planning.plan import MAX_CASES, Plan, Request
+from accelmon.jobs.records import UNFINISHED
+from accelmon.jobs.storage.store import Store
+from accelmon.jobs.torchrun.node import this_node
 from accelmon.workloads.spec import PRESETS
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from accelmon.cli.output import warn
 from accelmon.common.settings import Settings, load_settings
-from accelmon.runs.interpreters import interpreters
+from accelmon.jobs.planning.interpreters import interpreters
 from accelmon.tui.themes import Looks, choose_looks
 
 if TYPE_CHECKING:
-    from accelmon.telemetry.replay import Replay
+    from accelmon.tui.playback.player import Replay
 
 _HINT = "The screen needs a terminal: use `ssh -t HOST accelmon`, or `srun --pty accelmon` under Slurm."
 

@@ -19,8 +19,8 @@ def serve_command(bind: str, port: int) -> None:
     """Offer the readings, the running jobs and the latest results to Prometheus, until stopped."""
     from prometheus_client import CollectorRegistry, start_http_server
 
-    from accelmon.reports.prometheus import Exporter
-    from accelmon.runs.store import Store
+    from accelmon.jobs.storage.store import Store
+    from accelmon.reports.exchange.prometheus import Exporter
     from accelmon.telemetry.sampler import Sampler
 
     if not bind.strip():  # as from a variable that is not set; some systems take it for every address

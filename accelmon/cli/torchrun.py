@@ -5,15 +5,15 @@ import time
 from accelmon.cli.following import finish
 from accelmon.cli.output import warn
 from accelmon.common.errors import AccelmonError, UsageError
-from accelmon.runs.plan import Request
-from accelmon.runs.torchrun.node import Node
+from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.torchrun.node import Node
 
 _POLL_S = 0.1
 
 
 def run_under_torchrun(request: Request, node: Node, as_json: bool, without_running: bool) -> None:
     """Only node 0 prints the result."""
-    from accelmon.runs.torchrun.running import start_node
+    from accelmon.jobs.torchrun.runner import start_node
 
     if node.local_rank > 0:
         return

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from statistics import median
 from typing import TypeVar
 
-from accelmon.runs.records import Job, Result
+from accelmon.jobs.records import Job, Result
 from accelmon.workloads.bench import Rate
 from accelmon.workloads.spec import Params
 

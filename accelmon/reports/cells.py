@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_number, format_quantity, format_seconds
-from accelmon.runs.flags import advice
-from accelmon.runs.records import Job, Result, Telemetry
+from accelmon.jobs.records import Job, Result, Telemetry
+from accelmon.metering.flags import advice
 from accelmon.workloads.bench import Rate
 from accelmon.workloads.spec import Params
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypedDict
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_number, format_quantity
-from accelmon.runs.flags import advice
-from accelmon.runs.inventory import FAULTS
-from accelmon.runs.records import SCHEMA, UNFINISHED, Job, Result
+from accelmon.jobs.planning.inventory import FAULTS
+from accelmon.jobs.records import SCHEMA, UNFINISHED, Job, Result
+from accelmon.metering.flags import advice
 from accelmon.telemetry.sample import SLOWDOWNS, Problem
 
 Level = Literal["pass", "warn", "fail"]

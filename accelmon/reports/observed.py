@@ -12,9 +12,9 @@ from accelmon.common.units import (
     format_quantity,
     format_seconds,
 )
-from accelmon.runs.flags import advice
-from accelmon.runs.observe.details import Details
-from accelmon.runs.records import Result, Telemetry
+from accelmon.jobs.records import Result, Telemetry
+from accelmon.metering.flags import advice
+from accelmon.metering.records import Details
 
 if TYPE_CHECKING:
     from accelmon.reports.blocks import Block

@@ -7,7 +7,7 @@ from typing import Any, cast
 from accelmon.common.text import counted, printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_number
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
-from accelmon.reports.spreadsheet import csv_line
+from accelmon.reports.exchange.spreadsheet import csv_line
 from accelmon.telemetry.sample import SLOWDOWNS, Device, Link, Sample, all_devices
 
 _MIB = 2**20

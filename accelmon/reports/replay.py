@@ -6,9 +6,8 @@ from rich.console import Group
 
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_number, format_quantity
+from accelmon.metering.log_summary import DeviceSummary, Summary
 from accelmon.reports.blocks import Cell, Column, Note, Table
-from accelmon.telemetry.replay import Replay
-from accelmon.telemetry.replay.summary import DeviceSummary, Summary
 
 _WHOLE = 0.98  # energy over less of the log than this says how much it covers
 
@@ -66,8 +65,3 @@ def summary_view(name: str, summary: Summary, remark: str | None = None) -> Grou
     notes = [Note(text, "dim") for text in [_energy_note(summary, devices)] if text]
     notes += [Note(text, "warn") for text in [*summary.doubts.values(), remark] if text]
     return Group(table, *notes)
-
-
-def log_summary(replay: Replay) -> Group:
-    loading = None if replay.loaded else "Still reading: this is the log so far."
-    return summary_view(replay.name, replay.summary, replay.fault or loading)

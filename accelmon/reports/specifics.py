@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN, format_number, format_quantity, format_seconds, significant
+from accelmon.jobs.records import Result
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
     case_key,
@@ -19,7 +20,6 @@ from accelmon.reports.cases import (
 from accelmon.reports.cells import describe_case, describe_params
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.speedups import format_ratio
-from accelmon.runs.records import Result
 
 
 def specifics(results: list[Result]) -> Iterator[Block]:

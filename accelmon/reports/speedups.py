@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from accelmon.common.units import UNKNOWN, format_number, significant
+from accelmon.jobs.records import Result
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
     CPUS,
@@ -24,7 +25,6 @@ from accelmon.reports.cells import (
     format_rate,
     mean_load,
 )
-from accelmon.runs.records import Result
 
 Contenders = dict[str, list[Result]]  # "opencl:0 tuned" -> its repeats of one piece of work
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from accelmon.common.text import counted
+from accelmon.jobs.records import UNFINISHED, Job, Result
 from accelmon.reports.blocks import Block, Note, spaced
 from accelmon.reports.cases import flags_of, grouped
 from accelmon.reports.cells import describe_flag, result_cells
 from accelmon.reports.health import health_text
 from accelmon.reports.specifics import specifics
 from accelmon.reports.speedups import speedups
-from accelmon.runs.records import UNFINISHED, Job, Result
 
 _NAMED = 4  # results named before "and 12 more"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from accelmon.jobs.records import Job, Result
 from accelmon.reports.blocks import Cell, Column, Note, Table
 from accelmon.reports.cells import describe_job, format_date, result_cells
-from accelmon.runs.records import Job, Result
 
 
 def results_table(results: Iterable[Result], jobs: Mapping[str, Job] | None = None) -> Table:

@@ -19,7 +19,7 @@ from accelmon.tui.shell import Shell
 from accelmon.tui.themes import Looks
 
 if TYPE_CHECKING:
-    from accelmon.telemetry.replay import Replay
+    from accelmon.tui.playback.player import Replay
 
 
 def show_this_machine(stream: SampleStream, settings: Settings, looks: Looks) -> None:

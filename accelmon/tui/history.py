@@ -4,7 +4,7 @@ import threading
 from array import array
 from operator import itemgetter
 
-from accelmon.runs.records import TRACED
+from accelmon.jobs.records import TRACED
 from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.charts import GAP
 

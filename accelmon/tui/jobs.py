@@ -11,9 +11,9 @@ from typing import Any
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
-from accelmon.runs.follower import Event, Follower
-from accelmon.runs.records import ACTIVE, Job, Result
-from accelmon.runs.store import Store
+from accelmon.jobs.follower import Event, Follower
+from accelmon.jobs.records import ACTIVE, Job, Result
+from accelmon.jobs.storage.store import Store
 
 _BUSY_S, _IDLE_S = 0.2, 1.0
 _OUTPUT_BYTES, _OUTPUT_LINES = 128 * 1024, 1000

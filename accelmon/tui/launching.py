@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from accelmon.runs import benchmarks
-from accelmon.runs.follower import Follower
-from accelmon.runs.inventory import Inventory, take_inventory
-from accelmon.runs.matching import Holder, holder, is_taken
-from accelmon.runs.plan import Plan, Request
-from accelmon.runs.records import Job
+from accelmon.jobs import benchmarks
+from accelmon.jobs.follower import Follower
+from accelmon.jobs.planning.inventory import Inventory, take_inventory
+from accelmon.jobs.planning.matching import Holder, holder, is_taken
+from accelmon.jobs.planning.plan import Plan, Request
+from accelmon.jobs.records import Job
 from accelmon.telemetry.sample import Process, Sample
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.readings import Readings
@@ -116,7 +116,7 @@ class Launching:
 
     def command(self, line: str, device: str, name: str | None) -> None:
         def start() -> None:
-            from accelmon.runs.observe.launch import launch_command, shell_command
+            from accelmon.jobs.observing.launch import launch_command, shell_command
 
             pinned = None if device == "auto" else device
             self._on_start(Follower(launch_command(shell_command(line), pinned, name=name)))
@@ -125,7 +125,7 @@ class Launching:
 
     def attach(self, process: Process) -> None:
         def start() -> None:
-            from accelmon.runs.observe.launch import launch_attach
+            from accelmon.jobs.observing.launch import launch_attach
 
             self._on_start(Follower(launch_attach(process["pid"], started=process["started"])))
 

@@ -4,8 +4,8 @@ import socket
 from collections.abc import Iterable
 
 from accelmon.common.text import printable
+from accelmon.jobs.records import Result
 from accelmon.reports.cells import case_telemetry
-from accelmon.runs.records import Result
 from accelmon.tui.jobs import JobView
 from accelmon.tui.timeline import Mark
 

@@ -8,8 +8,7 @@ from textual.binding import Binding
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_clock
-from accelmon.reports.replay import log_summary
-from accelmon.telemetry.replay import Replay
+from accelmon.reports.replay import summary_view
 from accelmon.telemetry.sample import Sample
 from accelmon.tui.board import Board
 from accelmon.tui.dialogs.viewer import Viewer
@@ -17,6 +16,7 @@ from accelmon.tui.drawing.charts import gauge
 from accelmon.tui.drawing.lines import DOT, Line, width_of
 from accelmon.tui.drawing.renderables import rendered, wrapped
 from accelmon.tui.panes.pane import Pane
+from accelmon.tui.playback.player import Replay
 from accelmon.tui.readings import Readings
 
 _SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 100, 300, 1000)
@@ -110,6 +110,9 @@ class ReplayBoard(Board):
         self._replay.set_speed(_SPEEDS[min(len(_SPEEDS) - 1, max(0, place))])
 
     def action_summary(self) -> None:
-        self.app.push_screen(
-            Viewer("Summary", lambda width: rendered([log_summary(self._replay)], width), live=True)
-        )
+        self.app.push_screen(Viewer("Summary", self._summary, live=True))
+
+    def _summary(self, width: int) -> list[Line]:
+        replay = self._replay
+        loading = None if replay.loaded else "Still reading: this is the log so far."
+        return rendered([summary_view(replay.name, replay.summary, replay.fault or loading)], width)

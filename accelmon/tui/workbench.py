@@ -7,11 +7,11 @@ from textual.binding import Binding
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import descends_from
 from accelmon.common.text import counted, printable
+from accelmon.jobs.planning.allocation import allocated_cards
+from accelmon.jobs.planning.matching import is_worker
+from accelmon.jobs.records import Result
+from accelmon.jobs.running.launch import request_cancel
 from accelmon.reports.cells import describe_job
-from accelmon.runs.allocation import allocated_cards
-from accelmon.runs.launch import request_cancel
-from accelmon.runs.matching import is_worker
-from accelmon.runs.records import Result
 from accelmon.telemetry.sample import Process
 from accelmon.tui.board import Board
 from accelmon.tui.dialogs.menu import Menu

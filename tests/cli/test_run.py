@@ -13,14 +13,14 @@ import pytest
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import process_tree
-from accelmon.runs import benchmarks
-from accelmon.runs.follower import Follower
-from accelmon.runs.interpreters import interpreters
-from accelmon.runs.inventory import take_inventory
-from accelmon.runs.launch import register, request_cancel, start_runner
-from accelmon.runs.plan import Request
-from accelmon.runs.records import new_job
-from accelmon.runs.store import Store
+from accelmon.jobs import benchmarks
+from accelmon.jobs.follower import Follower
+from accelmon.jobs.planning.interpreters import interpreters
+from accelmon.jobs.planning.inventory import take_inventory
+from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.records import new_job
+from accelmon.jobs.running.launch import register, request_cancel, start_runner
+from accelmon.jobs.storage.store import Store
 from tests.rigs.processes import eventually
 
 SMALL = ("run", "matmul", "-d", "numpy", "--json")
@@ -185,9 +185,9 @@ def test_a_worker_runs_in_a_virtualenv_that_holds_only_numpy(accelmon, numpy_onl
 
 def test_the_active_environment_lends_its_torch_only_when_we_have_none(numpy_only, monkeypatch):
     monkeypatch.setenv("VIRTUAL_ENV", str(numpy_only))
-    monkeypatch.setattr("accelmon.runs.interpreters.find_spec", lambda name: object())
+    monkeypatch.setattr("accelmon.jobs.planning.interpreters.find_spec", lambda name: object())
     assert set(interpreters(None).values()) == {sys.executable}
-    monkeypatch.setattr("accelmon.runs.interpreters.find_spec", lambda name: None)
+    monkeypatch.setattr("accelmon.jobs.planning.interpreters.find_spec", lambda name: None)
     assert interpreters(None)["torch"].startswith(str(numpy_only))
     assert interpreters(None)["opencl"] == sys.executable
 

@@ -17,12 +17,12 @@ from unittest.mock import MagicMock, patch
 import psutil
 
 from accelmon.common.processes import process_tree
-from accelmon.runs.launch import register
-from accelmon.runs.observe import observer
-from accelmon.runs.observe.tree import Tree
-from accelmon.runs.recorder import Recorder
-from accelmon.runs.records import new_job
-from accelmon.runs.store import Store
+from accelmon.jobs.observing import observer
+from accelmon.jobs.observing.tree import Tree
+from accelmon.jobs.records import new_job
+from accelmon.jobs.running.launch import register
+from accelmon.jobs.running.recorder import Recorder
+from accelmon.jobs.storage.store import Store
 from accelmon.telemetry.sample import new_device, new_process
 from tests.rigs.machine import Machine
 from tests.rigs.nvml import Holder

@@ -14,8 +14,8 @@ from collections import Counter
 from pathlib import Path
 from statistics import median
 
-from accelmon.reports.compare import compare_two
-from accelmon.runs.store import Store
+from accelmon.jobs.storage.store import Store
+from accelmon.reports.compare.comparison import compare_two
 
 RUN = ["matmul", "vector-add", "-d", "numpy", "-p", "precision=fp32", "--min-time", "1"]
 SLOWDOWNS = (1.1, 1.25, 1.5, 2)

@@ -21,8 +21,8 @@ import numpy
 import psutil
 
 from accelmon.common.processes import process_tree, start_time
-from accelmon.runs.records import new_job, new_result
-from accelmon.runs.store import Store
+from accelmon.jobs.records import new_job, new_result
+from accelmon.jobs.storage.store import Store
 from accelmon.tui.board import Board
 from accelmon.tui.readings import Readings
 from tests.rigs.machine import Machine

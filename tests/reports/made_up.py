@@ -4,8 +4,8 @@ import io
 
 from rich.console import Console
 
-from accelmon.runs.records import new_job, new_result
-from accelmon.runs.store import Store
+from accelmon.jobs.records import new_job, new_result
+from accelmon.jobs.storage.store import Store
 
 HOSTILE = [
     "<script>alert(1)</script>",

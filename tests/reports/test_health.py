@@ -1,7 +1,7 @@
 import pytest
 
+from accelmon.jobs.records import new_job, new_result
 from accelmon.reports.health import health_text, verdicts
-from accelmon.runs.records import new_job, new_result
 from accelmon.telemetry.sample import new_problem
 
 JOB = new_job("check", "Check", 2)

@@ -1,7 +1,7 @@
 from itertools import product
 
+from accelmon.metering.flags import ADVICE
 from accelmon.reports.summary import job_summary
-from accelmon.runs.flags import ADVICE
 from tests.reports.made_up import broken, case, drawn, job_of, readings, words
 
 

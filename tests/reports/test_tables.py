@@ -5,7 +5,7 @@ from rich.cells import cell_len
 
 from accelmon.common.text import printable
 from accelmon.reports.cells import result_cells
-from accelmon.reports.spreadsheet import csv_cell, csv_line
+from accelmon.reports.exchange.spreadsheet import csv_cell, csv_line
 from accelmon.reports.tables import results_table
 from tests.reports.made_up import HOSTILE, broken, case, drawn, job_of, readings, words
 

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from accelmon.common.errors import UsageError
-from accelmon.runs.records import new_job
-from accelmon.runs.store import Store
+from accelmon.jobs.records import new_job
+from accelmon.jobs.storage.store import Store
 from accelmon.telemetry.remote import Hosts, read_hosts
 from tests.rigs.processes import ACCELMON, eventually
 from tests.rigs.sshd import free_port, sshd  # noqa: F401

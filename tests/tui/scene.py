@@ -6,10 +6,10 @@ import time
 from contextlib import asynccontextmanager
 
 from accelmon.common.settings import Settings
-from accelmon.runs.inventory import build_inventory
-from accelmon.runs.launch import register
-from accelmon.runs.recorder import Recorder
-from accelmon.runs.records import new_job, new_result
+from accelmon.jobs.planning.inventory import build_inventory
+from accelmon.jobs.records import new_job, new_result
+from accelmon.jobs.running.launch import register
+from accelmon.jobs.running.recorder import Recorder
 from accelmon.telemetry.sample import new_device, new_process
 from accelmon.tui.readings import Readings
 from accelmon.tui.shell import Shell

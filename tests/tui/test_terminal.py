@@ -16,7 +16,7 @@ import pytest
 
 from accelmon.common.folders import config_folder
 from accelmon.common.processes import process_tree
-from accelmon.runs.store import Store
+from accelmon.jobs.storage.store import Store
 from tests.tui.scene import NOW, card, sample
 
 pytest.importorskip("fcntl", reason="needs a POSIX pseudo-terminal")

@@ -6,9 +6,9 @@ import pytest
 
 from accelmon.common.processes import start_time
 from accelmon.common.settings import Settings
-from accelmon.runs.follower import Follower
-from accelmon.runs.plan import Request
-from accelmon.runs.store import Store
+from accelmon.jobs.follower import Follower
+from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.storage.store import Store
 from accelmon.tui.keys import sections
 from accelmon.tui.themes import choose_looks
 from tests.tui.scene import (
@@ -35,7 +35,7 @@ def plans(monkeypatch):
         started.append(plan)
         return Follower(begin_job(plan["title"]).job)
 
-    monkeypatch.setattr("accelmon.runs.benchmarks.start", start)
+    monkeypatch.setattr("accelmon.jobs.benchmarks.start", start)
     return started
 
 
@@ -67,7 +67,7 @@ async def test_the_form_refuses_a_bad_value_and_runs_a_good_one(plans):
 
 
 async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypatch):
-    monkeypatch.setattr("accelmon.runs.benchmarks.request_of", lambda job: Request([job["title"]], ["numpy"]))
+    monkeypatch.setattr("accelmon.jobs.benchmarks.request_of", lambda job: Request([job["title"]], ["numpy"]))
     ended_job("mine")
     command = begin_job("rm scratch", kind="exec")
     finish_case(command, workload="exec", details={"mode": "exec"})

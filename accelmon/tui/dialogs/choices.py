@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from accelmon.common.errors import UsageError
-from accelmon.runs.inventory import Inventory
-from accelmon.runs.parameters import accepted
-from accelmon.runs.plan import Request, user_grids
-from accelmon.runs.selection import accelerators
+from accelmon.jobs.planning.inventory import Inventory
+from accelmon.jobs.planning.parameters import accepted
+from accelmon.jobs.planning.plan import Request, user_grids
+from accelmon.jobs.planning.selection import accelerators
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.drawing.lines import pad

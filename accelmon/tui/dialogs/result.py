@@ -7,12 +7,12 @@ from itertools import pairwise
 
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity, format_seconds
+from accelmon.jobs.records import Job, Result, Trace
+from accelmon.jobs.storage.store import Store
 from accelmon.reports.cells import describe_case, describe_job, energy, format_date, result_cells
-from accelmon.reports.compare_view import comparison_summary
+from accelmon.reports.compare.view import comparison_summary
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
-from accelmon.runs.records import Job, Result, Trace
-from accelmon.runs.store import Store
 from accelmon.tui.dialogs.viewer import Viewer, facts
 from accelmon.tui.drawing.charts import GAP
 from accelmon.tui.drawing.lines import Line

@@ -8,10 +8,10 @@ from textual.binding import Binding
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_clock, format_number
+from accelmon.jobs.follower import Event
 from accelmon.reports.blocks import spaced
 from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import summary_sections
-from accelmon.runs.follower import Event
 from accelmon.tui.drawing.charts import gauge
 from accelmon.tui.drawing.lines import DOT, Line, Span, cut, fit, joined, width_of
 from accelmon.tui.drawing.renderables import rendered, wrapped

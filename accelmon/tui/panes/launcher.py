@@ -8,8 +8,8 @@ from textual.binding import Binding
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
-from accelmon.runs.matching import is_taken
-from accelmon.runs.plan import Request
+from accelmon.jobs.planning.matching import is_taken
+from accelmon.jobs.planning.plan import Request
 from accelmon.tui.dialogs.choices import Choices
 from accelmon.tui.drawing.lines import Line, cut, fit, spread
 from accelmon.tui.drawing.renderables import wrapped

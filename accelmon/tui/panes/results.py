@@ -7,11 +7,11 @@ from textual.binding import Binding
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable
+from accelmon.jobs.records import Job, Result
+from accelmon.jobs.running import launch
+from accelmon.jobs.storage.folder import JobFolder
+from accelmon.jobs.storage.store import ORDERS, Store
 from accelmon.reports.cells import describe_job, format_date, result_cells
-from accelmon.runs import launch
-from accelmon.runs.folder import JobFolder
-from accelmon.runs.records import Job, Result
-from accelmon.runs.store import ORDERS, Store
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.dialogs.result import comparison_viewer, result_viewer

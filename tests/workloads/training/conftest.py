@@ -3,7 +3,7 @@ from threading import Event
 import numpy as np
 import pytest
 
-from accelmon.runs.plan import points
+from accelmon.jobs.planning.plan import points
 from accelmon.worker import backends
 from accelmon.worker.case import CaseBench, run_case
 from accelmon.workloads.catalogue import catalogue

@@ -9,7 +9,7 @@ pytest.importorskip("torch")
 import torch
 from torch import nn
 
-from accelmon.runs.plan import points
+from accelmon.jobs.planning.plan import points
 from accelmon.worker.case import CaseBench
 from accelmon.workloads.training import cnn
 from accelmon.workloads.training.engine import cifar10, limits, memory, timer

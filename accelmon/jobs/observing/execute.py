@@ -1,0 +1,131 @@
+"""Runs a command as a job, in the foreground or in a detached runner alike."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import psutil
+
+from accelmon.common.processes import describe_exit
+from accelmon.jobs.observing.claims import Claims
+from accelmon.jobs.observing.command import Command
+from accelmon.jobs.observing.observer import Observer
+from accelmon.jobs.observing.output import BoundedLog
+from accelmon.jobs.observing.supervisor import passed_signals
+from accelmon.jobs.observing.tree import Tree
+from accelmon.jobs.planning.pinning import Pin
+from accelmon.jobs.records import Result, ResultStatus
+
+POLL_S = 0.2
+_INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT  # the status after Ctrl-C
+_FIRST_SAMPLE_S = 0.25  # a slow driver costs the first readings, and does not hold the command up
+
+
+def execute(
+    observer: Observer,
+    arguments: Sequence[str],
+    pins: Sequence[Pin],
+    *,
+    wait: bool = False,
+    log: BoundedLog | None = None,
+    say: Callable[[str], None] = lambda _: None,
+) -> tuple[Result | None, int]:
+    """Runs on the first of `pins` that is free. Returns the result and the status, negative for a signal."""
+    with ExitStack() as stack:
+        pin = _take_turn(observer, stack.enter_context(Claims()), pins, wait, say) if pins else None
+        if pins and not pin:
+            observer.recorder.end("cancelled")
+            return None, 1
+        if pin and len(pins) > 1:
+            say(f"Running on {pin['name']}.")
+        if pin and pin["name"] == "cpu" and len(pins) > 1:
+            observer.recorder.note("No GPU was free, so the command ran on the CPU.")
+        variables = dict(pin["variables"]) if pin else {}
+        if log:  # into a pipe, Python would hold its output back
+            variables["PYTHONUNBUFFERED"] = os.environ.get("PYTHONUNBUFFERED", "1")
+        command = Command(arguments, variables, log)
+        stack.enter_context(_passing_signals(command))
+        observer.ready.wait(_FIRST_SAMPLE_S)
+        tree = Tree(psutil.Process(command.supervisor_pid), include_root=False)
+        observer.begin(tree, shlex.join(arguments), *((pin["monitored"], pin["name"]) if pin else ()))
+        command.start()
+        observer.look()  # so that the command is known even if its supervisor is killed at once
+        stack.callback(command.exited.wait)  # were we to leave on an error, the supervisor would end it
+        cancelled = _follow(observer, command, detached=log is not None)
+        command.close()
+        result = _save(observer, command, arguments[0], cancelled, log)
+        return result, 1 if command.status is None else command.status
+
+
+def _take_turn(
+    observer: Observer, claims: Claims, pins: Sequence[Pin], wait: bool, say: Callable[[str], None]
+) -> Pin | None:
+    """None if the job was cancelled while it waited."""
+    note = None
+    observer.ready.wait(None if wait or len(pins) > 1 else 0)
+    while not (pin := claims.take(pins, observer.latest)):
+        if not wait:
+            return pins[0]  # it was asked for by name, or was free a moment ago
+        if not note:
+            note = f"for {pins[0]['name']} to be free" if len(pins) == 1 else "for a free GPU"
+            observer.recorder.emit("waiting", note=note)
+            say(f"Waiting {note}.")
+        if observer.recorder.cancel_requested():
+            return None
+        time.sleep(POLL_S)
+    return pin
+
+
+@contextmanager
+def _passing_signals(command: Command) -> Iterator[None]:
+    before = {number: signal.signal(number, lambda got, _: command.send(got)) for number in passed_signals()}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _follow(observer: Observer, command: Command, detached: bool) -> bool:
+    """Returns when the job is over: True if it was cancelled."""
+    cancelled = False
+    while not cancelled and not command.exited.wait(POLL_S):
+        cancelled = observer.recorder.cancel_requested()
+    # A detached job lasts as long as its last process, since we hold the pipe that they all print to.
+    while detached and command.status == 0 and not cancelled and not command.emptied.wait(POLL_S):
+        cancelled = observer.recorder.cancel_requested()
+    if cancelled or command.status is None or (detached and command.status != 0):
+        command.end_tree(observer.look())
+    observer.end(command.report.get("wall_s"))
+    return cancelled
+
+
+def _save(
+    observer: Observer, command: Command, program: str, cancelled: bool, log: BoundedLog | None
+) -> Result:
+    code, report = command.status, command.report
+    status: ResultStatus = (
+        "cancelled" if cancelled or code == _INTERRUPTED else "failed" if code != 0 else "ok"
+    )
+    if "errno" in report:
+        message = f"Cannot run {program!r}: {os.strerror(report['errno'])}."
+    elif code is None:
+        message = "The process that watched the command was killed, so the command was ended."
+    else:
+        message = f"The command {describe_exit(code)}."
+    if report.get("largest_bytes"):
+        observer.tree.note_peak(report["largest_bytes"])
+    return observer.save(
+        "exec",
+        status,
+        None if status == "ok" else message,
+        pid=report.get("pid"),
+        exit_code=128 - code if code and code < 0 else code,
+        signal=describe_exit(code).removeprefix("was killed by ") if code and code < 0 else None,
+        cpu_s=report.get("cpu_s"),
+        last_lines=log.last_lines() if log and status == "failed" else None,
+    )

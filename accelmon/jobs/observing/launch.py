@@ -1,0 +1,95 @@
+"""Starting a job that observes: in this process, or detached from it."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from accelmon.common.errors import UsageError
+from accelmon.jobs.observing import INTERVAL_S
+from accelmon.jobs.observing.attach import Target, attach, stop_on_signals
+from accelmon.jobs.observing.execute import execute
+from accelmon.jobs.observing.observer import Observer
+from accelmon.jobs.observing.output import BoundedLog
+from accelmon.jobs.observing.supervisor import adopt_orphans, end_descendants
+from accelmon.jobs.planning.pinning import find_pins
+from accelmon.jobs.records import ACTIVE, Job, new_job
+from accelmon.jobs.running.launch import receive, register, start_runner
+from accelmon.jobs.running.recorder import Recorder
+from accelmon.jobs.storage.database import StoreError
+from accelmon.jobs.storage.folder import JobFolder
+from accelmon.jobs.storage.store import Store
+from accelmon.metering.records import Finding
+from accelmon.telemetry.sampler import Sampler
+
+
+@contextmanager
+def observing(
+    samples: Sampler, title: str, name: str | None, on_finding: Callable[[Finding], None] | None = None
+) -> Iterator[Observer]:
+    """A job whose runner is this process."""
+    job = new_job("exec", title, 1, name)
+    notes = register(job)
+    recorder = Recorder(job)
+    for note in notes:
+        recorder.note(note)
+    try:
+        yield Observer(recorder, samples, on_finding)
+    except KeyboardInterrupt:
+        if job["status"] in ACTIVE:
+            recorder.end("cancelled")
+        raise
+
+
+def shell_command(line: str) -> list[str]:
+    """The command that runs a line as the user typed it."""
+    if sys.platform == "win32":
+        return [os.environ.get("COMSPEC", "cmd.exe"), "/c", line]
+    return ["/bin/sh", "-c", line]
+
+
+def launch_command(
+    command: Sequence[str], device: str | None = None, wait: bool = False, name: str | None = None
+) -> Job:
+    if not shutil.which(command[0]):
+        fault = "is not executable" if os.path.lexists(command[0]) else "was not found"
+        raise UsageError(f"The program {command[0]!r} {fault}. Check its path and permissions.")
+    orders = {"command": command, "pins": find_pins(device, wait), "wait": wait}
+    return _detach(new_job("exec", shlex.join(command), 1, name), orders)
+
+
+def launch_attach(pid: int, duration_s: float | None = None, started: float | None = None) -> Job:
+    target = Target(pid, started)
+    orders = {"pid": pid, "started": target.started, "duration_s": duration_s}
+    return _detach(new_job("exec", target.title, 1), orders)
+
+
+def _detach(job: Job, orders: dict[str, Any]) -> Job:
+    JobFolder(job["uuid"]).prepare()
+    try:
+        job["id"] = Store().add_job(job)
+    except StoreError:  # nobody would stay to be shown the result, so nothing is started
+        JobFolder(job["uuid"]).remove()
+        raise
+    start_runner(job, __name__, orders)
+    return job
+
+
+def main() -> None:
+    """The runner of a detached job."""
+    recorder, orders = receive()
+    with Sampler(INTERVAL_S) as samples:
+        observer = Observer(recorder, samples)
+        if "command" in orders:
+            recorder.tell_launcher()
+            adopt_orphans()  # should the supervisor be killed, its tree falls to us
+            log = BoundedLog(recorder.folder.log)
+            execute(observer, orders["command"], orders["pins"], wait=orders["wait"], log=log)
+        else:
+            target = Target(orders["pid"], orders["started"])
+            recorder.tell_launcher()
+            attach(observer, target, orders["duration_s"], stop_on_signals())
+    end_descendants()

@@ -1,0 +1,216 @@
+"""Joins a process tree with the devices' readings, and makes the result."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import psutil
+
+from accelmon import __version__
+from accelmon.common.units import format_seconds
+from accelmon.jobs.observing import INTERVAL_S
+from accelmon.jobs.observing.tree import Tree
+from accelmon.jobs.planning.matching import vendor_of
+from accelmon.jobs.records import Case, Evidence, JobStatus, Result, ResultStatus, Telemetry, new_result
+from accelmon.jobs.running.recorder import Recorder
+from accelmon.metering.cards import Cards, compute_processes
+from accelmon.metering.findings import WINDOW_S, Diagnosis
+from accelmon.metering.flags import observed_flags
+from accelmon.metering.meter import Meter
+from accelmon.metering.records import WORKLOAD, Details, Finding, Mode
+from accelmon.telemetry.sample import Sample, all_devices
+from accelmon.telemetry.sampler import Sampler
+
+_LOOKS_A_WINDOW = 20
+_LOOK_SHARE_OF_A_CORE = 0.006
+_REMEMBERED_S = 10.0  # a driver's list may still name a process that has ended
+_JOB_STATUS: dict[ResultStatus, JobStatus] = {"ok": "done", "failed": "failed", "cancelled": "cancelled"}
+
+
+class Observer:
+    """Reads `samples` in a thread of its own. Call `begin`, `end` and `save`, in that order."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        samples: Sampler,
+        on_finding: Callable[[Finding], None] | None = None,
+        window_s: float = WINDOW_S,
+    ) -> None:
+        self.recorder = recorder
+        self.latest: Sample | None = None
+        self.ready = threading.Event()  # there is a first sample
+        self._samples = samples
+        self._on_finding = on_finding
+        self._cards = Cards()
+        self._diagnosis = Diagnosis(self._cards, window_s)
+        self._meter = Meter()
+        self._own: dict[int, float] = {}  # PID -> when it was last seen
+        self._meter.own_pids = self._own
+        self._holders: set[int] = set()
+        self._told: set[tuple[str, str | None]] = set()
+        self._announced: tuple[list[str], float] = [], 0.0
+        self._tree: Tree | None = None
+        self._watching = False
+        self._first_read = self._started = self._began = self._wall_s = 0.0
+        self._look_due = self._diagnosis_due = 0.0
+        self._lock = threading.Lock()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    @property
+    def elapsed_s(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def tree(self) -> Tree:
+        assert self._tree
+        return self._tree
+
+    def begin(self, tree: Tree, command: str, pinned: Sequence[str] = (), device: str | None = None) -> None:
+        """`pinned` are the monitored devices that the job is confined to, and `device` is their name."""
+        self._case = Case(
+            workload=WORKLOAD, device=device or "any", params={"command": command}, repeat=1, min_time_s=None
+        )
+        self.recorder.running()
+        self.recorder.emit("case", index=0, case=self._case, monitored=list(pinned))
+        with self._lock:
+            self._tree, self._cards.pinned = tree, pinned
+            tree.look()
+            self._own.update(dict.fromkeys((process.pid for process in tree.processes), 0.0))
+            if self.latest:
+                self._meter.add(self.latest)
+                self._cards.add(self.latest["devices"], self._own)
+            self._started, self._began, self._watching = time.time(), time.monotonic(), True
+            self._meter.start_span(self._started)
+
+    def look(self) -> list[psutil.Process]:
+        """Brings the tree up to date, and returns it."""
+        with self._lock:
+            self.tree.look()
+            return self.tree.processes
+
+    def end(self, wall_s: float | None = None) -> None:
+        with self._lock:
+            self._watching = False
+            self._wall_s = self.elapsed_s if wall_s is None else wall_s
+            self._meter.end_span(self._started + self._wall_s)
+        self._samples.read_now()
+
+    def _read(self) -> None:
+        for sample in self._samples:
+            with self._lock:
+                self.latest, self._first_read = sample, self._first_read or sample["time"] or 0
+                if self._tree:
+                    self._meter.add(sample)
+                findings = self._watch(sample) if self._watching else None
+            self.ready.set()
+            if findings is not None:
+                self._announce(findings)
+
+    def _watch(self, sample: Sample) -> list[Finding] | None:
+        """The findings, if there is a new verdict."""
+        holders = {process["pid"] for card in sample["devices"] for process in compute_processes(card)}
+        newcomer, self._holders = holders - self._holders - self._own.keys(), holders
+        judged = self._look(self.elapsed_s) if newcomer or self.elapsed_s >= self._look_due else False
+        self._cards.add(sample["devices"], self._own)
+        self._diagnosis.add_sample(sample, self._own)
+        return self._diagnosis.findings() if judged else None
+
+    def _look(self, now: float) -> bool:
+        usage = self.tree.look()
+        self._own.update(dict.fromkeys((member.pid for member in usage.members), now))
+        for pid in [pid for pid, seen in self._own.items() if now - seen > _REMEMBERED_S]:
+            del self._own[pid]
+        step_s = self._diagnosis.window_s / _LOOKS_A_WINDOW * 0.9  # so as not to just miss a sample
+        # Sooner while the job is young, as it may be short, and later for a tree that is costly to read.
+        rest_s = min(usage.cost_s / _LOOK_SHARE_OF_A_CORE, 4 * step_s)
+        self._look_due = now + min(max(step_s, rest_s), now / 2)
+        if now < self._diagnosis_due:
+            return False
+        self._diagnosis_due = now + step_s
+        return self._diagnosis.add_look(now, usage)
+
+    def _announce(self, findings: list[Finding]) -> None:
+        codes = [finding["code"] for finding in findings]
+        # New evidence for the same findings is told ever less often, which keeps a long job's events small.
+        if codes != self._announced[0] or self.elapsed_s > 1.1 * self._announced[1]:
+            self._announced = codes, self.elapsed_s
+            self.recorder.emit("findings", findings=findings)
+        for finding in findings:
+            if self._on_finding and (key := (finding["code"], finding["device"])) not in self._told:
+                self._told.add(key)
+                self._on_finding(finding)
+
+    def save(self, mode: Mode, status: ResultStatus, message: str | None = None, **known: Any) -> Result:
+        """Stores the result and ends the job. `known` are details that only the caller has."""
+        telemetry = self._meter.finish(patience_s=2 * INTERVAL_S if self.latest else 0)
+        details = self._details(mode, known)
+        used = [device for device in self._cards.used or ["cpu"] if device in telemetry]
+        names = {device["id"]: device["name"] for device in all_devices(self.latest)} if self.latest else {}
+        ran_on = "+".join(used) or (self._case["device"] if self._cards.pinned else "cpu")
+        result = new_result(
+            self.recorder.job,
+            0,
+            started=self._started,
+            ended=self._started + self._wall_s,
+            workload=WORKLOAD,
+            device=ran_on,
+            device_name=" + ".join(dict.fromkeys(filter(None, map(names.get, used)))) or None,
+            params=self._case["params"],
+            status=status,
+            message=message,
+            seconds={"median": self._wall_s, "iqr": None, "min": self._wall_s, "n": 1},
+            telemetry={card: self._scoped(card, telemetry[card]) for card in [*used, *telemetry]} or None,
+            telemetry_note=self._shortcomings(),
+            details=details,
+        )
+        if "cpu" in telemetry:
+            result["flags"] = observed_flags(self._meter, telemetry, used, details["cpu_s"] or 0)
+        self._describe_machine(names, used)
+        self.recorder.save(result, Evidence(timings=[self._wall_s], trace=self._meter.trace(self._started)))
+        self.recorder.end(_JOB_STATUS[status])
+        return result
+
+    def _shortcomings(self) -> str | None:
+        if not self.latest or (late_s := self._first_read - self._started) >= self._wall_s:
+            return "It ended before the devices were first read."
+        notes = [problem["message"] for problem in self.latest["problems"] if problem["code"] != "no-gpu"]
+        if late_s > 0.05 * self._wall_s:
+            notes.append(f"The devices' figures leave out its first {format_seconds(late_s)}.")
+        return " ".join(notes) or None
+
+    def _describe_machine(self, names: dict[str, str | None], used: Sequence[str]) -> None:
+        cards = self.latest["devices"] if self.latest else []
+        drivers = {f"{vendor_of(card)} driver": card["driver"] for card in cards if card["driver"]}
+        self.recorder.job["machine"]["cpu"] = names.get("cpu")
+        self.recorder.describe_machine(
+            devices={device: names[device] for device in used if names.get(device)},
+            versions={"accelmon": __version__, **drivers},
+        )
+
+    def _scoped(self, device: str, telemetry: Telemetry) -> Telemetry:
+        """A card's figures are the job's own only if the driver says that nobody else was on it."""
+        use = self._cards.uses.get(device)
+        if use and use.held and not use.shared and use.peak_own_bytes is not None:
+            return {**telemetry, "scope": "process", "peak_memory_bytes": use.peak_own_bytes}
+        return telemetry
+
+    def _details(self, mode: Mode, known: dict[str, Any]) -> Details:
+        tree, cards = self.tree, self._cards
+        return Details(
+            mode=mode,
+            pid=known.get("pid"),
+            exit_code=known.get("exit_code"),
+            signal=known.get("signal"),
+            wall_s=self._wall_s,
+            cpu_s=round(max(tree.cpu_s, known.get("cpu_s") or 0), 3),
+            peak_host_memory_bytes=tree.peak_memory_bytes,
+            host_memory_method=tree.memory_method if tree.peak_memory_bytes else None,
+            peak_gpu_memory_bytes=cards.peak_memory_bytes,
+            gpu_memory_scope=cards.memory_scope,
+            last_host_memory_bytes=tree.memory_bytes,
+            last_gpu_memory_bytes=cards.memory_bytes,
+            last_lines=known.get("last_lines"),
+            findings=self._diagnosis.finish(self._wall_s),
+        )

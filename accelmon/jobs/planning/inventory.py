@@ -1,0 +1,127 @@
+"""The devices that workloads can run on, asked of short-lived workers."""
+
+import json
+import subprocess
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from accelmon.common.processes import describe_exit, detached, module_command
+from accelmon.jobs.planning.allocation import allocated_cards
+from accelmon.jobs.planning.interpreters import interpreters
+from accelmon.jobs.planning.matching import Target, match, vendor_of
+from accelmon.telemetry.sample import Problem, Sample
+from accelmon.telemetry.sampler import read_once
+from accelmon.worker.protocol import BackendState, Listing
+from accelmon.workloads.spec import BACKENDS, Backend, Workload
+
+_LISTING_TIMEOUT_S = 90
+FAULTS = ("device-lost", "driver-mismatch")  # the problems that take a card out of use
+_TORCH_BUILDS = {"nvidia": "CUDA", "amd": "ROCm", "intel": "XPU", "apple": "MPS"}
+
+
+@dataclass(frozen=True)
+class Inventory:
+    targets: dict[str, Target]  # by compute device
+    backends: dict[str, BackendState]
+    pythons: dict[Backend, str]
+    sample: Sample  # the machine when this was taken
+    allocated: set[str] | None = None  # monitored ids, inside a Slurm allocation
+
+    def usable_by(self, workload: Workload) -> list[Target]:
+        return [
+            target
+            for name, target in self.targets.items()
+            if target["device"]["backend"] in workload.backends
+            and not (workload.needs_own_memory and name in ("cpu", "numpy"))
+        ]
+
+    def missing(self, backends: Collection[str] = BACKENDS) -> list[str]:
+        """A line for each of those back ends that gives no device, with what to install."""
+        problems = (state["problem"] for name, state in self.backends.items() if name in backends)
+        return list(dict.fromkeys(filter(None, problems)))
+
+    def why_not(self, workload: Workload) -> str | None:
+        """Why the workload cannot run here; None if it can."""
+        if self.usable_by(workload):
+            return None
+        needs = "an accelerator or an OpenCL device" if workload.needs_own_memory else None
+        needs = needs or " or ".join(workload.backends)
+        return " ".join([f"{workload.id} needs {needs}.", *self.missing(workload.backends)])
+
+    def faults(self) -> list[Problem]:
+        return [problem for problem in self.sample["problems"] if problem["code"] in FAULTS]
+
+    def unreachable_gpus(self) -> list[str]:
+        """A line for each vendor whose GPU is monitored but out of torch's reach, with the fix."""
+        torch = self.backends.get("torch")
+        if torch is None:
+            return []
+        reached = {t["device"]["vendor"] for t in self.targets.values() if t["device"]["backend"] == "torch"}
+        ours = [c for c in self.sample["devices"] if self.allocated is None or c["id"] in self.allocated]
+        cards = {vendor_of(card): card for card in reversed(ours)}
+        return [
+            f"{card['id']} is there, but torch cannot use it: {_torch_fault(torch, _TORCH_BUILDS[vendor])}"
+            for vendor, card in cards.items()
+            if vendor in _TORCH_BUILDS and vendor not in reached
+        ]
+
+
+def _torch_fault(torch: BackendState, wanted: str) -> str:
+    fix = f"Install torch's {wanted} build (see pytorch.org), or name a Python that has it with --python."
+    if torch["version"] is None:
+        return f"torch does not load. {fix}"
+    if torch["build"] != wanted.lower():
+        return f"torch {torch['version']} is a {(torch['build'] or 'other').upper()} build. {fix}"
+    return torch["problem"] or (
+        f"its {wanted} build finds no device. Check that no *_VISIBLE_DEVICES variable hides it, and that "
+        f"the driver is new enough for torch {torch['version']}."
+    )
+
+
+def _ask(python: str, backends: Sequence[Backend]) -> Listing:
+    try:
+        done = subprocess.run(
+            [*module_command("accelmon.worker.listing", python), *backends],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_LISTING_TIMEOUT_S,
+            **detached(),
+        )
+        listing: Listing = json.loads(done.stdout.splitlines()[-1])
+        return Listing(devices=listing["devices"], backends=listing["backends"])
+    except (ValueError, LookupError, TypeError):
+        last_words = done.stderr.decode("utf-8", "replace").strip().splitlines()[-1:]
+        cause = ": ".join([f"it {describe_exit(done.returncode)}", *last_words])
+    except subprocess.TimeoutExpired:
+        cause = f"no answer came in {_LISTING_TIMEOUT_S} s"
+    except OSError as error:
+        cause = error.strerror or str(error)
+    problem = f"{python} could not list its devices ({cause}). Check that it is a working Python."
+    state = BackendState(version=None, problem=problem, build=None)
+    return Listing(devices=[], backends=dict.fromkeys(backends, state))
+
+
+def build_inventory(listings: Sequence[Listing], pythons: dict[Backend, str], sample: Sample) -> Inventory:
+    devices = [device for listing in listings for device in listing["devices"]]
+    targets = [match(device, devices, sample) for device in devices]
+    on_torch = [t["monitored"] for t in targets if t["device"]["backend"] == "torch"]
+    allocated = allocated_cards(sample, [card for card in on_torch if card and card != "cpu"])
+    if allocated is not None:
+        # A GPU that nothing monitors cannot be placed, so its runtime's own filter is trusted.
+        allowed = {"cpu", *allocated, *([None] if allocated or not sample["devices"] else [])}
+        targets = [target for target in targets if target["monitored"] in allowed]
+    backends = {name: state for listing in listings for name, state in listing["backends"].items()}
+    return Inventory({t["device"]["id"]: t for t in targets}, backends, pythons, sample, allocated)
+
+
+def take_inventory(python: str | None = None, backends: Collection[Backend] = BACKENDS) -> Inventory:
+    """Takes as long as importing torch does."""
+    pythons = interpreters(python)
+    wanted: dict[str, list[Backend]] = {}
+    for backend in sorted(backends, reverse=True):
+        wanted.setdefault(pythons[backend], []).append(backend)
+    with ThreadPoolExecutor() as pool:
+        sample = pool.submit(read_once)
+        listings = list(pool.map(_ask, wanted, wanted.values()))
+    return build_inventory(listings, pythons, sample.result())

@@ -1,0 +1,202 @@
+"""From `-d` to the variables that confine a command to those cards. Inherited limits only ever narrow."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import TypedDict
+
+from accelmon.common.errors import AccelmonError, UsageError, unknown
+from accelmon.common.settings import load_settings
+from accelmon.jobs.planning.matching import bare_uuid, holder, is_taken, vendor_of
+from accelmon.telemetry.sample import Device, Sample
+from accelmon.telemetry.sampler import read_once
+
+_CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+# Each lists the cards that a program may use. ROCR applies first, and these pick among what it leaves.
+_FILTERS = {"nvidia": (_CUDA,), "amd": (_HIP, _CUDA), "intel": ("ZE_AFFINITY_MASK",)}
+_FAMILIES = {"nvidia": "cuda", "amd": "cuda", "intel": "xpu"}
+_ENTRY = re.compile(r"\d+(\.\d+)?|(GPU|MIG)-.+")  # a runtime stops reading at any other
+
+
+class Pin(TypedDict):
+    name: str
+    monitored: list[str]  # empty if which card this is was not worked out
+    variables: dict[str, str]
+
+
+def is_free(pin: Pin, sample: Sample) -> bool:
+    working = {card["id"] for card in sample["devices"] if card["status"] in ("ok", "asleep")} | {"cpu"}
+    states = [holder(card, sample) if card in working else "in use" for card in pin["monitored"]]
+    return not any(is_taken(state) or state == "benchmarking" for state in states)
+
+
+def find_pins(device: str | None, wait: bool) -> list[Pin]:
+    """Where the command may run, in order of preference. Empty if it is not pinned."""
+    if device is None and not wait:
+        return []
+    name = "gpu" if device is None else device.strip().lower()
+    on_cpu = Pin(name="cpu", monitored=["cpu"], variables={_CUDA: "-1", _HIP: "-1"})
+    if name == "cpu":
+        return [on_cpu]
+    machine = _Machine(read_once())
+    if name not in ("gpu", "auto"):
+        return [_joined([machine.named(part.strip(), wait) for part in re.split("[+,]", name)])]
+    pins = machine.by_card()
+    if name == "auto" and not (wait and pins):
+        return [*pins, on_cpu]
+    if not pins:
+        raise AccelmonError(f"There is no GPU to pin the command to. {machine.why_none()}")
+    if not wait and not any(is_free(pin, machine.sample) for pin in pins):
+        raise AccelmonError(f"No GPU is free. Add --wait, or share one by name: -d {pins[0]['name']}.")
+    return pins
+
+
+def _joined(pins: Sequence[Pin]) -> Pin:
+    name, variables = "+".join(pin["name"] for pin in pins), pins[0]["variables"]
+    kinds = {pin["name"].partition(":")[0] for pin in pins}
+    if len(kinds) > 1 or len({pin["name"] for pin in pins}) < len(pins):
+        raise UsageError(f"Cannot join {name}. Join different devices of one kind, as in cuda:0+cuda:1.")
+    known = all(pin["monitored"] for pin in pins)
+    return Pin(
+        name=name,
+        monitored=[card for pin in pins for card in pin["monitored"]] if known else [],
+        variables={key: ",".join(pin["variables"][key] for pin in pins) for key in variables},
+    )
+
+
+def _entries(variable: str) -> list[str] | None:
+    value = os.environ.get(variable)
+    return None if value is None else list(takewhile(_ENTRY.fullmatch, map(str.strip, value.split(","))))
+
+
+class _Vendor:
+    """One vendor's cards, as its runtime will number them."""
+
+    def __init__(self, name: str, cards: list[Device]) -> None:
+        self.name, self.cards = name, cards
+        lists = [entries for variable in _FILTERS[name] if (entries := _entries(variable)) is not None]
+        beneath = _entries(_ROCR) if name == "amd" else None
+        unlimited = not lists and beneath is None
+        everything = [str(index) for index in range(len(cards if beneath is None else beneath))]
+        # Slurm sets a variable for every job that it gives cards to.
+        self.entries = lists[0] if lists else [] if unlimited and "SLURM_JOB_ID" in os.environ else everything
+        self._beneath = beneath
+        self._has_all = set(self.entries) >= set(everything) and (unlimited or name == "nvidia")
+
+    def by_ordinal(self) -> list[Pin]:
+        return [
+            Pin(
+                name=f"{_FAMILIES[self.name]}:{ordinal}",
+                monitored=self._card_of(entry),
+                variables=dict.fromkeys(_FILTERS[self.name], entry),
+            )
+            for ordinal, entry in enumerate(self.entries)
+        ]
+
+    def _card_of(self, entry: str) -> list[str]:
+        """An index names a card only where the order is defined."""
+        if self._beneath and entry.isdecimal() and int(entry) < len(self._beneath):
+            entry = self._beneath[int(entry)]
+        if not entry[0].isdecimal():
+            prefix = bare_uuid(entry) or "?"
+            return [card["id"] for card in self.cards if any(u.startswith(prefix) for u in _uuids(card))][:1]
+        by_address = self.name == "nvidia" and os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+        if len(self.cards) == 1 or (by_address and all(c["pci"] and not c["slices"] for c in self.cards)):
+            ordered = sorted(self.cards, key=lambda card: card["pci"] or "")
+            return [card["id"] for index, card in enumerate(ordered) if str(index) == entry]
+        return []
+
+    def by_uuid(self) -> list[Pin] | None:
+        """Possible where every card is ours to use and has one."""
+        uuids = [_uuids(card) for card in self.cards]
+        if not self._has_all or not all(uuids) or any(card["slices"] for card in self.cards):
+            return None
+        if self.name == "nvidia":
+            settings = [{_CUDA: str(card["uuid"])} for card in self.cards]
+        elif self.name == "amd" and all(len(uuid) == 16 for [uuid] in uuids):
+            settings = [{_ROCR: f"GPU-{uuid}"} for [uuid] in uuids]
+        else:
+            return None
+        return [
+            Pin(name=card["id"], monitored=[card["id"]], variables=variables)
+            for card, variables in zip(self.cards, settings, strict=True)
+        ]
+
+
+def _uuids(card: Device) -> list[str]:
+    """AMD's runtime writes 16 digits, where its driver leaves out leading zeros."""
+    uuids = map(bare_uuid, [card["uuid"], *(part["uuid"] for part in card["slices"] or ())])
+    return [uuid.zfill(16) if vendor_of(card) == "amd" else uuid for uuid in uuids if uuid]
+
+
+class _Machine:
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        cards = {name: [card for card in sample["devices"] if vendor_of(card) == name] for name in _FILTERS}
+        self._vendors = [_Vendor(name, cards[name]) for name in _FILTERS if cards[name]]
+        self._seen_by_torch: dict[str, str | None] | None = None
+
+    def _placed(self, pin: Pin, vendor: str) -> Pin:
+        """Asks torch, which takes seconds, which card an index is."""
+        if pin["monitored"]:
+            return pin
+        if self._seen_by_torch is None:
+            from accelmon.jobs.planning.inventory import take_inventory
+
+            targets = take_inventory(load_settings().python, ["torch"]).targets
+            self._seen_by_torch = {name: target["monitored"] for name, target in targets.items()}
+        card = self._seen_by_torch.get(pin["name"]) or ""
+        return {**pin, "monitored": [card] if card.startswith(vendor) else []}
+
+    def by_card(self, wanted: str = "") -> list[Pin]:
+        pins: list[Pin] = []
+        for vendor in (vendor for vendor in self._vendors if wanted in ("", vendor.name)):
+            placed = (self._placed(pin, vendor.name) for pin in vendor.by_ordinal())
+            pins += vendor.by_uuid() or [
+                {**pin, "name": pin["monitored"][0]} for pin in placed if pin["monitored"]
+            ]
+        return pins
+
+    def named(self, name: str, must_be_placed: bool) -> Pin:
+        family, _, index = name.partition(":")
+        vendors = [vendor for vendor in self._vendors if family != "rocm" or vendor.name == "amd"]
+        name = f"{'cuda' if family == 'rocm' else family}:{index or 0}"
+        ordinals = [(pin, vendor.name) for vendor in vendors for pin in vendor.by_ordinal()]
+        for pin, vendor in ordinals:
+            if pin["name"] == name:
+                if must_be_placed and not (pin := self._placed(pin, vendor))["monitored"]:
+                    raise AccelmonError(f"Cannot tell which card {name} is, to wait for it. {_ORDER_REMEDY}")
+                return pin
+        cards = self.by_card(family) if family in _FILTERS else []
+        for pin in cards:
+            if pin["name"] == name:
+                return pin
+        if any(card["id"] == name for card in self.sample["devices"]):
+            raise UsageError(f"The command cannot be pinned to {name}. {self.why_none()}")
+        choices = [
+            *(pin["name"] for pin, _ in ordinals),
+            *(pin["name"] for pin in cards),
+            "gpu",
+            "auto",
+            "cpu",
+        ]
+        raise UsageError(f"{unknown('device', name, dict.fromkeys(choices))} {self._limits()}".rstrip())
+
+    def _limits(self) -> str:
+        variables = (_CUDA, _HIP, _ROCR, *_FILTERS["intel"], "SLURM_JOB_ID")
+        limits = [f"{variable}={os.environ[variable]}" for variable in variables if variable in os.environ]
+        return f"Only cards that are allowed by {' and '.join(limits)} are offered." if limits else ""
+
+    def why_none(self) -> str:
+        if not self._vendors:
+            problems = [problem["message"] for problem in self.sample["problems"]]
+            return " ".join([*problems, "Leave out -d and --wait to run it unpinned."])
+        unplaced = any(not pin["monitored"] for vendor in self._vendors for pin in vendor.by_ordinal())
+        return f"{self._limits()} {_ORDER_REMEDY if unplaced else ''}".strip()
+
+
+_ORDER_REMEDY = (
+    "Which card an index means is known only through a GPU build of torch, or on NVIDIA with "
+    "CUDA_DEVICE_ORDER=PCI_BUS_ID; -d cuda:N without --wait needs neither."
+)

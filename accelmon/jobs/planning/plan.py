@@ -1,0 +1,172 @@
+"""From what the user asked for to the cases of a job."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+from accelmon.common.errors import AccelmonError, UsageError, unknown
+from accelmon.jobs.planning.inventory import Inventory
+from accelmon.jobs.planning.matching import Target, holder, is_taken, vendor_of
+from accelmon.jobs.planning.parameters import parse_values
+from accelmon.jobs.planning.selection import GROUPS, accelerators, canonical, select
+from accelmon.jobs.records import Case
+from accelmon.telemetry.sample import Problem
+from accelmon.workloads.catalogue import broken_plug_ins, catalogue
+from accelmon.workloads.spec import Backend, Grid, Params, Preset, Workload
+
+MAX_CASES = 10_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """It is stored with its job, so fields may be added, with defaults, but never renamed."""
+
+    workloads: Sequence[str] = ()
+    devices: Sequence[str] = ("auto",)
+    params: dict[str, list[str]] = field(default_factory=dict)  # name -> texts, as typed
+    preset: str = "quick"
+    min_time_s: float | None = None  # None: the preset's
+    until_stopped: bool = False
+    repeat: int | None = None  # None: the preset's
+    timeout_s: float | None = None
+    python: str | None = None
+    name: str | None = None
+    kind: Literal["run", "tour", "check"] = "run"
+
+
+class Plan(TypedDict):
+    request: dict[str, Any]
+    title: str
+    cases: list[Case]
+    targets: dict[str, Target]  # by compute device
+    pythons: dict[Backend, str]
+    drivers: dict[str, str]  # versions, as the monitor reads them
+    limits: dict[str, float]  # the power limits of the cards used
+    notes: list[str]  # to show before it starts
+    where_it_fits: list[str]  # the workloads whose sizes are a preset's, and need not all fit
+    left_out: list[Problem]  # a check's: the cards that it cannot vouch for, and why
+
+
+def find_workload(name: str) -> Workload:
+    if name not in catalogue():
+        if name in broken_plug_ins():
+            raise AccelmonError(broken_plug_ins()[name])
+        raise unknown("workload", name, catalogue())
+    return catalogue()[name]
+
+
+def user_grids(request: Request) -> dict[str, Grid]:
+    """The request's values, by workload. It needs no inventory, so bad input is refused at once."""
+    workloads = [find_workload(name) for name in request.workloads]
+    known = dict.fromkeys(parameter.name for workload in workloads for parameter in workload.parameters)
+    for name in request.params:
+        if name not in known:
+            raise unknown("parameter", name, known)
+    grids: dict[str, Grid] = {}
+    for workload in workloads:
+        given = [parameter for parameter in workload.parameters if parameter.name in request.params]
+        grids[workload.id] = {p.name: parse_values(p, request.params[p.name]) for p in given}
+        _refuse_too_many(math.prod(map(len, grids[workload.id].values())) * (request.repeat or 1))
+    return grids
+
+
+def _refuse_too_many(count: int) -> None:
+    if count > MAX_CASES:
+        raise UsageError(
+            f"That makes at least {count:,} cases, and a job takes {MAX_CASES:,}. "
+            "Give fewer values or repeats, or split it into several jobs."
+        )
+
+
+def points(workload: Workload, backend: Backend, grids: Sequence[Grid], given: Grid) -> list[Params]:
+    """Every point of the grids, once, with `given` in place of their own values."""
+    parameters = [parameter for parameter in workload.parameters if backend in parameter.backends]
+    found: dict[str, Params] = {}
+    for grid in grids:
+        axes = {p.name: given.get(p.name) or grid.get(p.name) or [p.default] for p in parameters}
+        _refuse_too_many(math.prod(map(len, axes.values())))
+        for values in itertools.product(*axes.values()):
+            params = dict(zip(axes, values, strict=True))
+            params = workload.complete(params) if workload.complete else params
+            found[repr(params)] = params
+    return list(found.values())
+
+
+def targets_of(device: str, targets: dict[str, Target]) -> list[Target]:
+    """One for each rank."""
+    return [targets[part] for part in device.split("+")]
+
+
+def _cases(request: Request, inventory: Inventory) -> Iterator[Case]:
+    given = user_grids(request)
+    devices = {name: select(request.devices, find_workload(name), inventory) for name in given}
+    first_ranks = {d: targets_of(d, inventory.targets)[0]["device"] for ds in devices.values() for d in ds}
+    no_cpu = all(device["kind"] == "gpu" for device in first_ranks.values())
+    for device, compute in first_ranks.items():
+        for workload in (find_workload(name) for name in given if device in devices[name]):
+            preset = workload.presets.get(request.preset, Preset())
+            grids = (no_cpu and preset.accelerator_grids) or preset.grids
+            min_time_s = preset.min_time_s if request.min_time_s is None else request.min_time_s
+            for params in points(workload, compute["backend"], grids, given[workload.id]):
+                for repeat in range(1, (request.repeat or preset.repeat) + 1):
+                    yield Case(
+                        workload=workload.id,
+                        device=device,
+                        params=params,
+                        repeat=repeat,
+                        min_time_s=None if request.until_stopped else min_time_s,
+                    )
+
+
+def _notes(request: Request, inventory: Inventory, used: dict[str, Target]) -> list[str]:
+    """No device is ever shared or passed over in silence."""
+    chosen_for_user = any(canonical(name) in GROUPS for name in request.devices)
+    faults = [problem["message"] for problem in inventory.faults()]
+    notes = [*inventory.unreachable_gpus(), *faults] if chosen_for_user else []
+    for target in [*used.values(), *(accelerators(inventory.targets.values()) if chosen_for_user else [])]:
+        name, held_by = target["device"]["id"], holder(target["monitored"], inventory.sample)
+        if is_taken(held_by) and name in used:
+            notes.append(f"{name} is not free ({held_by}), so its results may be low.")
+        elif is_taken(held_by) and (request.kind == "check" or not accelerators(used.values())):
+            notes.append(f"{name} is not free ({held_by}), so it is left out. Use -d {name} to share it.")
+    return list(dict.fromkeys(notes))
+
+
+def _need_not_fit(name: str, request: Request) -> bool:
+    workload = find_workload(name)
+    user_sized = any(p.kind == "int" and p.name in request.params for p in workload.parameters)
+    return workload.presets.get(request.preset, Preset()).where_it_fits and not user_sized
+
+
+def assemble(request: Request, title: str, cases: list[Case], inventory: Inventory) -> Plan:
+    used = {t["device"]["id"]: t for case in cases for t in targets_of(case["device"], inventory.targets)}
+    monitored = {target["monitored"] for target in used.values()}
+    cards = [card for card in inventory.sample["devices"] if card["id"] in monitored]
+    return Plan(
+        request=vars(request),
+        title=title,
+        cases=cases,
+        targets=used,
+        pythons=inventory.pythons,
+        drivers={f"{vendor_of(card)}_driver": card["driver"] for card in cards if card["driver"]},
+        limits={
+            f"{card['id']} power_limit_w": card["power_limit_w"] for card in cards if card["power_limit_w"]
+        },
+        notes=_notes(request, inventory, used),
+        where_it_fits=[name for name in {case["workload"] for case in cases} if _need_not_fit(name, request)],
+        left_out=[],
+    )
+
+
+def plan_run(request: Request, inventory: Inventory) -> Plan:
+    cases = list(itertools.islice(_cases(request, inventory), MAX_CASES + 1))
+    _refuse_too_many(len(cases))
+    if request.until_stopped and len(cases) > 1:
+        raise UsageError(
+            f"That makes {len(cases)} cases, and the first would never end. "
+            "Give one value for each parameter and one device, or choose a duration."
+        )
+    cases.sort(key=lambda case: case["repeat"])  # so that a slow drift touches every case alike
+    return assemble(request, ", ".join(dict.fromkeys(request.workloads)), cases, inventory)

@@ -1,0 +1,84 @@
+"""The worker processes of one case: one for each rank."""
+
+import json
+import queue
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from accelmon.common.processes import kill_tree, module_command
+from accelmon.workloads.bench import Rank
+
+Message = dict[str, Any]  # worker/protocol.py's, or {"event": "exit", "returncode": ...}
+
+
+class Workers:
+    def __init__(self, devices: Sequence[str], python: str, cores: float) -> None:
+        """The workers print to our stderr, which is the job's log."""
+        self.ready = 0
+        self._messages: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
+        self._workers = [
+            subprocess.Popen(
+                [*module_command("accelmon.worker.main", python), device, str(cores)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+            for device in devices
+        ]
+        self._meeting = Path(tempfile.mkdtemp(prefix="accelmon-")) if len(devices) > 1 else None
+        for rank in range(len(devices)):
+            threading.Thread(target=self._listen, args=(rank,), daemon=True).start()
+
+    @property
+    def pids(self) -> list[int]:
+        return [worker.pid for worker in self._workers]
+
+    def rank(self, index: int) -> Rank | None:
+        if self._meeting is None:
+            return None
+        return Rank(index=index, count=len(self._workers), rendezvous=(self._meeting / "store").as_uri())
+
+    def _listen(self, rank: int) -> None:
+        worker = self._workers[rank]
+        assert worker.stdout
+        with worker.stdout:
+            for line in worker.stdout:
+                # The interpreter's own start-up may print here before the worker takes the pipe.
+                with suppress(ValueError):
+                    if isinstance(message := json.loads(line), dict) and "event" in message:
+                        self._messages.put((rank, message))
+        self._messages.put((rank, {"event": "exit", "returncode": worker.wait()}))
+
+    def send(self, rank: int, message: Mapping[str, Any]) -> None:
+        pipe = self._workers[rank].stdin
+        assert pipe
+        with suppress(OSError):  # its `exit` is on the way
+            pipe.write(json.dumps(message).encode() + b"\n")
+            pipe.flush()
+
+    def receive(self, timeout_s: float) -> tuple[int, Message] | None:
+        try:
+            return self._messages.get(timeout=timeout_s)
+        except queue.Empty:
+            return None
+
+    def alive(self) -> bool:
+        return all(worker.poll() is None for worker in self._workers)
+
+    def dismiss(self) -> None:
+        for worker in self._workers:
+            if worker.poll() is None:
+                kill_tree(worker.pid)
+        for worker in self._workers:
+            assert worker.stdin
+            with suppress(OSError):
+                worker.stdin.close()
+            with suppress(subprocess.TimeoutExpired):  # stuck in a driver
+                worker.wait(1)
+        if self._meeting:
+            shutil.rmtree(self._meeting, ignore_errors=True)

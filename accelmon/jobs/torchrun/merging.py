@@ -1,0 +1,69 @@
+"""Adds the other nodes' reports to node 0's result. Their devices are named `host/device`."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from accelmon.jobs.records import Result, Telemetry, Trace
+from accelmon.jobs.torchrun.messages import Report
+
+
+def take_failure(result: Result, failure: Report) -> None:
+    cause = failure["message"] or f"It was {failure['status']}."
+    result["status"], result["message"] = (
+        failure["status"],
+        f"On node {failure['node']} ({failure['host']}): {cause}",
+    )
+    result["seconds"] = result["rate"] = result["work_per_joule"] = None
+    result["check"] = failure["result"]["check"] if failure["result"] else None
+    result["details"] = {}
+
+
+def _telemetry(nodes: Sequence[tuple[str, Result]]) -> dict[str, Telemetry] | None:
+    ran: dict[str, Telemetry] = {}
+    hosts: dict[str, Telemetry] = {}
+    for prefix, result in nodes:
+        for device, telemetry in (result["telemetry"] or {}).items():
+            only_hosted = device == "cpu" and not result["device"].startswith("cpu")
+            (hosts if only_hosted else ran)[prefix + device] = telemetry
+    return ran | hosts or None
+
+
+def _work_per_joule(results: Sequence[Result]) -> float | None:
+    """Each node's figure is all the work over its own energy. Nodes on one host may count it twice."""
+    figures = [result["work_per_joule"] or 0 for result in results]
+    apart = len({result["host"] for result in results}) == len(results)
+    return 1 / sum(1 / figure for figure in figures) if apart and all(figures) else None
+
+
+def merge_results(result: Result, others: Sequence[Result], node_count: int) -> None:
+    results = [result, *others]
+    nodes = [("", result), *((f"{other['host']}/", other) for other in others)]
+    notes = [f"On {each['host']}: {each['telemetry_note']}" for each in results if each["telemetry_note"]]
+    if len(results) < node_count:
+        notes.append(f"Only {len(results)} of the {node_count} nodes sent their readings.")
+    names = (name for each in results for name in (each["device_name"] or "").split(" + "))
+    result["details"]["hosts"] = [each["host"] for each in results]
+    result["telemetry"] = _telemetry(nodes)
+    result["telemetry_note"] = notes[0] if notes else None
+    result["work_per_joule"] = None if notes else _work_per_joule(results)
+    result["flags"] = list(dict.fromkeys(flag for each in results for flag in each["flags"]))
+    result["device_name"] = " + ".join(dict.fromkeys(names))
+    result["device"] = "+".join(
+        prefix + device for prefix, each in nodes for device in each["device"].split("+")
+    )
+
+
+def merge_trace(trace: Trace, other: Trace, host: str) -> None:
+    """The machines' clocks may differ, but their ranks begin the first timed step together."""
+    if not (trace["spans_s"] and other["spans_s"]):
+        return
+    shift, offsets = other["spans_s"][0][0] - trace["spans_s"][0][0], other["offsets_s"]
+    places = [
+        bisect_left(offsets, offset + shift) if offsets[0] <= offset + shift <= offsets[-1] else None
+        for offset in trace["offsets_s"]
+    ]
+    for device, metrics in other["devices"].items():
+        trace["devices"][f"{host}/{device}"] = {
+            metric: [None if place is None else values[place] for place in places]
+            for metric, values in metrics.items()
+        }

@@ -1,0 +1,1 @@
+"""Internal. Jobs against each other, and how sure a difference is."""

@@ -1,0 +1,177 @@
+"""Jobs against the first of them, case by case."""
+
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from statistics import geometric_mean
+from typing import Any, TypedDict
+
+from accelmon.jobs.records import SCHEMA, Job, Result
+from accelmon.reports.cases import (
+    JobResults,
+    case_key,
+    flags_of,
+    grouped,
+    implementation_params,
+    work_key,
+    work_params,
+)
+from accelmon.reports.compare.uncertainty import Ratio, Verdict, speed, speed_ratio
+from accelmon.workloads.bench import Rate
+from accelmon.workloads.spec import Params
+
+Repeats = list[Result]  # of one case; empty when a job does not have it
+
+
+class Side(TypedDict):
+    job: int | None
+    device: str
+    device_name: str | None
+    implementation: Params
+    status: str  # "ok" only if every repeat was
+    repeats: int  # that were ok
+    seconds: float | None
+    rate: Rate | None
+    work_per_joule: float | None
+    flags: list[str]
+
+
+class Comparison(TypedDict):
+    schema: int
+    job: int | None  # the one that is held against the first
+    workload: str
+    params: Params
+    baseline: Side | None
+    other: Side | None
+    ratio: float | None  # the other's speed over the baseline's
+    interval: list[float] | None
+    verdict: Verdict
+    reason: str | None  # why there is no ratio
+    differences: dict[str, list[Any]]  # setting -> [the baseline's, the other's]
+
+
+def compare_jobs(jobs: list[JobResults]) -> list[Comparison]:
+    return [comparison for other in jobs[1:] for comparison in compare_two(jobs[0], other)]
+
+
+def compare_two(baseline: JobResults, other: JobResults) -> list[Comparison]:
+    olds, news = grouped(baseline[1], work_key), grouped(other[1], work_key)
+    differences = job_differences(baseline[0], other[0])
+    return [
+        _compare(old, new, other[0], differences)
+        for work in olds | news
+        for old, new in _pairs(olds.get(work, []), news.get(work, []))
+    ]
+
+
+def job_differences(baseline: Job, other: Job) -> dict[str, list[Any]]:
+    old, new = (
+        {"host": job["host"], "cpu": job["machine"]["cpu"], **job["machine"]["versions"]}
+        | job["machine"]["settings"]
+        for job in (baseline, other)
+    )
+    return {name: [old.get(name), new.get(name)] for name in old | new if old.get(name) != new.get(name)}
+
+
+def slowdown_percent(comparison: Comparison) -> float | None:
+    """How much longer the same work took."""
+    return None if comparison["ratio"] is None else 100 * (1 / comparison["ratio"] - 1)
+
+
+def _pairs(old_results: list[Result], new_results: list[Result]) -> Iterator[tuple[Repeats, Repeats]]:
+    """Of one piece of work: the same device and kernel; of the rest, the same kernel; then what is left."""
+    olds, news = grouped(old_results, case_key), grouped(new_results, case_key)
+    yield from ((olds[key], news[key]) for key in olds if key in news)
+    old_left = [repeats for key, repeats in olds.items() if key not in news]
+    new_left = [repeats for key, repeats in news.items() if key not in olds]
+    alike = [
+        (old, new)
+        for old in old_left
+        for new in new_left
+        if implementation_params(old[0]) == implementation_params(new[0])
+    ]
+    yield from alike
+    old_left = [old for old in old_left if all(old is not pair[0] for pair in alike)]
+    new_left = [new for new in new_left if all(new is not pair[1] for pair in alike)]
+    if old_left and new_left:
+        yield from ((old, new) for old in old_left for new in new_left)
+    else:
+        yield from zip_longest(old_left, new_left, fillvalue=[])
+
+
+def _compare(old: Repeats, new: Repeats, job: Job, differences: dict[str, list[Any]]) -> Comparison:
+    baseline, other = _side(old), _side(new)
+    reason = _obstacle(old, "the first job") or _obstacle(new, "this job")
+    ratio = None if reason else _ratio(old, new)
+    if baseline and other and baseline["device_name"] != other["device_name"]:
+        differences = {"device": [baseline["device_name"], other["device_name"]]} | differences
+    sample = (old or new)[0]
+    return Comparison(
+        schema=SCHEMA,
+        job=job["id"],
+        workload=sample["workload"],
+        params=work_params(sample),
+        baseline=baseline,
+        other=other,
+        ratio=ratio.value if ratio else None,
+        interval=[ratio.low, ratio.high] if ratio else None,
+        verdict=ratio.verdict if ratio else "unclear",
+        reason=None if ratio else reason or "not measured in the same unit",
+        differences=differences,
+    )
+
+
+def _side(repeats: Repeats) -> Side | None:
+    if not repeats:
+        return None
+    good = _good(repeats)
+    rates = [result["rate"] for result in good if result["rate"]]
+    return Side(
+        job=repeats[0]["job"],
+        device=repeats[0]["device"],
+        device_name=repeats[0]["device_name"],
+        implementation=implementation_params(repeats[0]),
+        status=next((result["status"] for result in repeats if result["status"] != "ok"), "ok"),
+        repeats=len(good),
+        seconds=_mean(result["seconds"]["median"] for result in good if result["seconds"]),
+        rate=Rate(value=geometric_mean(r["value"] for r in rates), unit=rates[0]["unit"]) if rates else None,
+        work_per_joule=_mean(result["work_per_joule"] for result in good),
+        flags=flags_of(good),
+    )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    """Geometric, as the ratio is, so that the figures beside a ratio divide to it."""
+    known = [value for value in values if value]
+    return geometric_mean(known) if known else None
+
+
+def _good(repeats: Repeats) -> Repeats:
+    return [result for result in repeats if result["status"] == "ok"]
+
+
+def _obstacle(repeats: Repeats, where: str) -> str | None:
+    if not repeats:
+        return f"not in {where}"
+    if not _good(repeats):
+        return f"{repeats[0]['status']} in {where}"
+    if repeats[0]["details"].get("mode") == "attach":
+        return f"only watched for a while in {where}"
+    return None
+
+
+def _ratio(old: Repeats, new: Repeats) -> Ratio | None:
+    olds, news = ([(_speed_of(result), result) for result in _good(side)] for side in (old, new))
+    units = {unit for (_, unit), _ in olds + news}
+    if len(units) > 1 or None in units:
+        return None
+    if old == new:  # a job against itself
+        return Ratio(1.0, 1.0, 1.0)
+    return speed_ratio(*(speed([(value, result) for (value, _), result in side]) for side in (olds, news)))
+
+
+def _speed_of(result: Result) -> tuple[float, str | None]:
+    if result["rate"]:
+        return result["rate"]["value"], result["rate"]["unit"]
+    if result["seconds"] and result["seconds"]["median"] > 0:
+        return 1 / result["seconds"]["median"], "1/s"
+    return 0, None

@@ -1,0 +1,1 @@
+"""Internal. Reports in Markdown and HTML."""

@@ -1,0 +1,71 @@
+"""A report as one HTML page that loads nothing and runs nothing."""
+
+from collections.abc import Callable, Iterator
+from html import escape
+from importlib.resources import files
+
+from accelmon import __version__
+from accelmon.jobs.records import Result, Trace
+from accelmon.reports.blocks import Block, Cell, Column, Note, Table
+from accelmon.reports.cases import JobResults
+from accelmon.reports.cells import result_cells
+from accelmon.reports.documents.chapters import LEGEND, TITLE, chapters, rate_charts
+from accelmon.reports.documents.plots import trace_plots
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+"""
+
+
+def html_report(
+    jobs: list[JobResults], compare: bool, trace_of: Callable[[Result], Trace | None]
+) -> Iterator[str]:
+    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    yield f"{_HEAD}<title>{TITLE}</title>\n<style>\n{style}</style>\n<h1>{TITLE}</h1>\n"
+    if charts := list(rate_charts(jobs)):
+        yield f"<section>\n<h2>Rates</h2>\n{''.join(map(_block, charts))}</section>\n"
+    for chapter in chapters(jobs, compare):
+        yield f"<section>\n<h2>{escape(chapter.title)}</h2>\n{''.join(map(_block, chapter.blocks))}"
+        if figures := "".join(_figures(result, trace_of(result)) for result in chapter.results):
+            yield f'<h3>Load and power over time</h3>\n<div class="plots">\n{figures}</div>\n'
+            yield _block(Note("The shaded part was timed.", "dim"))
+        yield "</section>\n"
+    yield f"<footer>{LEGEND} Made by accelmon {__version__}.</footer>\n</html>\n"
+
+
+def _figures(result: Result, trace: Trace | None) -> str:
+    cells = result_cells(result)
+    caption = f"<b>#{cells.id} {escape(cells.workload)}</b> {escape(cells.params)} on {escape(cells.device)}"
+    plots = trace_plots(trace) if trace else []
+    return "".join(f"<figure><figcaption>{caption}</figcaption>{plot}</figure>\n" for plot in plots)
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Note):
+        return f'<p class="{block.tone}">{escape(block.text)}</p>\n'
+    title = f"<h3>{escape(block.title)}</h3>\n" if block.title else ""
+    return f'{title}<div class="scroll"><table>\n{"".join(_rows(block))}</table></div>\n'
+
+
+def _rows(table: Table) -> Iterator[str]:
+    columns = {place: table.columns[place] for place in table.filled_columns()}
+    titles = (f'<th class="{_layout(column)}">{escape(column.title)}</th>' for column in columns.values())
+    yield f"<tr>{''.join(titles)}</tr>\n"
+    for row in table.rows:
+        if isinstance(row, Note):
+            yield f'<tr><td colspan="{len(columns)}" class="strong">{escape(row.text)}</td></tr>\n'
+        else:
+            yield f"<tr>{''.join(_cell(row[place], column) for place, column in columns.items())}</tr>\n"
+
+
+def _layout(column: Column) -> str:
+    return "right" if column.right else "wraps" if column.wrap_at else "left"
+
+
+def _cell(cell: Cell, column: Column) -> str:
+    if cell.bar is not None:
+        return f'<td class="bar"><div class="{cell.tone}" style="width:{cell.bar:.1%}"></div></td>'
+    return f'<td class="{_layout(column)} {cell.tone}">{escape(cell.text)}</td>'

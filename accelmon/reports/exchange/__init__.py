@@ -1,0 +1,1 @@
+"""Internal. Records for other programs and machines: exports, CSV and Prometheus."""

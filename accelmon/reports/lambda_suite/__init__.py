@@ -1,0 +1,1 @@
+"""Internal. The logs and the summary of Lambda's benchmark suite, read and written."""

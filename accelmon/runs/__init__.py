@@ -1,1 +1,0 @@
-"""Internal. Jobs: planning, running and keeping them."""

@@ -1,5 +1,0 @@
-"""Internal. A saved log, summed up or played."""
-
-from accelmon.telemetry.replay.player import Replay
-
-__all__ = ["Replay"]

@@ -1,0 +1,1 @@
+"""Internal. Playing a saved log in the screen."""

@@ -1,0 +1,46 @@
+import pytest
+
+from accelmon.jobs.records import new_job, new_result
+from accelmon.jobs.torchrun.merging import merge_results, merge_trace
+from accelmon.reports.cells import case_telemetry
+
+
+def on(host, joules, **known):
+    telemetry = {"nvidia:0": {"energy_j": joules}, "cpu": {"energy_j": 1}}
+    known = {"device": "cuda:0", "device_name": "Card", "work_per_joule": 600 / joules} | known
+    return new_result(new_job("run", "cnn", 1), 0, host=host, status="ok", telemetry=telemetry, **known)
+
+
+def test_the_result_has_every_nodes_cards_energy_and_flags():
+    result = on("a", 100)
+    merge_results(result, [on("b", 200, flags=["throttled"], device_name="Other")], node_count=2)
+    assert (result["device"], result["device_name"]) == ("cuda:0+b/cuda:0", "Card + Other")
+    assert list(result["telemetry"]) == ["nvidia:0", "b/nvidia:0", "cpu", "b/cpu"]
+    assert list(case_telemetry(result)) == ["nvidia:0", "b/nvidia:0"]
+    assert (result["work_per_joule"], result["flags"]) == (pytest.approx(2), ["throttled"])
+
+
+@pytest.mark.parametrize(
+    ("other", "nodes", "note"),
+    [
+        (on("b", 200), 3, "Only 2 of the 3 nodes sent their readings."),
+        (on("b", 200, telemetry_note="No reading."), 2, "On b: No reading."),
+        (on("b", 200, work_per_joule=None), 2, None),
+        (on("a", 200), 2, None),
+    ],
+)
+def test_there_is_no_work_per_joule_unless_all_the_energy_is_known_once(other, nodes, note):
+    result = on("a", 100)
+    merge_results(result, [other], nodes)
+    assert (result["work_per_joule"], result["telemetry_note"]) == (None, note)
+
+
+def test_traces_are_lined_up_by_the_first_timed_step():
+    trace = {"offsets_s": [0, 1, 2, 3], "devices": {}, "spans_s": [[2, 3]]}
+    other = {
+        "offsets_s": [4, 5, 6],
+        "devices": {"nvidia:0": {"power_w": [20, 300, 310]}},
+        "spans_s": [[5, 6]],
+    }
+    merge_trace(trace, other, "b")
+    assert trace["devices"] == {"b/nvidia:0": {"power_w": [None, 20, 300, 310]}}

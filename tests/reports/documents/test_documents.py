@@ -1,0 +1,137 @@
+"""Markdown, HTML and CSV, each read back by a real parser."""
+
+import csv
+import io
+import re
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from accelmon.common.text import printable
+from accelmon.reports.documents.markdown import escape, markdown_report
+from accelmon.reports.documents.page import html_report
+from accelmon.reports.documents.plots import trace_plots
+from tests.reports.made_up import HOSTILE, broken, case, evidence, job_of, readings, stored
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.shape, self.attributes, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.shape.append((tag, [name for name, _ in attributes]))
+        self.attributes.append(dict(attributes))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def jobs_full_of(text):
+    machine = {"cpu": text, "devices": {text: text}, "versions": {text: text}, "settings": {text: text}}
+    cases = [
+        case(device=text, workload=text, params={text: text}, unit=text, flags=[text], device_name=text),
+        broken("failed", printable(text), params={"command": text}),
+    ]
+    return [job_of(*cases, id=1, name=text, host=text, machine=machine), job_of(*cases, id=2)]
+
+
+def as_markdown(text):
+    return Page(MARKDOWN.render("".join(markdown_report(jobs_full_of(text), compare=True))))
+
+
+def as_html(text):
+    trace = evidence()["trace"]
+    trace["devices"] = {text: trace["devices"]["nvidia:0"]}
+    return Page("".join(html_report(jobs_full_of(text), True, lambda result: trace)))
+
+
+@pytest.mark.parametrize("render", [as_markdown, as_html])
+@pytest.mark.parametrize("text", HOSTILE)
+def test_outside_text_stays_text(render, text):
+    page, harmless = render(text), render("harmless")
+    assert page.shape == harmless.shape
+    assert page.text.count(printable(text)) == harmless.text.count("harmless") > 10
+
+
+@given(st.text("ab1 .)_*`\\[]()<>&#-+=:|~!$/", min_size=1).filter(str.strip))
+def test_any_escaped_text_is_one_plain_paragraph(text):
+    page = Page(MARKDOWN.render(escape(text)))
+    assert (page.shape, page.text.strip()) == ([("p", [])], text.strip())
+
+
+def test_the_page_is_whole_in_itself_and_its_bars_are_to_scale(accelmon, tmp_path):
+    jobs = stored(case(1e12), case(4e12, "cuda:0")), stored(case(2e12))
+    accelmon("report", *jobs, "-o", tmp_path / "report.html")
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = Page(html)
+    assert not re.search(r"<script|<link|src=|href=|url\(|@import", html)
+    widths = [found["style"] for found in page.attributes if "style" in found]
+    assert widths[:3] == ["width:25.0%", "width:100.0%", "width:50.0%"]
+    assert html.count("<svg") == 3
+    assert "faster" in page.text
+
+
+def test_an_unknown_reading_is_a_gap_in_the_line():
+    (plot,) = trace_plots(evidence()["trace"])
+    for kind in ("load", "power"):
+        assert re.search(f'<path class="{kind}" d="([^"]+)"', plot)[1].count("M") == 2
+    assert "200 W" in plot
+
+
+def test_a_long_trace_is_thinned_with_its_peak_kept():
+    load = [100 if place == 601 else 0 for place in range(1200)]
+    trace = {"offsets_s": list(range(1200)), "devices": {"cpu": {"utilization_percent": load}}, "spans_s": []}
+    (plot,) = trace_plots(trace)
+    heights = re.findall(r"L\d+ ([\d.]+)", plot)
+    assert len(heights) < 300
+    assert len(set(heights)) == 2
+    assert "no power reading" in plot
+
+
+def test_markdown_is_the_default_and_compares_only_named_jobs(accelmon):
+    jobs = stored(case()), stored(case())
+    assert "| 1 | matmul n=1024 fp32 | cpu | 2.00 ms ±0.2% | 1.00 TFLOP/s | ✓ |" in accelmon("report").stdout
+    assert "## Comparison" not in accelmon("report").stdout
+    assert "## Comparison" in accelmon("report", *jobs).stdout
+
+
+def test_a_report_that_cannot_be_written_says_why_and_spares_the_store(accelmon, home, tmp_path):
+    assert "no jobs" in accelmon("report", status=1).stderr
+    stored(case())
+    assert "Cannot write" in accelmon("report", "-o", tmp_path / "missing" / "x.md", status=1).stderr
+    assert "Cannot write" in accelmon("report", "-o", tmp_path, status=1).stderr
+    accelmon("report", "-o", home / "results.sqlite", status=2)
+    assert len(accelmon("results", "--json").records) == 1
+
+
+def test_csv_has_numbers_in_base_units_and_nothing_for_the_unknown(accelmon):
+    stored(
+        case(telemetry={"cpu": readings()}, details={"loss": 0.5}), broken("failed", "a,\n b"), name="=1+1"
+    )
+    good, failed = csv.DictReader(io.StringIO(accelmon("results", "--csv").stdout))
+    assert (float(good["rate"]), good["energy_j"], good["params.n"]) == (1e12, "336.0", "1024")
+    assert (good["job_name"], good["details.loss"]) == ("'=1+1", "0.5")
+    assert (failed["rate"], failed["mean_power_w"], failed["message"]) == ("", "", "a,  b")
+
+
+def test_csv_that_is_not_ascii_is_marked_as_utf8(accelmon):
+    stored(case(), name="größe")
+    assert accelmon("results", "--csv").stdout.startswith("\ufeffid,")
+
+
+def test_results_shows_all_jobs_or_one(accelmon):
+    assert "No results yet" in accelmon("results").stderr
+    stored(case(), name="before")
+    stored(broken("failed", "The worker was killed."), name="after")
+    assert re.findall(r"Job \d: \w+", accelmon("results").stdout) == ["Job 1: before", "Job 2: after"]
+    assert "#2 failed: The worker was killed." in accelmon("results", "--job", "after").stdout
+    assert [result["id"] for result in accelmon("results", "--job", 1, "--json").records] == [1]
+    accelmon("results", "--job", 3, status=2)
+    accelmon("results", "--csv", "--json", status=2)
