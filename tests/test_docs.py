@@ -12,9 +12,10 @@ import pytest
 
 from accelmon.cli.main import COMMANDS, cli
 from accelmon.jobs import records
-from accelmon.jobs.benchmarks import make_plan
 from accelmon.jobs.planning.parameters import split_assignments
 from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.planning.planner import make_plan
+from accelmon.metering.records import Result, Telemetry
 from accelmon.telemetry import sample
 from tests.jobs.machines import CPUS, card, cuda, inventory
 
@@ -102,7 +103,7 @@ def test_every_option_is_listed(name):
 
 
 @pytest.mark.parametrize(
-    "record", [sample.Sample, sample.Device, sample.Process, records.Result, records.Telemetry, records.Job]
+    "record", [sample.Sample, sample.Device, sample.Process, Result, Telemetry, records.Job]
 )
 def test_every_key_is_described(record):
     assert [key for key in record.__annotations__ if f"`{key}`" not in text_of("records.md")] == []

@@ -7,8 +7,10 @@ import click
 from accelmon.cli.options import json_option, python_option
 from accelmon.cli.output import console, print_json, user_settings, warn
 from accelmon.common.units import UNKNOWN, format_bytes
-from accelmon.jobs.planning.inventory import Inventory, take_inventory
-from accelmon.jobs.planning.matching import Target, holder
+from accelmon.jobs.planning.inventory import Inventory
+from accelmon.jobs.planning.matching import Target
+from accelmon.jobs.service import JobService
+from accelmon.metering.rules import holder
 from accelmon.reports.blocks import Cell, Column, Table
 from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Workload
@@ -60,7 +62,7 @@ def _print_tables(workloads: list[dict[str, Any]], devices: list[dict[str, Any]]
 @json_option
 def list_command(python: str | None, as_json: bool) -> None:
     """List the workloads, and the devices to run them on."""
-    inventory = take_inventory(python or user_settings().python)
+    inventory = JobService().devices(python or user_settings().python)
     workloads = [_workload_record(workload, inventory) for workload in catalogue().values()]
     devices = [_device_record(target, inventory) for target in inventory.targets.values()]
     if as_json:

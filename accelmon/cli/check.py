@@ -8,9 +8,10 @@ from accelmon.cli.following import INTERRUPTED, explain_early_end, follow
 from accelmon.cli.options import json_option, python_option
 from accelmon.cli.output import print_json, user_settings
 from accelmon.cli.run import devices_option
-from accelmon.jobs import benchmarks
 from accelmon.jobs.planning.plan import Request
-from accelmon.reports.health import health_text, verdicts
+from accelmon.jobs.service import JobService
+from accelmon.metering.health import verdicts
+from accelmon.reports.health import health_text
 
 
 @click.command()
@@ -20,7 +21,8 @@ from accelmon.reports.health import health_text, verdicts
 def check_command(devices: list[str], python: str | None, as_json: bool) -> None:
     """Is this machine healthy? Tests all free cards at once, in under two minutes."""
     request = Request(kind="check", devices=devices, python=python or user_settings().python)
-    follower = benchmarks.start(benchmarks.make_plan(request))
+    service = JobService()
+    follower = service.start(service.plan(request))
     ctrl_c = follow(follower, print_results=False)
     judged = verdicts(follower.results)
     if as_json:

@@ -5,7 +5,7 @@ import click
 from accelmon.cli.options import Number, json_option
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.errors import AccelmonError, UsageError
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.service import JobService
 from accelmon.reports.cases import JobResults
 from accelmon.reports.compare.comparison import Comparison, compare_jobs, slowdown_percent
 from accelmon.reports.compare.view import comparison_summary, describe_comparison
@@ -30,8 +30,8 @@ def compare_command(
     """Compare jobs with the first of them, case by case. A JOB is an id or a name."""
     if len(references) < 2:
         raise UsageError("Name at least two jobs, as in `accelmon compare 1 2`. `accelmon jobs` lists them.")
-    store = Store()
-    jobs = [(job, store.results(job["id"])) for job in map(store.job, references)]
+    service = JobService()
+    jobs = [(job, service.results(job["id"])) for job in map(service.job, references)]
     comparisons = compare_jobs(jobs)
     if as_json:
         for comparison in comparisons:

@@ -1,6 +1,5 @@
 """`doctor`."""
 
-import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +15,8 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.settings import Settings, load_settings, settings_path
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN
-from accelmon.jobs.planning.inventory import Inventory, take_inventory
-from accelmon.jobs.storage.database import transaction
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.planning.inventory import Inventory
+from accelmon.jobs.service import JobService
 from accelmon.reports.blocks import Cell, Column, Note, Table
 from accelmon.reports.cells import Tone
 from accelmon.telemetry.logind import kills_at_logout
@@ -97,22 +95,10 @@ def _backends(inventory: Inventory) -> Iterator[Diagnosis]:
 
 
 def _store() -> Diagnosis:
-    path = Store().path
     try:
-        with transaction(path) as database:
-            intact = database.execute("PRAGMA quick_check(1)").fetchall()[0][0] == "ok"
-            jobs = database.execute("SELECT count(*) FROM jobs").fetchall()[0][0]
+        return _diagnosis("setup", "store", "ok", JobService().examine_store())
     except AccelmonError as error:
         return _diagnosis("setup", "store", "fail", str(error))
-    if not intact:
-        return _diagnosis("setup", "store", "fail", f"{path} is corrupt: move it away to start a new one.")
-    folder = next(parent for parent in path.parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)) or (
-        path.exists() and not os.access(path, os.W_OK)
-    ):
-        message = f"{path} cannot be written: check its permissions, or set ACCELMON_HOME to another folder."
-        return _diagnosis("setup", "store", "fail", message)
-    return _diagnosis("setup", "store", "ok", f"{path} holds {counted(jobs, 'job')}.")
 
 
 def _settings(settings: Settings, sample: Sample) -> Diagnosis:
@@ -138,7 +124,7 @@ def _examine(python: str | None) -> list[Diagnosis]:
     settings = load_settings()
     sources = [(vendor, source) for vendor in SOURCES for source in SOURCES[vendor]]
     with ThreadPoolExecutor(4) as pool:
-        taking = pool.submit(take_inventory, python or settings.python)
+        taking = pool.submit(JobService().devices, python or settings.python)
         samples = list(pool.map(read_once, sources))
     inventory = taking.result()
     usual = inventory.sample

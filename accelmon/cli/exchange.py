@@ -9,15 +9,15 @@ from accelmon.cli.output import warn
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.text import counted
 from accelmon.jobs.records import Job
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.service import JobService
 from accelmon.reports.exchange.export import export_lines, import_stream
 from accelmon.reports.exchange.files import write_output
 from accelmon.reports.lambda_suite.logs import read_logs
 
 
-def chosen_jobs(store: Store, references: tuple[str, ...]) -> list[Job]:
+def chosen_jobs(service: JobService, references: tuple[str, ...]) -> list[Job]:
     """Each named job once, or every job."""
-    return list({job["uuid"]: job for job in map(store.job, references)}.values()) or store.jobs()
+    return list({job["uuid"]: job for job in map(service.job, references)}.values()) or service.jobs()
 
 
 @click.command("export")
@@ -25,9 +25,9 @@ def chosen_jobs(store: Store, references: tuple[str, ...]) -> list[Job]:
 @click.option("-o", "--output", metavar="FILE", required=True, help="Where to write; - is stdout.")
 def export_command(references: tuple[str, ...], output: str) -> None:
     """Write jobs, whole, to a file for `import`. With no JOB, all of them."""
-    store = Store()
-    jobs = chosen_jobs(store, references)
-    write_output(output, export_lines(store, jobs))
+    service = JobService()
+    jobs = chosen_jobs(service, references)
+    write_output(output, export_lines(service, jobs))
     warn(f"Exported {counted(len(jobs), 'job')}.")
 
 
@@ -35,26 +35,26 @@ def export_command(references: tuple[str, ...], output: str) -> None:
 @click.argument("source", metavar="PATH")
 def import_command(source: str) -> None:
     """Add the jobs in an export file (- is stdin) or in a Lambda logs folder."""
-    store = Store()
-    before = {job["uuid"] for job in store.jobs()}
+    service = JobService()
+    before = {job["uuid"] for job in service.jobs()}
     try:
-        jobs, results = _import(store, source)
+        jobs, results = _import(service, source)
     except OSError as error:
         cause = f"{error.filename or source}: {error.strerror or error}"
         raise AccelmonError(f"Cannot read {cause}. Nothing was imported.") from error
     if not jobs and not results:
         print("Nothing new to import.")
         return
-    ids = [str(job["id"]) for job in store.jobs() if job["uuid"] not in before]
+    ids = [str(job["id"]) for job in service.jobs() if job["uuid"] not in before]
     which = f": {ids[0]} to {ids[-1]}" if len(ids) > 1 else f": {ids[0]}" if ids else ""
     print(f"Imported {counted(results, 'result')} and {counted(jobs, 'new job')}{which}.")
 
 
-def _import(store: Store, source: str) -> tuple[int, int]:
+def _import(service: JobService, source: str) -> tuple[int, int]:
     if source == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("Pipe an export in, as in `ssh HOST accelmon export -o - | accelmon import -`.")
-        return import_stream(store, sys.stdin.buffer, "The input")
+        return import_stream(service, sys.stdin.buffer, "The input")
     path = Path(source)
     if path.is_dir():
         jobs, skipped = read_logs(path)
@@ -62,6 +62,6 @@ def _import(store: Store, source: str) -> tuple[int, int]:
             warn(
                 f"Left out {counted(len(skipped), 'log')} not named as the suite's are, such as {skipped[0]}."
             )
-        return store.import_jobs(jobs)
+        return service.import_jobs(jobs)
     with path.open("rb") as stream:
-        return import_stream(store, stream, source)
+        return import_stream(service, stream, source)

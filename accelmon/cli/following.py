@@ -12,9 +12,11 @@ from rich.table import Column
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.text import counted, printable
 from accelmon.common.units import format_clock
-from accelmon.jobs.follower import Event, Follower
-from accelmon.jobs.records import Case, Job, Result
-from accelmon.jobs.running.launch import request_cancel
+from accelmon.jobs.events import Event
+from accelmon.jobs.follower import Follower
+from accelmon.jobs.records import Case, Job
+from accelmon.jobs.service import JobService
+from accelmon.metering.records import Result
 from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
@@ -50,7 +52,7 @@ def _ctrl_c_cancels(follower: Follower) -> Iterator[list[int]]:
     def cancel(number: int, _frame: object) -> None:
         presses.append(number)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        request_cancel(follower)
+        JobService().request_cancel(follower)
 
     previous = signal.signal(signal.SIGINT, cancel)
     try:
@@ -61,16 +63,16 @@ def _ctrl_c_cancels(follower: Follower) -> Iterator[list[int]]:
 
 def _draw(progress: Progress, task: TaskID, follower: Follower) -> None:
     cases, total = list(follower.cases.values()), follower.job["cases"]
-    done = follower.finished + sum(case.get("fraction") or 0 for case in cases)
+    done = follower.finished + sum(case.progress["fraction"] or 0 for case in cases)
     figures, label = [], f"waiting {follower.waiting_note}" if follower.waiting_note else ""
     if cases:
-        case = cases[0]
-        label = f"{follower.finished + 1}/{total} {case_label(case['case'])}"
-        if case.get("rate"):
-            figures.append(format_rate(case["rate"]))
-        if case.get("job_left_s") is not None:
-            figures.append(f"{format_clock(case['job_left_s'])} left")
-        figures.append(case.get("note", ""))
+        began, latest = cases[0]
+        label = f"{follower.finished + 1}/{total} {case_label(began['case'])}"
+        if latest["rate"]:
+            figures.append(format_rate(latest["rate"]))
+        if latest["job_left_s"] is not None:
+            figures.append(f"{format_clock(latest['job_left_s'])} left")
+        figures.append(latest["note"])
     progress.update(
         task, completed=done, description=label, figures=printable("  ".join(figures)), refresh=True
     )

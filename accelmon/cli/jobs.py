@@ -7,9 +7,7 @@ from accelmon.cli.output import console, print_json, warn
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable_lines
 from accelmon.jobs.records import ACTIVE, Job
-from accelmon.jobs.running import launch
-from accelmon.jobs.storage.folder import JobFolder
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.service import JobService
 from accelmon.reports.blocks import Cell, Column, Table
 from accelmon.reports.cells import format_date
 
@@ -37,7 +35,7 @@ def _row(job: Job) -> list[Cell]:
 @json_option
 def jobs_command(as_json: bool) -> None:
     """List jobs, running and ended."""
-    jobs = Store().jobs()
+    jobs = JobService().jobs()
     if as_json:
         for job in jobs:
             print_json(job)
@@ -51,10 +49,9 @@ def jobs_command(as_json: bool) -> None:
 @job_argument
 def logs_command(reference: str) -> None:
     """Print what a job has written so far."""
-    job = Store().job(reference)
-    folder = JobFolder(job["uuid"])
-    if folder.log_size():
-        print(printable_lines(folder.log.read_text(encoding="utf-8", errors="replace")))
+    job = JobService().job(reference)
+    if output := JobService().output(job):
+        print(printable_lines(output))
     else:
         warn(f"Job {job['id']} has no output here. See `accelmon results --job {job['id']}`.")
 
@@ -63,11 +60,11 @@ def logs_command(reference: str) -> None:
 @job_argument
 def cancel_command(reference: str) -> None:
     """Stop a job. Its finished results are kept."""
-    job = Store().job(reference)
+    job = JobService().job(reference)
     if job["status"] not in ACTIVE:
         warn(f"Job {job['id']} had already ended: {job['status']}.")
         return
-    job = launch.cancel(job)
+    job = JobService().cancel(job)
     if job["status"] in ACTIVE:
         raise AccelmonError(f"Job {job['id']} was asked to stop, but has not. Look at it on {job['host']}.")
     print(printable_lines(f"Job {job['id']} has ended: {job['status']}."))
@@ -78,6 +75,6 @@ def cancel_command(reference: str) -> None:
 @click.option("--force", is_flag=True, help="Even if it reads as running on another host.")
 def delete_command(reference: str, force: bool) -> None:
     """Delete a job, with its results and output."""
-    job = Store().job(reference)
-    launch.delete(job, force)
+    job = JobService().job(reference)
+    JobService().delete(job, force)
     print(f"Deleted job {job['id']}, with {counted(job['finished'], 'finished case')}.")

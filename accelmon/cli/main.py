@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from accelmon import __version__
-from accelmon.cli.options import interval_option, python_option
+from accelmon.cli.options import ascii_option, host_option, interval_option, python_option, theme_option
 from accelmon.cli.output import warn
-from accelmon.common.errors import AccelmonError, unknown
+from accelmon.common.errors import AccelmonError, UsageError, unknown
 
 # Command -> the module of this package that defines `<command>_command`, in the order of --help.
 COMMANDS = {
@@ -55,12 +55,10 @@ class _LazyGroup(click.Group):
     cls=_LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
 @interval_option
-@click.option("--theme", metavar="NAME", help="Colour theme of the screen.")
-@click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only.")
+@theme_option
+@ascii_option
 @python_option
-@click.option(
-    "--host", "hosts", metavar="HOST", multiple=True, help="Watch this machine over SSH. Repeatable."
-)
+@host_option
 @click.version_option(__version__, prog_name="accelmon", message="%(prog)s %(version)s")
 @click.pass_context
 def cli(ctx: click.Context, /, **options: Any) -> None:
@@ -72,6 +70,21 @@ def cli(ctx: click.Context, /, **options: Any) -> None:
         from accelmon.cli.screen import open_screen
 
         open_screen(**options)
+    else:
+        _hand_on(ctx, ctx.invoked_subcommand, {name: value for name, value in options.items() if value})
+
+
+def _hand_on(ctx: click.Context, name: str, given: dict[str, Any]) -> None:
+    """An option before the command means what it means after it, or is refused."""
+    command = cli.get_command(ctx, name)
+    taken = {parameter.name for parameter in command.params} if command else set()
+    for option in cli.params:
+        if option.name in given and option.name not in taken:
+            raise UsageError(
+                f"`accelmon {name}` does not take {option.opts[0]}, so nothing was done. "
+                f"Leave it out; `accelmon {name} --help` lists the options."
+            )
+    ctx.default_map = {name: given}
 
 
 def main() -> None:

@@ -16,8 +16,8 @@ from accelmon.jobs.observing import INTERVAL_S
 
 if TYPE_CHECKING:
     from accelmon.jobs.observing.observer import Observer
-    from accelmon.jobs.records import Result
-    from accelmon.metering.records import Finding
+    from accelmon.jobs.records import CommandPlan
+    from accelmon.metering.records import Finding, Result
     from accelmon.telemetry.sampler import Sampler
 
 
@@ -43,7 +43,8 @@ def exec_command(
         from accelmon.jobs.planning.pinning import find_pins
 
         pins = find_pins(device, wait)
-        with observing(samples, shlex.join(command), name, _tell_finding) as observer:
+        plan: CommandPlan = {"command": command, "device": device}
+        with observing(samples, shlex.join(command), name, _tell_finding, plan) as observer:
             result, status = execute(observer, command, pins, wait=wait, say=_say)
     _tell_result(observer, result)
     return _leave_as(status)
@@ -52,9 +53,9 @@ def exec_command(
 def _detach(
     command: tuple[str, ...], device: str | None, wait: bool, name: str | None, as_json: bool
 ) -> None:
-    from accelmon.jobs.observing.launch import launch_command
+    from accelmon.jobs.service import JobService
 
-    job = launch_command(command, device, wait, name)
+    job = JobService().start_command(command, device, wait, name).job
     if as_json:
         print_json(job)
     else:

@@ -25,6 +25,11 @@ csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 python_option = click.option("--python", metavar="PATH", help="Run workloads in this Python interpreter.")
 name_option = click.option("--name", metavar="TEXT", help="A name for the job.")
 detach_option = click.option("--detach", is_flag=True, help="Start the job and return at once.")
+theme_option = click.option("--theme", metavar="NAME", help="Colour theme of the screen.")
+ascii_option = click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only.")
+host_option = click.option(
+    "--host", "hosts", metavar="HOST", multiple=True, help="Read this machine over SSH. Repeatable."
+)
 interval_option = click.option(
     "--interval", metavar="S", type=Number(MIN_INTERVAL_S, MAX_INTERVAL_S), help="Seconds between readings."
 )

@@ -6,19 +6,15 @@ from contextlib import closing
 
 import click
 
-from accelmon.cli.options import csv_option, interval_option, json_option
+from accelmon.cli.options import csv_option, host_option, interval_option, json_option
 from accelmon.cli.output import console, print_json, user_settings, warn
 from accelmon.common.errors import UsageError
 from accelmon.telemetry.sample import Sample, SampleStream
 from accelmon.telemetry.sampler import Sampler, read_once
 
-_host_option = click.option(
-    "--host", "hosts", metavar="HOST", multiple=True, help="Read this machine over SSH. Repeatable."
-)
-
 
 def _all_hosts(hosts: Sequence[str]) -> list[str]:
-    """`--host` counts before the command's name too."""
+    """Those named before the command, and those after it."""
     return list(dict.fromkeys([*click.get_current_context().find_root().params.get("hosts", ()), *hosts]))
 
 
@@ -53,7 +49,7 @@ def print_snapshot(hosts: Sequence[str]) -> None:
 @click.command()
 @json_option
 @click.option("--from", "log", metavar="FILE", help="Show the last reading in a saved log; - is stdin.")
-@_host_option
+@host_option
 def snapshot_command(as_json: bool, log: str | None, hosts: Sequence[str]) -> int:
     """Print one reading of every device."""
     hosts = _all_hosts(hosts)
@@ -119,10 +115,8 @@ def _line_printer(as_csv: bool, with_host: bool) -> Callable[[Sample], None]:
 )
 @json_option
 @csv_option
-@_host_option
-@click.pass_context
+@host_option
 def watch_command(
-    ctx: click.Context,
     interval: float | None,
     count: int | None,
     as_json: bool,
@@ -135,9 +129,7 @@ def watch_command(
     hosts = _all_hosts(hosts)
     settings = user_settings()
     failed: dict[str | None, bool] = {}
-    with closing(
-        _open_stream(hosts, interval or ctx.find_root().params.get("interval") or settings.interval)
-    ) as stream:
+    with closing(_open_stream(hosts, interval or settings.interval)) as stream:
         show = print_json if as_json else _line_printer(as_csv, bool(hosts))
         for sample in _first_of_each(stream, count, len(hosts)):
             show(sample)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from accelmon.cli.options import ascii_option, theme_option
 from accelmon.cli.output import console
 
 
@@ -27,8 +28,9 @@ def _print_summary(file: str) -> None:
 
 @click.command("replay", short_help="Play a saved log in the screen, or sum it up.")
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
-@click.pass_context
-def replay_command(context: click.Context, file: str) -> None:
+@theme_option
+@ascii_option
+def replay_command(file: str, theme: str | None, ascii_only: bool) -> None:
     """Play a log of `accelmon watch` or of a vendor's tool, with pause, seek and speed.
 
     When the output is not a terminal, or FILE is - for standard input, prints the log's summary instead.
@@ -39,6 +41,5 @@ def replay_command(context: click.Context, file: str) -> None:
     from accelmon.cli.screen import open_replay
     from accelmon.tui.playback.player import Replay
 
-    options = context.find_root().params
     with Replay(file) as replay:
-        open_replay(replay, theme=options["theme"], ascii_only=options["ascii_only"])
+        open_replay(replay, theme, ascii_only)

@@ -7,7 +7,7 @@ import click
 from accelmon.cli.exchange import chosen_jobs
 from accelmon.cli.output import warn
 from accelmon.common.errors import AccelmonError
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.service import JobService
 from accelmon.reports.documents.markdown import markdown_report
 from accelmon.reports.documents.page import html_report
 from accelmon.reports.exchange.files import write_output
@@ -27,8 +27,8 @@ from accelmon.reports.lambda_suite.report import lambda_summaries, write_lambda_
 )
 def report_command(references: tuple[str, ...], style: str | None, output: str) -> None:
     """Write a report of the named jobs, compared with the first, or of all jobs."""
-    store = Store()
-    jobs = [(job, store.results(job["id"])) for job in chosen_jobs(store, references)]
+    service = JobService()
+    jobs = [(job, service.results(job["id"])) for job in chosen_jobs(service, references)]
     if not jobs:
         raise AccelmonError("There are no jobs to report. Try `accelmon run matmul`.")
     style = style or ("html" if output.lower().endswith((".html", ".htm")) else "md")
@@ -39,7 +39,9 @@ def report_command(references: tuple[str, ...], style: str | None, output: str) 
     if style == "lambda":
         write_output(output, ["\n".join(lambda_summaries(jobs).values())])
     elif style == "html":
-        page = html_report(jobs, bool(references), lambda result: store.evidence(result["id"] or 0)["trace"])
+        page = html_report(
+            jobs, bool(references), lambda result: service.evidence(result["id"] or 0)["trace"]
+        )
         write_output(output, page)
     else:
         write_output(output, markdown_report(jobs, bool(references)))

@@ -5,8 +5,9 @@ import click
 from accelmon.cli.options import csv_option, json_option
 from accelmon.cli.output import console, print_json, warn
 from accelmon.common.errors import UsageError
-from accelmon.jobs.records import Job, Result
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.records import Job
+from accelmon.jobs.service import JobService
+from accelmon.metering.records import Result
 from accelmon.reports.exchange.files import write_output
 from accelmon.reports.exchange.results_csv import results_csv
 
@@ -21,22 +22,22 @@ def results_command(reference: str | None, as_json: bool, as_csv: bool) -> None:
     """Show the results that are kept."""
     if as_json and as_csv:
         raise UsageError("Choose one of --json and --csv.")
-    store = Store()
-    job = None if reference is None else store.job(reference)
+    service = JobService()
+    job = None if reference is None else service.job(reference)
     if as_json:
-        for result in store.results(job["id"] if job else None):
+        for result in service.results(job["id"] if job else None):
             print_json(result)
     elif as_csv:
-        results = store.results(job["id"] if job else None)
-        write_output("-", [results_csv(results, _jobs_of(store, results))])
+        results = service.results(job["id"] if job else None)
+        write_output("-", [results_csv(results, _jobs_of(service, results))])
     elif job:
-        _show_job(job, store.results(job["id"]))
+        _show_job(job, service.results(job["id"]))
     else:
-        _show_newest(store)
+        _show_newest(service)
 
 
-def _jobs_of(store: Store, results: list[Result]) -> dict[str, Job]:
-    return {job["uuid"]: job for job in store.jobs({result["job"] or 0 for result in results})}
+def _jobs_of(service: JobService, results: list[Result]) -> dict[str, Job]:
+    return {job["uuid"]: job for job in service.jobs({result["job"] or 0 for result in results})}
 
 
 def _show_job(job: Job, results: list[Result]) -> None:
@@ -52,15 +53,15 @@ def _show_job(job: Job, results: list[Result]) -> None:
         out.print(item)
 
 
-def _show_newest(store: Store) -> None:
+def _show_newest(service: JobService) -> None:
     from accelmon.reports.tables import results_table
 
-    page = store.page(_NEWEST + 1)
+    page = service.page(_NEWEST + 1)
     if not page:
         warn("No results yet. Try `accelmon run matmul`.")
         return
     results = sorted(page[:_NEWEST], key=lambda result: (result["job"], result["case"]))
-    console().print(results_table(results, _jobs_of(store, results)))
+    console().print(results_table(results, _jobs_of(service, results)))
     if len(page) > _NEWEST:
         warn(f"These are the newest {_NEWEST}. --job shows all of one job; --csv and --json show everything.")
     if any(result["message"] or result["flags"] for result in results):

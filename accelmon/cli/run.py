@@ -10,12 +10,11 @@ from accelmon.cli.options import Number, detach_option, json_option, name_option
 from accelmon.cli.output import print_json, user_settings, warn
 from accelmon.cli.torchrun import run_under_torchrun
 from accelmon.common.text import counted
-from accelmon.jobs import benchmarks
 from accelmon.jobs.planning.parameters import split_assignments
 from accelmon.jobs.planning.plan import MAX_CASES, Plan, Request
-from accelmon.jobs.records import UNFINISHED
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.service import JobService
 from accelmon.jobs.torchrun.node import this_node
+from accelmon.metering.records import UNFINISHED
 from accelmon.workloads.spec import PRESETS
 
 
@@ -80,13 +79,14 @@ def run_command(
     if node := this_node():
         run_under_torchrun(request, node, as_json, dry_run or detach)
         return
-    plan = benchmarks.make_plan(request)
+    service = JobService()
+    plan = service.plan(request)
     if dry_run:
         _list_cases(plan, as_json)
     elif detach:
-        announce_detached(benchmarks.start(plan), as_json)
+        announce_detached(service.start(plan), as_json)
     else:
-        finish(benchmarks.start(plan), as_json)
+        finish(service.start(plan), as_json)
 
 
 @click.command()
@@ -95,10 +95,10 @@ def run_command(
 @json_option
 def resume_command(reference: str, detach: bool, as_json: bool) -> None:
     """Run the cases of a job that have no result."""
-    store = Store()
-    job = store.job(reference)
-    earlier = [result for result in store.results(job["id"]) if result["status"] not in UNFINISHED]
-    follower = benchmarks.resume(job)
+    service = JobService()
+    job = service.job(reference)
+    earlier = [result for result in service.results(job["id"]) if result["status"] not in UNFINISHED]
+    follower = service.resume(job)
     if follower is None:
         warn(f"Every case of job {job['id']} has its result. See `accelmon results --job {job['id']}`.")
     elif detach:

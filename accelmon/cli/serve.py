@@ -19,7 +19,7 @@ def serve_command(bind: str, port: int) -> None:
     """Offer the readings, the running jobs and the latest results to Prometheus, until stopped."""
     from prometheus_client import CollectorRegistry, start_http_server
 
-    from accelmon.jobs.storage.store import Store
+    from accelmon.jobs.service import JobService
     from accelmon.reports.exchange.prometheus import Exporter
     from accelmon.telemetry.sampler import Sampler
 
@@ -28,7 +28,7 @@ def serve_command(bind: str, port: int) -> None:
     user_settings()
     with Sampler(_INTERVAL_S) as sampler:
         samples = iter(sampler)
-        exporter = Exporter(Store(), next(samples))
+        exporter = Exporter(JobService(), next(samples))
         registry = CollectorRegistry()
         registry.register(exporter)
         try:

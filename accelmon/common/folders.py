@@ -16,6 +16,10 @@ def data_folder() -> Path:
     return _from_environment("ACCELMON_HOME") or platformdirs.user_data_path("accelmon", appauthor=False)
 
 
+def store_path() -> Path:
+    return data_folder() / "results.sqlite"
+
+
 def cache_folder() -> Path:
     home = _from_environment("ACCELMON_HOME")
     return home / "cache" if home else platformdirs.user_cache_path("accelmon", appauthor=False)

@@ -1,5 +1,6 @@
 """Starting, recognising and ending processes, on any operating system."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -15,6 +16,13 @@ _BOOT = Path(__file__).parent.parent / "boot.py"
 def module_command(module: str, python: str = sys.executable) -> list[str]:
     """The command that calls `main()` of one of our modules, in any interpreter."""
     return [python, str(_BOOT), module]
+
+
+def shell_command(line: str) -> list[str]:
+    """The command that runs a line as the user typed it."""
+    if sys.platform == "win32":
+        return [os.environ.get("COMSPEC", "cmd.exe"), "/c", line]
+    return ["/bin/sh", "-c", line]
 
 
 def detached() -> dict[str, Any]:

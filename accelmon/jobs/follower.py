@@ -1,28 +1,44 @@
 """A viewer's side of a job: its events so far, folded into its present state. Never reads the store."""
 
-import json
 import socket
 from collections import deque
-from contextlib import suppress
-from typing import Any
+from typing import NamedTuple, NoReturn
 
 from accelmon.common.processes import is_alive
-from accelmon.jobs.records import ACTIVE, Job, JobStatus, Result
+from accelmon.jobs.events import CaseBegan, CaseProgress, Ended, Event, Opened, decode
+from accelmon.jobs.records import ACTIVE, Job, JobStatus
 from accelmon.jobs.storage.folder import JobFolder
+from accelmon.metering.records import Finding, Result
 
-Event = dict[str, Any]  # recorder.py lists the kinds
+
+class RunningCase(NamedTuple):
+    began: CaseBegan
+    progress: CaseProgress  # the latest
+
+
+def _not_yet(began: CaseBegan) -> CaseProgress:
+    index, left_s = began["index"], began.get("job_left_s")  # release 0.1.0 left it out for a command
+    return CaseProgress(
+        event="progress", index=index, job_left_s=left_s, fraction=None, note="", rate=None, left_s=None
+    )
+
+
+def _unhandled(event: NoReturn) -> NoReturn:
+    """mypy refuses a call that any kind of event can reach."""
+    raise AssertionError(event)
 
 
 class Follower:
     def __init__(self, job: Job, piped: deque[bytes] | None = None) -> None:
         self.job = job
-        self.folder = JobFolder(job["uuid"])
         self.status: JobStatus = job["status"]
         self.waiting_note: str | None = None
-        self.cases: dict[int, Event] = {}  # those under way, by index: `case`, then the latest `progress`
+        self.cases: dict[int, RunningCase] = {}  # by index
+        self.findings: list[Finding] = []
         self.results: list[Result] = []
         self.notes: list[str] = []
-        self.runner: Event | None = None  # the `opened` event
+        self.runner: Opened | None = None
+        self._path = JobFolder(job["uuid"]).events
         self._piped = deque() if piped is None else piped
         self._offset = 0
 
@@ -33,30 +49,32 @@ class Follower:
     @property
     def finished(self) -> int:
         """Counting those of an earlier attempt, when the job was resumed."""
-        return int((self.runner or {}).get("finished", 0)) + len(self.results)
+        return (self.runner["finished"] if self.runner else 0) + len(self.results)
 
     def runs_here(self) -> bool:
         return self.runner is not None and self.runner["host"] == socket.gethostname()
 
+    def live_runner(self) -> int | None:
+        """Its PID, if it is alive on this machine."""
+        runner = self.runner
+        alive = runner and self.runs_here() and is_alive(runner["pid"], runner["started"] or 0)
+        return runner["pid"] if runner and alive else None
+
     def poll(self) -> list[Event]:
         """The events since the last call. A runner that died gives `ended`, as `interrupted`."""
         # Asked before reading, so that what it wrote as it ended is not missed.
-        dead = self.runner and self.runs_here() and not is_alive(self.runner["pid"], self.runner["started"])
-        events = []
-        for line in self._new_lines():
-            with suppress(ValueError):
-                events.append(json.loads(line))
+        dead = self.runs_here() and not self.live_runner()
+        events = [event for line in self._new_lines() if (event := decode(line))]
+        if dead and self.active and not events:
+            events.append(Ended(event="ended", status="interrupted"))
         for event in events:
             self._apply(event)
-        if dead and self.active and not events:
-            events.append({"event": "ended", "time": None, "status": "interrupted"})
-            self._apply(events[-1])
         return events
 
     def _new_lines(self) -> list[bytes]:
         piped = [self._piped.popleft() for _ in range(len(self._piped))]  # always later than the file's
         try:
-            with self.folder.events.open("rb") as events:
+            with self._path.open("rb") as events:
                 events.seek(self._offset)
                 data = events.read()
         except OSError:
@@ -66,24 +84,28 @@ class Follower:
         return whole.splitlines() + piped
 
     def _apply(self, event: Event) -> None:
-        match event["event"]:
-            case "opened":
-                self.runner = event
-            case "waiting":
-                self.waiting_note = event["note"]
-            case "running":
-                self.status, self.waiting_note = "running", None
-            case "machine":
-                self.job = {**self.job, "machine": event["machine"]}
-            case "case":
-                self.cases[event["index"]] = {**event, "started": event["time"]}
-            case "progress" if event["index"] in self.cases:
-                self.cases[event["index"]].update(event)
-            case "result":
-                self.cases.pop(event["result"]["case"], None)
-                self.results.append(event["result"])
-            case "note":
-                self.notes.append(event["message"])
-            case "ended":
-                self.status = event["status"]
-                self.cases.clear()
+        if event["event"] == "opened":
+            self.runner = event
+        elif event["event"] == "waiting":
+            self.waiting_note = event["note"]
+        elif event["event"] == "running":
+            self.status, self.waiting_note = "running", None
+        elif event["event"] == "machine":
+            self.job = {**self.job, "machine": event["machine"]}
+        elif event["event"] == "case":
+            self.cases[event["index"]] = RunningCase(event, _not_yet(event))
+        elif event["event"] == "progress":
+            if case := self.cases.get(event["index"]):
+                self.cases[event["index"]] = RunningCase(case.began, event)
+        elif event["event"] == "findings":
+            self.findings = event["findings"]
+        elif event["event"] == "result":
+            self.cases.pop(event["result"]["case"], None)
+            self.results.append(event["result"])
+        elif event["event"] == "note":
+            self.notes.append(event["message"])
+        elif event["event"] == "ended":
+            self.status = event["status"]
+            self.cases.clear()
+        else:
+            _unhandled(event)

@@ -4,14 +4,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from accelmon.metering.records import Scope
-from accelmon.telemetry.sample import Device, Process
+from accelmon.metering.rules import company
+from accelmon.telemetry.sample import Device
 
 _CONTEXT_BYTES = 100 * 2**20  # less than any compute context takes
 _IDLE_PERCENT = 1
-
-
-def compute_processes(card: Device) -> list[Process]:
-    return [process for process in card["processes"] or () if process["kind"] != "graphics"]
 
 
 @dataclass
@@ -42,12 +39,11 @@ class CardUse:
             return None
         load, used = card["utilization_percent"], card["memory_used_bytes"]
         busy = load is None or load > _IDLE_PERCENT
-        own = [process for process in card["processes"] or () if process["pid"] in own_pids]
-        others = [process for process in compute_processes(card) if process["pid"] not in own_pids]
+        own, others, _ = company(card, own_pids)
         self.worked |= busy
         self.held |= bool(own)
         self.shared |= bool(others)
-        self.anonymous |= any(process["started"] is None for process in others)
+        self.anonymous |= any(p["started"] is None and p["kind"] != "graphics" for p in others)
         self.silent |= card["processes"] is None or (busy and not card["processes"])
         if used is not None:
             self.first_bytes = used if self.first_bytes is None else self.first_bytes
@@ -75,6 +71,15 @@ class Cards:
         return held or [
             card for card, use in allowed.items() if use.probable or (self.pinned and not use.untouched)
         ]
+
+    @property
+    def alone_bytes(self) -> dict[str, int]:
+        """The job's peak memory on each card where the driver says that nobody else was."""
+        return {
+            card: use.peak_own_bytes
+            for card, use in self.uses.items()
+            if not use.shared and use.peak_own_bytes is not None
+        }
 
     def add(self, cards: Sequence[Device], own_pids: Collection[int]) -> None:
         own = [self.uses.setdefault(card["id"], CardUse()).add(card, own_pids) for card in cards]

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 
 from accelmon.common.units import format_bytes, format_clock
-from accelmon.jobs.observing.tree import Usage
 from accelmon.metering.cards import Cards
 from accelmon.metering.records import Finding
-from accelmon.metering.window import Window
+from accelmon.metering.window import Usage, Window
 from accelmon.telemetry.sample import Sample
 
 WINDOW_S = 20.0
@@ -66,8 +65,8 @@ class Diagnosis:
         self._current: set[_Key] = set()
         self._host, self._gpu = _Growth(), _Growth()
 
-    def add_sample(self, sample: Sample, own_pids: Collection[int]) -> None:
-        self._window.add_sample(sample, own_pids)
+    def add_sample(self, time: float, sample: Sample, own_pids: Collection[int]) -> None:
+        self._window.add_sample(time, sample, own_pids)
 
     def add_look(self, time: float, usage: Usage) -> bool:
         """True when it ends a window, so that there is a new verdict."""

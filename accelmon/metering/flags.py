@@ -1,9 +1,10 @@
 """Why a result may not be trusted, and what to do about it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from accelmon.jobs.records import Telemetry
-from accelmon.metering.meter import Meter
+from accelmon.metering.rules import cpu_was_taken
+from accelmon.metering.tally import Tally
+from accelmon.telemetry.metrics import LOAD
 
 ADVICE = {
     "throttled": "The device slowed itself, for heat or a power fault. Check its cooling and cables, "
@@ -22,25 +23,16 @@ def advice(flag: str) -> str:
     return ADVICE.get(flag, "This flag comes from a newer accelmon. Upgrade to see what it means.")
 
 
-def _cpu_was_taken(meter: Meter, cpu: Telemetry, own_cpu_s: float | None, on_cpu: bool) -> bool:
-    reading, load = meter.tallies["cpu"].latest, cpu["mean_utilization_percent"]
-    cores = reading["core_limit"] if reading else None
-    too_short = meter.span_s < 0.5  # the system counts CPU time in coarse ticks
-    if not cores or load is None or own_cpu_s is None or too_short:
-        return False
-    foreign_cores = load / 100 * cores - own_cpu_s / meter.span_s
-    # A GPU needs only about a core to feed it. The margin leaves room for our own screen and sampler.
-    return foreign_cores > max(0.25, 0.1 * cores if on_cpu else cores - 1)
-
-
 def observed_flags(
-    meter: Meter, telemetry: dict[str, Telemetry], ran_on: Sequence[str], own_cpu_s: float | None
+    tallies: Mapping[str, Tally], ran_on: Sequence[str], span_s: float, own_cpu_s: float | None
 ) -> list[str]:
     """Those that only the readings can tell. `ran_on` are monitored devices."""
-    flags = []
-    if any(telemetry[device]["throttled_s"] for device in ran_on):
-        flags.append("throttled")
-    strangers = any(meter.tallies[device].strangers for device in ran_on if device != "cpu")
-    if strangers or _cpu_was_taken(meter, telemetry["cpu"], own_cpu_s, "cpu" in ran_on):
-        flags.append("shared")
-    return flags
+    shared = any(tallies[device].shared for device in ran_on if device != "cpu")
+    cpu = tallies.get("cpu")
+    # The system counts CPU time in coarse ticks.
+    if cpu and cpu.latest and own_cpu_s is not None and span_s >= 0.5:
+        cores, load = cpu.latest["core_limit"], cpu.mean(LOAD)
+        if cores and load is not None:
+            shared |= cpu_was_taken(load / 100 * cores - own_cpu_s / span_s, cores, "cpu" in ran_on)
+    seen = {"throttled": any(tallies[device].throttled for device in ran_on), "shared": shared}
+    return [flag for flag in seen if seen[flag]]

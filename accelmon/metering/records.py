@@ -1,11 +1,79 @@
-"""The `details` of a result of the workload `exec`."""
+"""A result and its parts. These are plain dicts, as they are stored and printed as JSON."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
-WORKLOAD = "exec"
+from accelmon.telemetry.metrics import FOLDED, Metric
+from accelmon.telemetry.sample import Link, Problem
+from accelmon.worker.protocol import ResultStatus, Seconds
+from accelmon.workloads.bench import Check, Rate
+from accelmon.workloads.spec import Params
+
+SCHEMA = 1
+COMMAND = "exec"  # the workload of a result of the user's own command, process or block of Python
+UNFINISHED: tuple[ResultStatus, ...] = ("cancelled", "interrupted")  # `resume` runs these cases again
+ADDED_KEYS = frozenset({"ran_on"})  # since the first release; `completed` gives them to older results
 
 Mode = Literal["exec", "attach", "measure"]
 Scope = Literal["process", "device"]
+
+
+class Telemetry(TypedDict):
+    """One monitored device over a case's timed spans. It has the key of every metric that is folded."""
+
+    scope: Literal["device", "process"]
+    mean_utilization_percent: float | None
+    mean_power_w: float | None
+    peak_memory_bytes: int | None
+    peak_temperature_c: float | None
+    energy_j: float | None
+    energy_source: Literal["counter", "power"] | None
+    throttled_s: float | None
+    throttle: list[str] | None  # every reason seen
+
+
+class Result(TypedDict):
+    schema: int
+    id: int | None  # None when the store could not take it
+    job: int | None
+    job_uuid: str
+    case: int  # its place in the job's plan, from 0
+    host: str
+    started: float
+    ended: float
+    repeat: int
+    workload: str
+    device: str
+    device_name: str | None
+    params: Params
+    status: ResultStatus
+    message: str | None
+    seconds: Seconds | None
+    rate: Rate | None
+    work_per_joule: float | None  # the numerator of the rate's unit, per joule
+    check: Check | None
+    ran_on: list[str] | None  # the monitored devices that ran it; None unless all of them are known
+    telemetry: dict[str, Telemetry] | None  # by monitored device: those, and the CPU beside them
+    telemetry_note: str | None  # why figures are missing or in doubt
+    flags: list[str]
+    details: dict[str, Any]
+
+
+class Trace(TypedDict):
+    """The devices over a whole case. A long one is thinned: each point is the peak since the last."""
+
+    offsets_s: list[float]  # from the result's `started`
+    devices: dict[str, dict[str, list[float | None]]]  # device -> one of TRACED -> a value for each offset
+    spans_s: list[list[float]]  # the timed spans, as [start, end] offsets
+
+
+class Evidence(TypedDict):
+    """The bulky part of a result, read only when asked for."""
+
+    timings: list[float]
+    trace: Trace | None
+
+
+Kept = tuple[Result, Evidence]
 
 
 class Finding(TypedDict):
@@ -15,7 +83,7 @@ class Finding(TypedDict):
     evidence: str
 
 
-class Details(TypedDict):
+class CommandDetails(TypedDict):
     mode: Mode
     pid: int | None
     exit_code: int | None
@@ -30,3 +98,83 @@ class Details(TypedDict):
     last_gpu_memory_bytes: int | None
     last_lines: list[str] | None  # of a detached command that failed
     findings: list[Finding]
+
+
+class DeviceState(TypedDict, total=False):
+    """What the health check judges besides timings, as it stood under load."""
+
+    uuid: str | None
+    pci: str | None
+    power_limit_w: float | None
+    default_power_limit_w: float | None
+    corrected_errors: int | None
+    uncorrected_errors: int | None
+    pcie: Link | None
+
+
+class CheckDetails(TypedDict, total=False):
+    """What a health check adds to each workload's own details."""
+
+    device_state: DeviceState | None
+    left_out: list[Problem] | None  # the cards that it cannot vouch for, and why
+
+
+def is_command(result: Result) -> bool:
+    return result["workload"] == COMMAND
+
+
+def command_details(result: Result) -> CommandDetails | None:
+    return cast(CommandDetails, result["details"]) if is_command(result) else None
+
+
+def check_details(result: Result) -> CheckDetails | None:
+    return cast(CheckDetails, result["details"]) if "device_state" in result["details"] else None
+
+
+def ranks_of(device: str) -> list[str]:
+    """A case on several devices names them as `cuda:0+cuda:1`."""
+    return device.split("+")
+
+
+def case_telemetry(result: Result) -> dict[str, Telemetry]:
+    """Only the monitored devices that ran the case: the CPU's load is not an unmatched GPU's."""
+    telemetry, ran_on = result["telemetry"] or {}, result["ran_on"] or ()
+    return {device: telemetry[device] for device in ran_on} if telemetry.keys() >= set(ran_on) else {}
+
+
+def _all_known(values: list[float | None]) -> list[float]:
+    """A total with a part missing would be too low, so it is unknown."""
+    known = [value for value in values if value is not None]
+    return known if len(known) == len(values) else []
+
+
+def figure(result: Result, metric: Metric) -> float | None:
+    """Over the devices that ran the case: watts and bytes add up, and shares and degrees do not."""
+    if not (values := _all_known([metric.kept_in(entry) for entry in case_telemetry(result).values()])):
+        return None
+    if metric.unit in ("W", "B"):
+        return sum(values)
+    return max(values) if metric.fold == "peak" else sum(values) / len(values)
+
+
+def energy(result: Result) -> float | None:
+    joules = _all_known([entry["energy_j"] for entry in case_telemetry(result).values()])
+    return sum(joules) if joules else None
+
+
+def completed(stored: dict[str, Any]) -> Result:
+    """A result of any release, with the keys that it lacks."""
+    for telemetry in (stored["telemetry"] or {}).values():
+        for metric in FOLDED:
+            telemetry.setdefault(metric.folded, None)
+    if "ran_on" not in stored:
+        stored["ran_on"] = _first_devices(stored)
+    return cast(Result, stored)
+
+
+def _first_devices(stored: dict[str, Any]) -> list[str] | None:
+    """Release 0.1.0 told which devices ran a case only by putting them first in its telemetry."""
+    if stored["telemetry_note"] and "hosts" in stored["details"]:  # a node's readings are missing
+        return None
+    first = list(stored["telemetry"] or ())[: len(set(ranks_of(stored["device"])))]
+    return [device for device in first if not device.endswith("cpu")] or first or None

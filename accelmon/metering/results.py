@@ -1,51 +1,75 @@
-"""Joins a worker's timings with the readings taken meanwhile, into a result."""
+"""Joins an outcome with the readings taken meanwhile. Every measured result is built here."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import cast
 
-from accelmon.jobs.planning.matching import Target
-from accelmon.jobs.records import Telemetry
-from accelmon.jobs.running.attempt import Ending
 from accelmon.metering.flags import observed_flags
 from accelmon.metering.meter import Meter
+from accelmon.metering.records import DeviceState, Evidence, Kept, Result, energy
+from accelmon.metering.tally import Tally
+from accelmon.telemetry.sample import Problem
+from accelmon.worker.protocol import Outcome
 
 
-def monitored_by(targets: Sequence[Target]) -> list[str]:
-    return list(dict.fromkeys(target["monitored"] for target in targets if target["monitored"]))
+@dataclass(frozen=True)
+class Placement:
+    """Where the work ran, and what is known of its own part in the readings."""
+
+    monitored: Sequence[str]
+    complete: bool = True  # False if it ran on a device that nothing monitors, too
+    cpu_s: float | None = None  # its own, inside the spans
+    alone_bytes: Mapping[str, int] = field(default_factory=dict)  # its memory on cards that it had to itself
+    notes: Sequence[str] = ()
 
 
-def _work_per_joule(ending: Ending, used: list[Telemetry]) -> float | None:
-    joules = [telemetry["energy_j"] or 0 for telemetry in used]
-    if ending["status"] == "ok" and ending.get("work_done") and all(joules):
-        return float(ending["work_done"] / sum(joules))
-    return None
-
-
-def join(ending: Ending, targets: Sequence[Target], meter: Meter, own_cpu_s: float | None) -> dict[str, Any]:
-    """A Result's measured fields. `meter` follows the targets' monitored devices and the CPU."""
-    fields: dict[str, Any] = {
-        key: ending.get(key) for key in ("status", "message", "seconds", "rate", "check")
+def build_result(blank: Result, outcome: Outcome, meter: Meter, place: Placement) -> Kept:
+    """`blank` says what ran and when. The meter's last span must have ended."""
+    result: Result = {
+        **blank,
+        "status": outcome["status"],
+        "message": outcome["message"],
+        "seconds": outcome["seconds"],
+        "rate": outcome["rate"],
+        "check": outcome["check"],
+        "flags": list(outcome["flags"]),
+        "details": dict(outcome["details"]),
+        "ran_on": list(place.monitored) if place.complete else None,
     }
-    fields.update(flags=list(ending.get("flags", [])), details=dict(ending.get("details", {})))
-    unmonitored = [why for target in targets if (why := target["why_unmonitored"])]
-    if not meter.span_s:
-        return fields
-    ran_on, telemetry = monitored_by(targets), meter.finish()
-    if ending["status"] in ("ok", "wrong"):
-        fields["flags"] += observed_flags(meter, telemetry, ran_on, own_cpu_s)
-    if unmonitored:  # the host's figures alone would be taken for the device's
-        return fields | {"telemetry_note": unmonitored[0]}
-    if silent := [device for device in ran_on if meter.tallies[device].latest is None]:
-        fields["telemetry_note"] = f"{silent[0]} gave no reading during the case. See `accelmon doctor`."
-    per_joule = _work_per_joule(ending, [telemetry[device] for device in ran_on])
-    return fields | {"telemetry": telemetry, "work_per_joule": per_joule}
+    if meter.span_s:
+        _add_readings(result, meter, place)
+    if outcome["status"] == "ok" and outcome["work_done"] and (joules := energy(result)):
+        result["work_per_joule"] = outcome["work_done"] / joules
+    return result, Evidence(timings=outcome["timings"], trace=meter.trace(result["started"]))
 
 
-def device_state(targets: Sequence[Target], meter: Meter) -> dict[str, Any] | None:
-    """What the health check judges besides timings, as it stood under load."""
-    tally = next((meter.tallies[device] for device in monitored_by(targets)), None)
-    if tally is None or tally.latest is None:
+def _add_readings(result: Result, meter: Meter, place: Placement) -> None:
+    telemetry = meter.finish(place.monitored)  # programs written for 0.1.0 look for these first
+    for card, own_bytes in place.alone_bytes.items():
+        telemetry[card] = {**telemetry[card], "scope": "process", "peak_memory_bytes": own_bytes}
+    result["flags"] += observed_flags(meter.tallies, place.monitored, meter.span_s, place.cpu_s)
+    silent = [device for device in place.monitored if meter.tallies[device].latest is None]
+    notes = [f"{device} gave no reading during the case. See `accelmon doctor`." for device in silent[:1]]
+    result["telemetry_note"] = " ".join([*place.notes, *notes]) or None
+    if place.complete:  # else the host's figures alone would be taken for the device's
+        result["telemetry"] = telemetry
+
+
+def problems_of(ran_on: Sequence[str], problems: Sequence[Problem]) -> list[str]:
+    """Those that bear on a job's figures. A driver that is not read may hide the card that a job used."""
+    return [
+        problem["message"]
+        for problem in problems
+        if problem["device"] in ran_on
+        or problem["code"] == "sampler-crashed"
+        or (problem["device"] is None and problem["code"] != "no-gpu" and list(ran_on) == ["cpu"])
+    ]
+
+
+def device_state(tally: Tally) -> DeviceState | None:
+    if tally.latest is None:
         return None
-    kept = ("uuid", "pci", "power_limit_w", "default_power_limit_w", "corrected_errors", "uncorrected_errors")
     link = None if tally.latest["memory_shared"] else tally.best_link  # no data crosses an integrated GPU's
-    return {key: value for key, value in tally.latest.items() if key in kept} | {"pcie": link}
+    return cast(
+        DeviceState, {key: tally.latest.get(key) for key in DeviceState.__annotations__} | {"pcie": link}
+    )

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
-from accelmon.jobs.records import TRACED, Trace
+from accelmon.metering.records import Trace
+from accelmon.telemetry.metrics import TRACED
 from accelmon.telemetry.sample import Device
 
 MAX_POINTS = 1200

@@ -2,15 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean, median
 
 from accelmon.common.text import counted
 from accelmon.common.units import format_bytes
-from accelmon.jobs.observing.tree import Member
-from accelmon.metering.cards import compute_processes
 from accelmon.metering.records import Finding
-from accelmon.telemetry.sample import SLOWDOWNS, Device, Process, Sample, all_devices
+from accelmon.metering.rules import holders, slowdowns
+from accelmon.metering.tally import Tally
+from accelmon.telemetry.metrics import LOAD, TEMPERATURE
+from accelmon.telemetry.sample import Sample, all_devices
 
 _STARVED_PERCENT = 70  # a GPU that is fed stays above this
 _LOAD_GAP_PERCENT = 25
@@ -20,24 +21,30 @@ _IDLE_CORE = 0.03
 _MIN_LOOKS = 4
 
 
-@dataclass
-class _Readings:
-    """One device's."""
+@dataclass(frozen=True)
+class Member:
+    """One process, since the last look."""
 
-    name: str | None = None
-    count: int = 0
-    loads: list[float] = field(default_factory=list)
-    busy_clocks: list[float] = field(default_factory=list)  # an idle card lowers its clock by design
-    hottest_c: float = 0
-    slowed: int = 0
-    reasons: set[str] = field(default_factory=set)
-    shared: int = 0
-    stranger: Process | None = None
+    pid: int
+    parent: int
+    cores: float
+    running: int  # threads on a core or queuing for one; Linux alone says
+    blocked: int  # threads in uninterruptible sleep, as on a disk
+    disk_bytes_per_s: float
+    swapped: bool  # it has pages in swap and took major faults
+
+
+@dataclass(frozen=True)
+class Usage:
+    members: list[Member]
+    private_bytes: int  # leaves out mapped files, which fill as they are read
+    cost_s: float  # the CPU time that this look took
 
 
 class Window:
     def __init__(self) -> None:
-        self._devices: dict[str, _Readings] = defaultdict(_Readings)
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._busy_clocks: dict[str, list[float]] = defaultdict(list)  # an idle card lowers its clock
         self._holders: set[int] = set()
         self._looks: list[Sequence[Member]] = []
         self._core_limit: float | None = None
@@ -45,48 +52,28 @@ class Window:
     def add_look(self, members: Sequence[Member]) -> None:
         self._looks.append(members)
 
-    def add_sample(self, sample: Sample, own_pids: Collection[int]) -> None:
+    def add_sample(self, time: float, sample: Sample, own_pids: Collection[int]) -> None:
         for device in all_devices(sample):
-            if device["status"] == "ok":
-                self._add_reading(device, own_pids)
+            self._tallies[device["id"]].add(time, device, own_pids)
+            if (device["utilization_percent"] or 0) >= _STARVED_PERCENT and device["clock_mhz"]:
+                self._busy_clocks[device["id"]].append(device["clock_mhz"])
+        for card in sample["devices"]:
+            self._holders.update(process["pid"] for process in holders(card) if process["pid"] in own_pids)
         self._core_limit = sample["cpu"]["core_limit"] if sample["cpu"] else None
-
-    def _add_reading(self, device: Device, own_pids: Collection[int]) -> None:
-        readings = self._devices[device["id"]]
-        readings.name = device["name"]
-        readings.count += 1
-        readings.hottest_c = max(readings.hottest_c, device["temperature_c"] or 0)
-        if (load := device["utilization_percent"]) is not None:
-            readings.loads.append(load)
-            if load >= _STARVED_PERCENT and device["clock_mhz"]:
-                readings.busy_clocks.append(device["clock_mhz"])
-        if reasons := SLOWDOWNS.intersection(device["throttle"] or ()):
-            readings.slowed += 1
-            readings.reasons |= reasons
-        if device["id"] == "cpu":
-            return
-        processes = compute_processes(device)
-        own = {process["pid"] for process in processes if process["pid"] in own_pids}
-        self._holders |= own
-        # A PID from outside our container may be the job's own; MIG slices do not compete.
-        others = [p for p in processes if p["pid"] not in own and (own or p["started"] is not None)]
-        if others and not device["slices"]:
-            readings.shared += 1
-            readings.stranger = max(others, key=lambda process: process["memory_bytes"] or 0)
 
     def findings(self, cards: Sequence[str]) -> Iterator[Finding]:
         """`cards` are the job's."""
-        seen = {card: self._devices[card] for card in cards if card in self._devices}
-        loads = {card: fmean(readings.loads) for card, readings in seen.items() if readings.loads}
+        seen = {card: self._tallies[card] for card in cards if self._tallies[card].latest}
+        loads = {card: load for card, tally in seen.items() if (load := tally.mean(LOAD)) is not None}
         if len(self._looks) >= _MIN_LOOKS and not (loads and fmean(loads.values()) >= _STARVED_PERCENT):
             yield from self._disk_wait(on_gpu=bool(loads))
             if any(loads.values()):
                 yield from self._loader_bound(fmean(loads.values()))
-        yield from _lagging(seen, loads)
-        for card, readings in seen.items():
-            yield from _shared(card, readings)
+        yield from self._lagging(loads)
+        for card, tally in seen.items():
+            yield from _shared(card, tally)
         for device in seen or ["cpu"]:
-            yield from _throttled(device, self._devices[device])
+            yield from _throttled(device, self._tallies[device])
 
     def _disk_wait(self, on_gpu: bool) -> Iterator[Finding]:
         def is_held_up(members: Sequence[Member]) -> bool:
@@ -140,45 +127,43 @@ class Window:
             f"on {cores:.1f}{f' of {limit:g}' if limit else ''} cores",
         )
 
-
-def _lagging(seen: dict[str, _Readings], loads: dict[str, float]) -> Iterator[Finding]:
-    for card, load in loads.items():
-        peers = [peer for peer in loads if peer != card]
-        if not peers:
-            return
-        usual_load = median(loads[peer] for peer in peers)
-        alike = [seen[peer].busy_clocks for peer in peers if seen[peer].name == seen[card].name]
-        clocks = [median(clocks) for clocks in alike if clocks]
-        clock = median(seen[card].busy_clocks) if seen[card].busy_clocks else None
-        if load < usual_load - _LOAD_GAP_PERCENT:
-            evidence = f"load {load:.0f}% against {usual_load:.0f}% on the rest"
-        elif clock and clocks and clock < _SLOW_CLOCK * median(clocks):
-            evidence = f"{clock:.0f} MHz under load against {median(clocks):.0f} MHz on the rest"
-        else:
-            continue
-        message = f"{card} lags the job's other cards. Check its share of the work, its cooling and its link."
-        yield Finding(code="card-lags", device=card, message=message, evidence=evidence)
+    def _lagging(self, loads: dict[str, float]) -> Iterator[Finding]:
+        names = {card: tally.latest["name"] for card, tally in self._tallies.items() if tally.latest}
+        clocks = {card: median(clocks) for card, clocks in self._busy_clocks.items()}
+        for card, load in loads.items() if len(loads) > 1 else ():
+            peers = [peer for peer in loads if peer != card]
+            usual_load = median(loads[peer] for peer in peers)
+            alike = [clocks[peer] for peer in peers if peer in clocks and names[peer] == names[card]]
+            if load < usual_load - _LOAD_GAP_PERCENT:
+                evidence = f"load {load:.0f}% against {usual_load:.0f}% on the rest"
+            elif card in clocks and alike and clocks[card] < _SLOW_CLOCK * median(alike):
+                evidence = f"{clocks[card]:.0f} MHz under load against {median(alike):.0f} MHz on the rest"
+            else:
+                continue
+            remedy = "Check its share of the work, its cooling and its link."
+            message = f"{card} lags the job's other cards. {remedy}"
+            yield Finding(code="card-lags", device=card, message=message, evidence=evidence)
 
 
-def _shared(card: str, readings: _Readings) -> Iterator[Finding]:
-    if (other := readings.stranger) and readings.shared >= 0.25 * readings.count:
+def _shared(card: str, tally: Tally) -> Iterator[Finding]:
+    if tally.shared and (other := tally.rival):
         who = ", ".join(filter(None, [f"PID {other['pid']}", other["user"]]))
         memory = f" with {format_bytes(other['memory_bytes'])}" if other["memory_bytes"] else ""
         yield Finding(
             code="shared",
             device=card,
             message=f"Another process shared {card}. Start on a free card, with `exec -d gpu --wait`.",
-            evidence=f"{who}, held it {readings.shared / readings.count:.0%} of the time{memory}",
+            evidence=f"{who}, used it {tally.shared_s / tally.seconds:.0%} of the time{memory}",
         )
 
 
-def _throttled(device: str, readings: _Readings) -> Iterator[Finding]:
-    if readings.slowed and readings.slowed >= 0.1 * readings.count:
-        heat = f", at up to {readings.hottest_c:.0f} °C" if readings.hottest_c else ""
-        reasons = ", ".join(sorted(readings.reasons))
+def _throttled(device: str, tally: Tally) -> Iterator[Finding]:
+    if tally.throttled:
+        hottest_c = tally.peaks.get(TEMPERATURE.key)
+        heat = f", at up to {hottest_c:.0f} °C" if hottest_c else ""
         yield Finding(
             code="throttled",
             device=device,
             message=f"{device} slowed itself down. Check its cooling and its power cables.",
-            evidence=f"{reasons} {readings.slowed / readings.count:.0%} of the time{heat}",
+            evidence=f"{', '.join(slowdowns(tally.reasons))} {tally.slowed.value:.0%} of the time{heat}",
         )

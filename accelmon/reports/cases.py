@@ -5,7 +5,8 @@ from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from statistics import median
 from typing import TypeVar
 
-from accelmon.jobs.records import Job, Result
+from accelmon.jobs.records import Job
+from accelmon.metering.records import Result
 from accelmon.workloads.bench import Rate
 from accelmon.workloads.spec import Params
 

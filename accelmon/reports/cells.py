@@ -4,9 +4,10 @@ import time
 from typing import Literal, NamedTuple
 
 from accelmon.common.text import printable
-from accelmon.common.units import UNKNOWN, format_bytes, format_number, format_quantity, format_seconds
-from accelmon.jobs.records import Job, Result, Telemetry
+from accelmon.common.units import UNKNOWN, format_number, format_quantity, format_seconds
+from accelmon.jobs.records import Job
 from accelmon.metering.flags import advice
+from accelmon.metering.records import Result
 from accelmon.workloads.bench import Rate
 from accelmon.workloads.spec import Params
 
@@ -33,9 +34,6 @@ class Cells(NamedTuple):
     device: str
     time: str  # "19.4 ms ±0.3%"
     rate: str
-    load: str
-    power: str
-    memory: str
     efficiency: str  # "42.0 GFLOP/J"
     verdict: str  # "✓", "✓ noisy", "unchecked", "out-of-memory"
     tone: Tone  # of the verdict
@@ -50,9 +48,6 @@ def result_cells(result: Result) -> Cells:
         device=printable(result["device"]),
         time=_time(result),
         rate=format_rate(result["rate"]),
-        load=format_number(mean_load(result), "%"),
-        power=format_number(mean_power(result), " W"),
-        memory=format_bytes(peak_memory(result)),
         efficiency=format_efficiency(result["work_per_joule"], result["rate"]),
         verdict=printable(verdict),
         tone=tone,
@@ -98,38 +93,6 @@ def format_efficiency(work_per_joule: float | None, rate: Rate | None) -> str:
     if rate is None:
         return UNKNOWN
     return printable(format_quantity(work_per_joule, rate["unit"].removesuffix("/s") + "/J"))
-
-
-def case_telemetry(result: Result) -> dict[str, Telemetry]:
-    """Only the monitored devices that ran the case: the CPU's load is not an unmatched GPU's."""
-    if result["telemetry_note"]:
-        return {}
-    entries = list((result["telemetry"] or {}).items())[: len(set(result["device"].split("+")))]
-    return dict(entries)
-
-
-def mean_load(result: Result) -> float | None:
-    loads = [entry["mean_utilization_percent"] for entry in case_telemetry(result).values()]
-    total = _total(loads)
-    return None if total is None else total / len(loads)
-
-
-def mean_power(result: Result) -> float | None:
-    return _total([entry["mean_power_w"] for entry in case_telemetry(result).values()])
-
-
-def peak_memory(result: Result) -> float | None:
-    return _total([entry["peak_memory_bytes"] for entry in case_telemetry(result).values()])
-
-
-def energy(result: Result) -> float | None:
-    return _total([entry["energy_j"] for entry in case_telemetry(result).values()])
-
-
-def _total(values: list[float | None]) -> float | None:
-    """A sum with a part missing would be too low, so it is unknown."""
-    known = [value for value in values if value is not None]
-    return sum(known) if known and len(known) == len(values) else None
 
 
 def _time(result: Result) -> str:

@@ -12,9 +12,8 @@ from accelmon.common.units import (
     format_quantity,
     format_seconds,
 )
-from accelmon.jobs.records import Result, Telemetry
 from accelmon.metering.flags import advice
-from accelmon.metering.records import Details
+from accelmon.metering.records import CommandDetails, Result, Telemetry
 
 if TYPE_CHECKING:
     from accelmon.reports.blocks import Block
@@ -26,7 +25,7 @@ def observed_summary(result: Result) -> "list[Block]":
     """Under a table of results, which has shown its status and message."""
     from accelmon.reports.blocks import Cell, Column, Note, Table
 
-    details = cast(Details, result["details"])
+    details = cast(CommandDetails, result["details"])
     blocks: list[Block] = [Note(line) for line in _totals(details)]
     if rows := _device_rows(result):
         columns = [Column(title, right=0 < place < len(_TITLES) - 1) for place, title in enumerate(_TITLES)]
@@ -36,7 +35,7 @@ def observed_summary(result: Result) -> "list[Block]":
 
 
 def observed_text(result: Result) -> str:
-    details = cast(Details, result["details"])
+    details = cast(CommandDetails, result["details"])
     kept = "not kept" if result["id"] is None else f"job {result['job']}"
     heading = f"accelmon: {result['params']['command']} ({kept})"
     codes = {finding["code"] for finding in details["findings"]}
@@ -58,7 +57,7 @@ def _duration(seconds: float | None) -> str:
     )
 
 
-def _totals(details: Details) -> Iterator[str]:
+def _totals(details: CommandDetails) -> Iterator[str]:
     wall_s, cpu_s = details["wall_s"], details["cpu_s"]
     cores = f" ({cpu_s / wall_s:.1f} cores)" if cpu_s and wall_s >= 0.1 else ""
     cpu = UNKNOWN if cpu_s is None else _duration(cpu_s)
@@ -66,7 +65,7 @@ def _totals(details: Details) -> Iterator[str]:
     yield f"peak {_memory(details, details['peak_host_memory_bytes'], details['peak_gpu_memory_bytes'])}"
 
 
-def _memory(details: Details, host_bytes: int | None, gpu_bytes: int | None) -> str:
+def _memory(details: CommandDetails, host_bytes: int | None, gpu_bytes: int | None) -> str:
     text = f"host memory {format_bytes(host_bytes)}"
     if details["host_memory_method"] == "rss-sum":
         text += " (shared pages counted for each process)"
@@ -100,7 +99,7 @@ def _aligned(rows: list[tuple[str, ...]]) -> Iterator[str]:
         yield "  ".join([first.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), last])
 
 
-def _failure(result: Result, details: Details) -> Iterator[str]:
+def _failure(result: Result, details: CommandDetails) -> Iterator[str]:
     if result["status"] != "failed":
         return
     if details["last_host_memory_bytes"] is not None:
@@ -113,7 +112,7 @@ def _failure(result: Result, details: Details) -> Iterator[str]:
         yield from (f"| {line}" for line in details["last_lines"])
 
 
-def _findings(details: Details) -> Iterator[str]:
+def _findings(details: CommandDetails) -> Iterator[str]:
     for finding in details["findings"]:
         yield f"! {finding['message']}"
         yield f"  Evidence: {finding['evidence']}."

@@ -8,14 +8,16 @@ from accelmon.common.text import counted, printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_number
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.exchange.spreadsheet import csv_line
+from accelmon.telemetry.metrics import METRICS
 from accelmon.telemetry.sample import SLOWDOWNS, Device, Link, Sample, all_devices
 
 _MIB = 2**20
-_CSV_KEYS = (
+_FIRST_KEYS = (
     *("id", "name", "uuid", "pci", "source", "status", "age_s", "utilization_percent", "memory_used_bytes"),
     *("memory_total_bytes", "temperature_c", "power_w", "power_limit_w", "clock_mhz", "energy_counter_j"),
     *("fan_percent", "throttle"),
 )
+_CSV_KEYS = tuple(dict.fromkeys([*_FIRST_KEYS, *METRICS]))
 CSV_HEADER = csv_line(("time", "host", *_CSV_KEYS))
 _LINE = "{:<23} {:<9} {:<6} {:>5} {:>7} {:>8} {:>5} {:>5} {:>4}"
 _LINE_HEADER = _LINE.format(

@@ -5,9 +5,11 @@ from datetime import datetime
 from rich.console import Group
 
 from accelmon.common.text import counted
-from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_number, format_quantity
-from accelmon.metering.log_summary import DeviceSummary, Summary
+from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity
+from accelmon.metering.log_summary import Summary
+from accelmon.metering.tally import Tally
 from accelmon.reports.blocks import Cell, Column, Note, Table
+from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, TEMPERATURE, Metric
 
 _WHOLE = 0.98  # energy over less of the log than this says how much it covers
 
@@ -21,34 +23,31 @@ def _title(name: str, summary: Summary) -> str:
     return title
 
 
-def _row(device: DeviceSummary, with_host: bool, duration_s: float) -> list[Cell]:
-    energy = format_quantity(device.energy.joules, "J")
-    if device.energy.joules is not None and device.energy.covered_s < _WHOLE * duration_s:
-        energy += f" in {format_clock(device.energy.covered_s)}"
-    texts = (
-        f"{device.host} {device.id}" if with_host else device.id,
-        device.name or UNKNOWN,
-        format_number(device.load.mean, "%", 1),
-        format_number(device.load.peak, "%"),
-        format_bytes(device.memory.peak),
-        format_number(device.temperature.peak, "°C"),
-        format_quantity(device.power.mean, "W"),
-        energy,
-    )
-    return [Cell(text) for text in texts]
+def _figures(tally: Tally, duration_s: float) -> list[str]:
+    def mean(metric: Metric) -> float | None:
+        known = tally.mean(metric)
+        return tally.peaks.get(metric.key) if known is None else known  # a lone reading is its own mean
+
+    energy, _ = tally.energy()
+    joules = format_quantity(energy.total if energy.seconds else None, "J")
+    if 0 < energy.seconds < _WHOLE * duration_s:
+        joules += f" in {format_clock(energy.seconds)}"
+    peaks = [metric.text(tally.peaks.get(metric.key)) for metric in (LOAD, MEMORY, TEMPERATURE)]
+    return [format_number(mean(LOAD), "%", 1), *peaks, format_quantity(mean(POWER), "W"), joules]
 
 
-def _energy_note(summary: Summary, devices: list[DeviceSummary]) -> str | None:
-    if any(device.energy.source == "power" for device in devices):
+def _energy_note(summary: Summary) -> str | None:
+    tallies = list(summary.tallies.values())
+    if any(energy.seconds and source == "power" for energy, source in map(Tally.energy, tallies)):
         return "Energy is estimated from the power at each reading, and leaves out breaks in the log."
-    if not summary.has_clock and any(device.power.count > 1 for device in devices):
+    if not summary.has_clock and any(tally.means[POWER.key].seconds > 1 for tally in tallies):
         return "The log has no clock, so its length and energy are unknown."
     return None
 
 
 def summary_view(name: str, summary: Summary, remark: str | None = None) -> Group:
-    devices = list(summary.devices.values())
-    with_host = len({device.host for device in devices}) > 1
+    devices = sorted(summary.tallies, key=lambda device: device[0] or "")
+    with_host = len({host for host, _ in devices}) > 1
     columns = [
         Column("Device"),
         Column("Name", spare=1),
@@ -60,8 +59,9 @@ def summary_view(name: str, summary: Summary, remark: str | None = None) -> Grou
         Column("Energy", right=True),
     ]
     table = Table(_title(name, summary), columns)
-    devices.sort(key=lambda device: device.host or "")
-    table.rows += [_row(device, with_host, summary.duration_s) for device in devices]
-    notes = [Note(text, "dim") for text in [_energy_note(summary, devices)] if text]
+    for host, id in devices:
+        names = [f"{host} {id}" if with_host else id, summary.names.get((host, id), UNKNOWN)]
+        table.rows.append([*map(Cell, names + _figures(summary.tallies[host, id], summary.duration_s))])
+    notes = [Note(text, "dim") for text in [_energy_note(summary)] if text]
     notes += [Note(text, "warn") for text in [*summary.doubts.values(), remark] if text]
     return Group(table, *notes)

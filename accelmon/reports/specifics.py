@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN, format_number, format_quantity, format_seconds, significant
-from accelmon.jobs.records import Result
+from accelmon.metering.records import Result
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
     case_key,

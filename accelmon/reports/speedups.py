@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from accelmon.common.units import UNKNOWN, format_number, significant
-from accelmon.jobs.records import Result
+from accelmon.metering.records import Result, figure
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
     CPUS,
@@ -17,14 +17,8 @@ from accelmon.reports.cases import (
     work_key,
     work_params,
 )
-from accelmon.reports.cells import (
-    case_telemetry,
-    describe_case,
-    describe_contender,
-    describe_params,
-    format_rate,
-    mean_load,
-)
+from accelmon.reports.cells import describe_case, describe_contender, describe_params, format_rate
+from accelmon.telemetry.metrics import LOAD
 
 Contenders = dict[str, list[Result]]  # "opencl:0 tuned" -> its repeats of one piece of work
 
@@ -59,6 +53,10 @@ def format_ratio(ratio: float | None) -> str:
 
 def _contender(result: Result) -> str:
     return describe_contender(result["device"], implementation_params(result))
+
+
+def _load(result: Result) -> float | None:
+    return figure(result, LOAD)
 
 
 def _sample(work: Contenders) -> Result:
@@ -99,7 +97,7 @@ def _bars(work: Contenders, baseline: str) -> Table:
                 _rate_cell(repeats),
                 Cell(tone="good" if ratio == top else "plain", bar=ratio / top if ratio else None),
                 Cell(format_ratio(ratio), "strong" if ratio == top else "plain"),
-                Cell(format_number(median_of(repeats, mean_load), "%")),
+                Cell(format_number(median_of(repeats, _load), "%")),
             ]
         )
     return table
@@ -139,8 +137,8 @@ def _answer(work: Contenders, ratio: float, name: str, other: str) -> str:
         text = f"{name} is slower here: {other} is {format_ratio(1 / ratio)} as fast"
     else:
         text = f"{name} is about as fast as {other}"
-    loads = {who: median_of(work[who], mean_load) for who in (name, other)}
-    apart = case_telemetry(work[name][0]).keys() != case_telemetry(work[other][0]).keys()
+    loads = {who: median_of(work[who], _load) for who in (name, other)}
+    apart = work[name][0]["ran_on"] != work[other][0]["ran_on"]
     if apart and None not in loads.values():
         text += f" (load: {', '.join(f'{who} {load:.0f}%' for who, load in loads.items())})"
     flags = flags_of(work[name] + work[other])

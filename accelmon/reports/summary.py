@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from accelmon.common.text import counted
-from accelmon.jobs.records import UNFINISHED, Job, Result
+from accelmon.jobs.records import Job, observes
+from accelmon.metering.records import UNFINISHED, Result, case_telemetry, check_details
 from accelmon.reports.blocks import Block, Note, spaced
 from accelmon.reports.cases import flags_of, grouped
 from accelmon.reports.cells import describe_flag, result_cells
@@ -22,7 +23,7 @@ def job_summary(job: Job, results: list[Result]) -> list[RenderableType]:
 
 
 def summary_sections(job: Job, results: list[Result]) -> list[list[Block]]:
-    if job["kind"] == "check" and results:
+    if results and all(map(check_details, results)):
         return [[Note(health_text(job, results))]]
     sections: list[list[Block]] = []
     for group in grouped(results, lambda result: result["workload"]).values():
@@ -32,7 +33,7 @@ def summary_sections(job: Job, results: list[Result]) -> list[list[Block]]:
 
 
 def result_notes(results: list[Result]) -> Iterator[Note]:
-    """Each message, each flag's advice and each reason for missing readings, once."""
+    """Each message, each flag's advice and each note on the readings, once."""
     with_message = (result for result in results if result["message"])
     for (status, message), group in grouped(with_message, lambda r: (r["status"], r["message"])).items():
         tone = "plain" if status == "ok" else result_cells(group[0]).tone
@@ -40,9 +41,11 @@ def result_notes(results: list[Result]) -> Iterator[Note]:
     for flag in flags_of(results):
         flagged = [result for result in results if flag in result["flags"]]
         yield Note(f"{_which(flagged)} {describe_flag(flag)}", "warn")
-    unmetered = (result for result in results if result["telemetry_note"] and result["status"] == "ok")
-    for note, group in grouped(unmetered, lambda result: result["telemetry_note"]).items():
-        yield Note(f"{_which(group)} no readings: {note}", "dim")
+    noted = (result for result in results if result["telemetry_note"] and result["status"] == "ok")
+    for note, group in grouped(noted, lambda result: result["telemetry_note"]).items():
+        yield Note(
+            f"{_which(group)} {'readings' if case_telemetry(group[0]) else 'no readings'}: {note}", "dim"
+        )
 
 
 def _which(results: list[Result]) -> str:
@@ -55,5 +58,5 @@ def _which(results: list[Result]) -> str:
 
 def _unfinished(job: Job, results: list[Result]) -> Iterator[Note]:
     finished = sum(result["status"] not in UNFINISHED for result in results)
-    if finished < job["cases"] and job["kind"] != "exec":
+    if finished < job["cases"] and not observes(job):
         yield Note(f"{finished:,} of {counted(job['cases'], 'case')} finished.", "warn")

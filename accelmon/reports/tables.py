@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
-from accelmon.jobs.records import Job, Result
+from accelmon.jobs.records import Job
+from accelmon.metering.records import Result, figure
 from accelmon.reports.blocks import Cell, Column, Note, Table
 from accelmon.reports.cells import describe_job, format_date, result_cells
+from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER
+
+# A metric that is not named here is shown where there is room to spare.
+_SHOWN = [(LOAD, 1), (POWER, 2), (MEMORY, 3), *((m, 9) for m in FOLDED if m not in (LOAD, POWER, MEMORY))]
 
 
 def results_table(results: Iterable[Result], jobs: Mapping[str, Job] | None = None) -> Table:
@@ -17,9 +22,7 @@ def results_table(results: Iterable[Result], jobs: Mapping[str, Job] | None = No
             Column("device", wrap_at=13),
             Column("time", right=True),
             Column("rate", right=True),
-            Column("load", right=True, spare=1),
-            Column("power", right=True, spare=2),
-            Column("memory", right=True, spare=3),
+            *(Column(metric.label, right=True, spare=spare) for metric, spare in _SHOWN),
             Column("per joule", right=True, spare=4),
             Column("check", wrap_at=14),
         ],
@@ -40,7 +43,8 @@ def job_heading(job: Job) -> Note:
 
 def _row(result: Result) -> list[Cell]:
     cells = result_cells(result)
-    figures = (cells.device, cells.time, cells.rate, cells.load, cells.power, cells.memory, cells.efficiency)
+    readings = (metric.text(figure(result, metric)) for metric, _ in _SHOWN)
+    figures = (cells.device, cells.time, cells.rate, *readings, cells.efficiency)
     return [
         Cell(cells.id, "dim"),
         Cell(f"{cells.workload} {cells.params}".strip()),

@@ -3,8 +3,10 @@
 What is not known is None, never 0.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Protocol, TypedDict, cast
+
+from accelmon.telemetry.metrics import Readings
 
 SCHEMA = 1
 
@@ -12,6 +14,7 @@ Status = Literal["ok", "asleep", "stale", "lost"]
 
 # The throttle reasons that spoil a measurement. Others, such as "power-cap", are normal under load.
 SLOWDOWNS = frozenset({"thermal", "hardware-slowdown", "power-brake"})
+FAULTS = ("device-lost", "driver-mismatch")  # the problems that take a card out of use
 
 
 class Process(TypedDict):
@@ -41,7 +44,7 @@ class Slice(TypedDict):
     memory_total_bytes: int | None
 
 
-class Device(TypedDict):
+class Device(Readings):
     id: str  # "cpu", or "nvidia:0", "amd:0", "apple:0", "intel:0"
     name: str | None
     uuid: str | None
@@ -50,24 +53,9 @@ class Device(TypedDict):
     driver: str | None
     status: Status
     age_s: float
-    utilization_percent: float | None
-    memory_used_bytes: int | None
-    memory_total_bytes: int | None
     memory_shared: bool | None  # the device's memory is the host's
-    gtt_used_bytes: int | None
-    gtt_total_bytes: int | None
-    temperature_c: float | None
-    power_w: float | None
-    power_limit_w: float | None
-    default_power_limit_w: float | None
-    clock_mhz: float | None
-    max_clock_mhz: float | None
-    energy_counter_j: float | None
-    fan_percent: float | None
     throttle: list[str] | None
     pcie: Link | None
-    corrected_errors: int | None  # ECC or RAS
-    uncorrected_errors: int | None
     slices: list[Slice] | None
     processes: list[Process] | None  # None when the source cannot say; [] when there are none
     core_utilization_percent: list[float] | None  # the CPU's: one for each core that we may run on
@@ -99,7 +87,7 @@ class SampleStream(Protocol):
         """Ends the iteration, promptly, from any thread."""
 
 
-_BLANK_DEVICE = dict.fromkeys(Device.__annotations__) | {"status": "ok", "age_s": 0.0}
+_BLANK_DEVICE = dict.fromkeys(["id", "name", *Device.__annotations__]) | {"status": "ok", "age_s": 0.0}
 _BLANK_PROCESS = dict.fromkeys(Process.__annotations__)
 
 
@@ -114,6 +102,14 @@ def new_process(pid: int, **known: Any) -> Process:
 def all_devices(sample: Sample) -> list[Device]:
     """The accelerators, then the CPU."""
     return [*sample["devices"], sample["cpu"]] if sample["cpu"] else sample["devices"]
+
+
+def vendor_of(device: Device) -> str:
+    return device["id"].partition(":")[0]
+
+
+def driver_versions(cards: Iterable[Device]) -> dict[str, str]:
+    return {f"{vendor_of(card)}_driver": card["driver"] for card in cards if card["driver"]}
 
 
 def new_problem(code: str, message: str, device: str | None = None) -> Problem:

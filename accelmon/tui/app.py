@@ -23,9 +23,15 @@ if TYPE_CHECKING:
 
 
 def show_this_machine(stream: SampleStream, settings: Settings, looks: Looks) -> None:
+    from accelmon.jobs.service import JobService
     from accelmon.tui.workbench import Workbench
 
-    _run(Workbench(Readings(settings.interval), settings.python, settings.commands), stream, stream, looks)
+    _run(
+        Workbench(JobService(), Readings(settings.interval), settings.python, settings.commands),
+        stream,
+        stream,
+        looks,
+    )
 
 
 def show_hosts(stream: SampleStream, hosts: Iterable[str], interval_s: float, looks: Looks) -> None:

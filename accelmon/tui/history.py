@@ -4,7 +4,7 @@ import threading
 from array import array
 from operator import itemgetter
 
-from accelmon.jobs.records import TRACED
+from accelmon.telemetry.metrics import TRACED
 from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.charts import GAP
 

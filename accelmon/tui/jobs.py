@@ -1,19 +1,17 @@
 """The jobs under way, followed by a thread, since a disk or the store may keep any read waiting."""
 
-import os
 import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
-from accelmon.jobs.follower import Event, Follower
-from accelmon.jobs.records import ACTIVE, Job, Result
-from accelmon.jobs.storage.store import Store
+from accelmon.jobs.follower import Follower, RunningCase
+from accelmon.jobs.records import ACTIVE, Job, observes
+from accelmon.jobs.service import JobService
+from accelmon.metering.records import Finding, Result
 
 _BUSY_S, _IDLE_S = 0.2, 1.0
 _OUTPUT_BYTES, _OUTPUT_LINES = 128 * 1024, 1000
@@ -26,11 +24,11 @@ class JobView:
 
     follower: Follower
     job: Job
-    cases: list[Event] = field(default_factory=list)  # those under way
+    cases: list[RunningCase] = field(default_factory=list)  # those under way
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     waiting_note: str | None = None
-    findings: list[dict[str, Any]] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     output: list[str] = field(default_factory=list)
     output_bytes: int = 0
 
@@ -39,39 +37,36 @@ class JobView:
         return self.job["status"] in ACTIVE
 
 
-def read_output(log: Path) -> list[str]:
+def read_output(service: JobService, job: Job) -> list[str]:
     """The last of it, much as a terminal would have left it."""
-    try:
-        with log.open("rb") as file:
-            start = file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
-            text = file.read().decode("utf-8", "replace")
-    except OSError:
-        return []
+    start = max(0, service.output_size(job) - _OUTPUT_BYTES)
+    text = service.output(job, start)
     lines = _COLOUR_CODES.sub("", text).rstrip().split("\n")
     whole = (lines[1:] if start and len(lines) > 1 else lines)[-_OUTPUT_LINES:]
     return [printable(line.rstrip("\r").rpartition("\r")[2][:1000].expandtabs()) for line in whole if text]
 
 
-def _advanced(view: JobView) -> JobView:
+def _advanced(view: JobView, service: JobService) -> JobView:
     follower = view.follower
     events = follower.poll()
-    if view.job["kind"] == "exec" and (size := follower.folder.log_size()) != view.output_bytes:
-        view = replace(view, output=read_output(follower.folder.log), output_bytes=size)
+    if observes(view.job) and (size := service.output_size(view.job)) != view.output_bytes:
+        view = replace(view, output=read_output(service, view.job), output_bytes=size)
     if not events:
         return view
     return replace(
         view,
         job={**follower.job, "status": follower.status, "finished": follower.finished},
-        cases=[dict(case) for case in follower.cases.values()],
+        cases=list(follower.cases.values()),
         results=list(follower.results),
         notes=list(follower.notes),
         waiting_note=follower.waiting_note,
-        findings=next((e["findings"] for e in reversed(events) if e["event"] == "findings"), view.findings),
+        findings=follower.findings,
     )
 
 
 class Jobs:
-    def __init__(self) -> None:
+    def __init__(self, service: JobService) -> None:
+        self._service = service
         self.views: list[JobView] = []  # those under way, and the last that ended
         self._launched: list[JobView] = []
         self._stamp: object = ()
@@ -109,26 +104,20 @@ class Jobs:
         """Is there news?"""
         before, launched = self._outline(), list(self._launched)
         views = {view.job["uuid"]: view for view in self.views}
-        store_changed, stored = self._store_changed(), None
+        stamp, stored = self._service.stamp(), None
+        store_changed, self._stamp = stamp != self._stamp, stamp
         # Until a runner has spoken, only the store can tell that it never will.
         if store_changed or any(view.follower.runner is None for view in views.values()):
             with suppress(AccelmonError):  # the results pane reads the same store, and says what is wrong
-                stored = {job["uuid"]: job for job in Store().active_jobs()}
+                stored = {job["uuid"]: job for job in self._service.active_jobs()}
         for uuid, job in (stored or {}).items():
             if uuid not in views or not views[uuid].active:
-                views[uuid] = JobView(Follower(job), job)
+                views[uuid] = JobView(self._service.follow(job), job)
         views |= {view.job["uuid"]: view for view in launched}
         ended = [view for view in views.values() if not view.active]
-        advanced = [_advanced(view) for view in views.values() if view.active]
+        advanced = [_advanced(view, self._service) for view in views.values() if view.active]
         advanced = [v for v in advanced if v.follower.runner or stored is None or v.job["uuid"] in stored]
         ended += [view for view in advanced if not view.active]
         self.views = ended[-1:] + [view for view in advanced if view.active]
         del self._launched[: len(launched)]
         return store_changed or before != self._outline()
-
-    def _store_changed(self) -> bool:
-        before, self._stamp = self._stamp, None
-        with suppress(OSError):
-            status = Store().path.stat()
-            self._stamp = status.st_mtime_ns, status.st_size
-        return before != self._stamp

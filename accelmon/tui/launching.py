@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from accelmon.jobs import benchmarks
+from accelmon.common.processes import shell_command
 from accelmon.jobs.follower import Follower
-from accelmon.jobs.planning.inventory import Inventory, take_inventory
-from accelmon.jobs.planning.matching import Holder, holder, is_taken
+from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.plan import Plan, Request
-from accelmon.jobs.records import Job
+from accelmon.jobs.service import JobService
+from accelmon.metering.rules import Holder, holder, is_taken
 from accelmon.telemetry.sample import Process, Sample
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.readings import Readings
@@ -26,9 +26,16 @@ if TYPE_CHECKING:
 class Launching:
     shell: "Shell"
 
-    def __init__(self, readings: Readings, python: str | None, on_start: Callable[[Follower], None]) -> None:
+    def __init__(
+        self,
+        service: JobService,
+        readings: Readings,
+        python: str | None,
+        on_start: Callable[[Follower], None],
+    ) -> None:
         self.inventory: Inventory | None = None
         self._readings, self._python, self._on_start = readings, python, on_start
+        self._service = service
         self._looking = False
         self._held_back: list[Callable[[Inventory], None]] = []
         self._queue: deque[Callable[[], None]] = deque()
@@ -37,7 +44,7 @@ class Launching:
     def look_for_devices(self) -> None:
         if not (self._looking or self.inventory):
             self._looking = True
-            self.shell.in_background(partial(take_inventory, self._python), self._found)
+            self.shell.in_background(partial(self._service.devices, self._python), self._found)
 
     def _found(self, inventory: Inventory) -> None:
         self.inventory = inventory
@@ -91,15 +98,12 @@ class Launching:
     def benchmark(self, request: Request) -> None:
         self._when_ready(lambda inventory: self._in_turn(partial(self._plan, request, inventory)))
 
-    def again(self, job: Job) -> None:
-        self.shell.in_background(partial(benchmarks.request_of, job), self.benchmark)
-
     def _plan(self, request: Request, inventory: Inventory) -> None:
         request = replace(request, python=request.python or self._python)
         if request.python != self._python:
-            inventory = take_inventory(request.python)
+            inventory = self._service.devices(request.python)
         sample = self._sample(inventory)
-        plan = benchmarks.make_plan(request, replace(inventory, sample=sample))
+        plan = self._service.plan(request, replace(inventory, sample=sample))
         states = {name: holder(target["monitored"], sample) for name, target in plan["targets"].items()}
         if taken := [f"{name} is not free ({state})." for name, state in states.items() if is_taken(state)]:
             self.shell.soon(partial(self._ask_to_share, plan, " ".join(taken)))
@@ -112,21 +116,13 @@ class Launching:
         self.shell.push_screen(Menu("Share the device?", choices, question))
 
     def _start(self, plan: Plan) -> None:
-        self._on_start(benchmarks.start(plan))
+        self._on_start(self._service.start(plan))
 
     def command(self, line: str, device: str, name: str | None) -> None:
-        def start() -> None:
-            from accelmon.jobs.observing.launch import launch_command, shell_command
-
-            pinned = None if device == "auto" else device
-            self._on_start(Follower(launch_command(shell_command(line), pinned, name=name)))
-
-        self._in_turn(start)
+        start = partial(
+            self._service.start_command, shell_command(line), None if device == "auto" else device, name=name
+        )
+        self._in_turn(lambda: self._on_start(start()))
 
     def attach(self, process: Process) -> None:
-        def start() -> None:
-            from accelmon.jobs.observing.launch import launch_attach
-
-            self._on_start(Follower(launch_attach(process["pid"], started=process["started"])))
-
-        self._in_turn(start)
+        self._in_turn(lambda: self._on_start(self._service.attach(process["pid"], process["started"])))

@@ -4,8 +4,7 @@ import socket
 from collections.abc import Iterable
 
 from accelmon.common.text import printable
-from accelmon.jobs.records import Result
-from accelmon.reports.cells import case_telemetry
+from accelmon.metering.records import Result, is_command
 from accelmon.tui.jobs import JobView
 from accelmon.tui.timeline import Mark
 
@@ -17,7 +16,7 @@ def mark_of(result: Result, chosen: bool = False) -> Mark | None:
     if result["host"] != socket.gethostname():
         return None
     label = f"#{result['id']}" if chosen and result["id"] else printable(result["workload"])
-    devices = () if result["workload"] == "exec" else tuple(case_telemetry(result))
+    devices = () if is_command(result) else tuple(result["ran_on"] or ())
     return Mark(result["started"], result["ended"], label, devices, chosen)
 
 
@@ -31,10 +30,10 @@ class Marks:
 
     def all(self, views: Iterable[JobView]) -> list[Mark]:
         running = [
-            Mark(case["started"], None, printable(case["case"]["workload"]), tuple(case["monitored"]))
+            Mark(began["time"], None, printable(began["case"]["workload"]), tuple(began["monitored"]))
             for view in views
             if view.follower.runs_here()
-            for case in view.cases
+            for began, _ in view.cases
         ]
         marks: list[Mark] = []
         for mark in sorted([*self._ended, *running], key=lambda mark: (mark.devices, mark.start)):

@@ -7,10 +7,12 @@ from textual.binding import Binding
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import descends_from
 from accelmon.common.text import counted, printable
-from accelmon.jobs.planning.allocation import allocated_cards
-from accelmon.jobs.planning.matching import is_worker
-from accelmon.jobs.records import Result
-from accelmon.jobs.running.launch import request_cancel
+from accelmon.jobs.planning.matching import allocated_cards
+from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.records import observes
+from accelmon.jobs.service import CommandLine, JobService
+from accelmon.metering.records import Result
+from accelmon.metering.rules import is_worker
 from accelmon.reports.cells import describe_job
 from accelmon.telemetry.sample import Process
 from accelmon.tui.board import Board
@@ -28,11 +30,6 @@ def _describe(view: JobView) -> str:
     return f"{describe_job(view.job)[:70]} ({view.job['status']} on {view.job['host']})"
 
 
-def _request_cancel(views: list[JobView]) -> None:
-    for view in views:
-        request_cancel(view.follower)
-
-
 class Workbench(Board):
     BINDINGS = [
         Binding("r", "again", "again", tooltip="Run the last job again; in Results, the chosen one"),
@@ -40,13 +37,16 @@ class Workbench(Board):
         Binding("exclamation_mark", "command", show=False, tooltip="Run your own command, and measure it"),
     ]
 
-    def __init__(self, readings: Readings, python: str | None, commands: dict[str, str]) -> None:
+    def __init__(
+        self, service: JobService, readings: Readings, python: str | None, commands: dict[str, str]
+    ) -> None:
         super().__init__(readings)
-        self.jobs = Jobs()
-        self.launching = Launching(readings, python, self.jobs.add)
+        self._service = service
+        self.jobs = Jobs(service)
+        self.launching = Launching(service, readings, python, self.jobs.add)
         self.launcher = LauncherPane(self.launching, commands)
         self.job = JobPane(self.jobs)
-        self.results = ResultsPane(self._show_span)
+        self.results = ResultsPane(service, self._show_span)
         self.panes = [self.launcher, self.devices, self.processes, self.job, self.results]
         self.processes.attach, self.processes.job_of = self.launching.attach, self._job_of
         self._marks = Marks()
@@ -115,19 +115,21 @@ class Workbench(Board):
 
     def action_again(self) -> None:
         view = self.job.chosen()
-        if view and self.here is not self.results:
-            job, result = view.job, next(iter(view.results), None)
-        else:
-            job, result = self.results.chosen_job(), self.results.chosen()
-        if result and job["kind"] == "exec" and result["details"].get("mode") != "exec":
-            raise AccelmonError("That job only measured a process. Choose one under Processes to measure it.")
-        if job["kind"] != "exec":
-            self.launching.again(job)
+        job = view.job if view and self.here is not self.results else self.results.chosen_job()
+        self.shell.in_background(partial(self._service.request_of, job), self._run_again)
+
+    def _run_again(self, asked: Request | CommandLine) -> None:
+        if isinstance(asked, Request):
+            self.launching.benchmark(asked)
         else:  # shown first: it may have been written for another folder or machine
-            self.launcher.type_command(job["title"])
+            self.launcher.type_command(asked.line, asked.device or "")
+
+    def _request_cancel(self, views: list[JobView]) -> None:
+        for view in views:
+            self._service.request_cancel(view.follower)
 
     def _cancel(self, views: list[JobView]) -> None:
-        self.shell.in_background(partial(_request_cancel, views))
+        self.shell.in_background(partial(self._request_cancel, views))
         self.shell.say(f"Cancelling {counted(len(views), 'job')}…")
 
     def action_cancel(self) -> None:
@@ -136,7 +138,7 @@ class Workbench(Board):
             self.shell.say("Cancelled.")
         elif not active:
             raise AccelmonError("No job is running.")
-        elif len(active) == 1 and active[0].job["kind"] != "exec" and active[0].follower.runs_here():
+        elif len(active) == 1 and not observes(active[0].job) and active[0].follower.runs_here():
             self._cancel(active)
         else:
             choices = {_describe(view): partial(self._cancel, [view]) for view in active}
@@ -155,7 +157,7 @@ class Workbench(Board):
             return
 
         def stop_all() -> None:
-            self.shell.in_background(partial(_request_cancel, mine), lambda _: self.app.exit())
+            self.shell.in_background(partial(self._request_cancel, mine), lambda _: self.app.exit())
 
         them = "it" if len(mine) == 1 else "them"
         choices = {f"Leave {them} running, and quit": self.app.exit, f"Stop {them}, and quit": stop_all}

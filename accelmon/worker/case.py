@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from threading import Event
-from typing import Any, Literal
+from typing import Literal
 
 from accelmon.common.units import format_bytes
 from accelmon.worker import timing
 from accelmon.worker.backends.base import Connection
 from accelmon.worker.blocks import is_noisy, summarise
-from accelmon.worker.protocol import Order, Outcome, Progress, Span
+from accelmon.worker.protocol import Order, Outcome, Progress, Span, without_timings
 from accelmon.workloads.bench import CaseFailed, Measurement, OutOfMemory, Rate, Trial, Unsupported
 from accelmon.workloads.catalogue import broken_plug_ins, built_in, catalogue
 from accelmon.workloads.spec import PRECISIONS, Workload
@@ -87,21 +87,6 @@ class CaseBench:
 
     def time(self, trial: Trial) -> Measurement:
         return timing.measure(self, self.connection, trial, self._warm_up_s)
-
-
-def without_timings(status: Any, message: str) -> Outcome:
-    return Outcome(
-        event="outcome",
-        status=status,
-        message=message,
-        seconds=None,
-        timings=[],
-        rate=None,
-        work_done=None,
-        check=None,
-        flags=[],
-        details={},
-    )
 
 
 def first_line(error: Exception) -> str:

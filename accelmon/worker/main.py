@@ -15,10 +15,10 @@ from typing import Any, TextIO
 from accelmon.worker import backends
 from accelmon.worker.backends import host
 from accelmon.worker.backends.base import Connection
-from accelmon.worker.case import CaseBench, first_line, run_case, without_timings
+from accelmon.worker.case import CaseBench, first_line, run_case
 from accelmon.worker.lifetime import follow_parent, take_stdin, take_stdout
 from accelmon.worker.probe import why_not
-from accelmon.worker.protocol import Order, Ready
+from accelmon.worker.protocol import Order, Ready, without_timings
 from accelmon.worker.timing import CASE_WARM_UP_S, DEVICE_WARM_UP_S
 from accelmon.workloads.bench import CaseFailed
 

@@ -13,6 +13,11 @@ from typing import Any, Literal, TypedDict
 from accelmon.workloads.bench import Check, ComputeDevice, Rank, Rate
 from accelmon.workloads.spec import Params
 
+# Only a runner gives the last three.
+ResultStatus = Literal[
+    "ok", "wrong", "unsupported", "out-of-memory", "failed", "timeout", "cancelled", "interrupted"
+]
+
 
 class BackendState(TypedDict):
     version: str | None  # None when it does not load
@@ -66,7 +71,7 @@ class Seconds(TypedDict):
 
 class Outcome(TypedDict):
     event: Literal["outcome"]
-    status: Literal["ok", "wrong", "unsupported", "out-of-memory", "failed"]
+    status: ResultStatus
     message: str | None
     seconds: Seconds | None
     timings: list[float]
@@ -75,3 +80,18 @@ class Outcome(TypedDict):
     check: Check | None
     flags: list[str]  # those that the worker can tell: noisy, timer-mismatch, implausible, oversubscribed
     details: dict[str, Any]
+
+
+def without_timings(status: ResultStatus, message: str | None) -> Outcome:
+    return Outcome(
+        event="outcome",
+        status=status,
+        message=message,
+        seconds=None,
+        timings=[],
+        rate=None,
+        work_done=None,
+        check=None,
+        flags=[],
+        details={},
+    )

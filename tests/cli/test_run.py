@@ -13,13 +13,14 @@ import pytest
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import process_tree
-from accelmon.jobs import benchmarks
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.interpreters import interpreters
 from accelmon.jobs.planning.inventory import take_inventory
 from accelmon.jobs.planning.plan import Request
 from accelmon.jobs.records import new_job
-from accelmon.jobs.running.launch import register, request_cancel, start_runner
+from accelmon.jobs.running.launch import register, start_runner
+from accelmon.jobs.service import JobService
+from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import Store
 from tests.rigs.processes import eventually
 
@@ -29,7 +30,7 @@ SMALL = ("run", "matmul", "-d", "numpy", "--json")
 def worker_when_timing(follower, index):
     def timing():
         follower.poll()
-        return follower.cases.get(index, {}).get("rate")
+        return index in follower.cases and follower.cases[index].progress["rate"]
 
     eventually(timing)
     return next(p for p in process_tree(follower.runner["pid"]) if "accelmon.worker.main" in p.cmdline())
@@ -41,7 +42,7 @@ def wait_for_end(follower):
 
 
 def start(sizes="64", **asked):
-    return benchmarks.start(benchmarks.make_plan(Request(["matmul"], ["numpy"], {"n": [sizes]}, **asked)))
+    return JobService().start(JobService().plan(Request(["matmul"], ["numpy"], {"n": [sizes]}, **asked)))
 
 
 def test_three_back_ends_give_checked_results_that_are_kept(accelmon):
@@ -100,10 +101,10 @@ def test_the_job_goes_on_after_a_case_that_times_out_or_cannot_fit(accelmon):
     ("sizes", "last", "job"), [({}, "unsupported", "done"), ({"n": ["8192"]}, "out-of-memory", "failed")]
 )
 def test_only_a_size_that_the_user_asked_for_must_fit(sizes, last, job):
-    plan = benchmarks.make_plan(Request(["matmul"], ["numpy"], sizes, preset="full", min_time_s=0))
+    plan = JobService().plan(Request(["matmul"], ["numpy"], sizes, preset="full", min_time_s=0))
     case = plan["cases"][-1]
     plan["cases"] = [case | {"params": case["params"] | {"n": n}} for n in (8, 2**22)]
-    follower = benchmarks.start(plan)
+    follower = JobService().start(plan)
     assert (wait_for_end(follower), follower.status) == (["ok", last], job)
 
 
@@ -135,11 +136,13 @@ def test_jobs_wait_their_turn_and_until_stopped_keeps_its_result(accelmon):
     assert [job["status"] for job in Store().jobs()] == ["running", "waiting", "waiting"]
     assert "accelmon cancel 1" in accelmon("delete", 1, status=1).stderr
     assert "cancelled" in accelmon("cancel", 2).stdout
-    request_cancel(endless)
+    JobService().request_cancel(endless)
     assert [wait_for_end(job) for job in (endless, second, third)] == [["ok"], [], ["ok"]]
     assert third.results[0]["started"] >= endless.results[0]["ended"]
     accelmon("delete", 1)
-    assert [job["id"] for job in Store().jobs()] == [2, 3] and not endless.folder.path.exists()
+    assert [job["id"] for job in Store().jobs()] == [2, 3] and not JobFolder(
+        endless.job["uuid"]
+    ).path.exists()
 
 
 def test_each_repeat_has_a_fresh_worker():
@@ -193,7 +196,7 @@ def test_the_active_environment_lends_its_torch_only_when_we_have_none(numpy_onl
 
 
 def test_the_check_runs_its_devices_at_once():
-    plan = benchmarks.make_plan(Request(devices=["numpy"], kind="check"))
+    plan = JobService().plan(Request(devices=["numpy"], kind="check"))
     small = [case | {"params": case["params"] | {"n": 64}, "min_time_s": 0.5} for case in plan["cases"]]
     if "opencl:0" not in (found := take_inventory(backends=["opencl"]).targets):
         pytest.skip("needs an OpenCL driver")
@@ -201,7 +204,7 @@ def test_the_check_runs_its_devices_at_once():
     plan["cases"] = small + [
         case | {"device": "opencl:0", "params": {"kernel": "naive", **case["params"]}} for case in small[:1]
     ]
-    follower = benchmarks.start(plan)
+    follower = JobService().start(plan)
     assert wait_for_end(follower) == ["ok"] * 4
     first, other = (next(r for r in follower.results if r["case"] == index) for index in (0, 3))
     assert other["started"] < first["ended"]

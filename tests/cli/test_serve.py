@@ -13,8 +13,9 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from accelmon.jobs.records import Evidence, new_job, new_result
+from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.storage.store import Store
+from accelmon.metering.records import Evidence
 from tests.reports.made_up import HOSTILE, broken, case, readings
 from tests.rigs.processes import ACCELMON, spawn  # noqa: F401
 from tests.rigs.sshd import LOOPBACK, free_port

@@ -1,12 +1,13 @@
 import pytest
 
+from accelmon.jobs.records import new_job, new_result
 from accelmon.metering.meter import Meter
-from accelmon.metering.results import device_state, join
+from accelmon.metering.results import Placement, build_result, device_state, problems_of
 from accelmon.metering.trace import MAX_POINTS
-from accelmon.telemetry.sample import new_process
-from tests.jobs.machines import CPUS, card, compute, cuda, inventory, sample
-
-OK = {"status": "ok", "work_done": 6000.0}
+from accelmon.metering.window import Window
+from accelmon.telemetry.sample import new_problem, new_process
+from accelmon.worker.protocol import without_timings
+from tests.jobs.machines import card, sample
 
 
 def metered(reading, spans=((2.0, 5.0),), cpu_percent=0, devices=("nvidia:0", "cpu")):
@@ -23,10 +24,12 @@ def metered(reading, spans=((2.0, 5.0),), cpu_percent=0, devices=("nvidia:0", "c
     return meter
 
 
-def joined(meter, device=None, own_cpu_s=0.0):
-    device = device or cuda(0)
-    target = inventory([device], [card(0), card(1)]).targets[device["id"]]
-    return join(OK, [target], meter, own_cpu_s)
+def joined(meter, ran_on="nvidia:0", own_cpu_s=0.0, **place):
+    outcome = without_timings("ok", None) | {"work_done": 6000.0}
+    blank = new_result(new_job("run", "matmul", 1), 0, started=0)
+    return build_result(
+        blank, outcome, meter, Placement([ran_on] if ran_on else [], cpu_s=own_cpu_s, **place)
+    )[0]
 
 
 def test_the_counter_is_preferred_and_only_the_timed_span_counts():
@@ -69,15 +72,37 @@ def test_unknown_readings_are_left_out_of_means():
 
 def test_the_figures_are_those_of_the_card_that_ran_it():
     meter = metered(lambda t: {"power_w": 5}, devices=["nvidia:1", "cpu"])
-    telemetry = joined(meter, cuda(0, card_index=1))["telemetry"]
+    telemetry = joined(meter, "nvidia:1")["telemetry"]
     assert list(telemetry) == ["nvidia:1", "cpu"]
     assert telemetry["nvidia:1"]["mean_power_w"] == 999
 
 
 def test_an_unmatched_device_has_no_telemetry_and_says_why():
-    fields = joined(metered(lambda t: {}, devices=["cpu"]), compute("cuda:0"))
-    assert fields.get("telemetry") is None
-    assert "matches no monitored device" in fields["telemetry_note"]
+    result = joined(metered(lambda t: {}, devices=["cpu"]), None, complete=False, notes=["No match."])
+    assert (result["ran_on"], result["telemetry"], result["telemetry_note"]) == (None, None, "No match.")
+
+
+def test_a_card_that_never_answers_is_named():
+    result = joined(metered(lambda t: {"status": "stale"}))
+    assert result["ran_on"] == ["nvidia:0"] and "nvidia:0 gave no reading" in result["telemetry_note"]
+
+
+def test_only_problems_that_bear_on_the_jobs_devices_are_noted():
+    problems = [
+        new_problem("partial-view", "Only yours.", "intel:0"),
+        new_problem("device-lost", "Lost.", "nvidia:1"),
+        new_problem("driver-mismatch", "Reboot."),
+    ]
+    assert [problems_of([name], problems) for name in ("intel:0", "amd:0", "cpu")] == [
+        ["Only yours."],
+        [],
+        ["Reboot."],
+    ]
+
+
+def test_the_counter_bridges_a_silence_of_the_card():
+    meter = metered(lambda t: {"status": "stale"} if 2 < t < 6 else {"energy_counter_j": 100 * t}, [(1, 7)])
+    assert meter.finish()["nvidia:0"]["energy_j"] == pytest.approx(600)
 
 
 def holding(*processes):
@@ -88,7 +113,10 @@ def holding(*processes):
     ("reading", "flags"),
     [
         (lambda t: {"throttle": ["power-cap"]}, []),
-        (lambda t: {"throttle": ["thermal"] if 3 < t < 3.2 else []}, ["throttled"]),
+        (lambda t: {"throttle": ["thermal"] if 3 < t < 3.4 else []}, ["throttled"]),
+        (lambda t: {"throttle": ["thermal"] if 3 < t < 3.1 else []}, []),
+        (lambda t: {"processes": [new_process(7, started=1)] if 3 < t < 3.1 else []}, []),
+        (holding(new_process(100, started=1), new_process(7, started=1, utilization_percent=0)), []),
         (lambda t: {"throttle": ["thermal"] if t < 1.5 else []}, []),
         (holding(new_process(100, started=1)), []),
         (holding(new_process(100, started=1), new_process(7, kind="graphics")), []),
@@ -101,21 +129,25 @@ def holding(*processes):
         (holding(new_process(55555), new_process(55556)), ["shared"]),
     ],
 )
-def test_flags_from_the_card(reading, flags):
+def test_flags_and_findings_from_the_card_agree(reading, flags):
     assert joined(metered(reading))["flags"] == flags
+    window = Window()
+    for step in range(30):
+        window.add_sample(time := 2.03 + step / 10, sample([card(0, **reading(time))]), [100])
+    assert [finding["code"] for finding in window.findings(["nvidia:0"])] == flags
 
 
 @pytest.mark.parametrize(("own_cpu_s", "flags"), [(5.8, []), (3.0, ["shared"]), (None, [])])
 def test_another_process_taking_the_cpu(own_cpu_s, flags):
     meter = metered(lambda t: {}, cpu_percent=100, devices=["cpu"])
-    assert joined(meter, CPUS[0], own_cpu_s)["flags"] == flags
+    assert joined(meter, "cpu", own_cpu_s)["flags"] == flags
 
 
 @pytest.mark.parametrize(("integrated", "width"), [(False, 1), (True, None)])
 def test_an_integrated_gpu_has_no_link_to_judge(integrated, width):
     link = {"generation": 1, "width": 1, "max_generation": 5, "max_width": 16}
     meter = metered(lambda t: {"pcie": link, "memory_shared": integrated})
-    state = device_state([inventory([cuda(0)], [card(0)]).targets["cuda:0"]], meter)
+    state = device_state(meter.tallies["nvidia:0"])
     assert (state["pcie"] or {}).get("width") == width
 
 

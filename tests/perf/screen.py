@@ -224,7 +224,7 @@ def rate(_):
     matrix = numpy.ones((1024, 1024), "float32")
     job = begin_job()  # this process plays the runner, and reports as often as one does
     case = {"workload": "matmul", "device": "numpy", "params": {"n": 1024}, "repeat": 1, "min_time_s": 60}
-    job.emit("case", index=0, case=case, monitored=["cpu"])
+    job.emit({"event": "case", "index": 0, "case": case, "monitored": ["cpu"]})
 
     def products_a_second():
         began, count, told = time.perf_counter(), 0, 0
@@ -234,7 +234,17 @@ def rate(_):
             if took > 0.2 * told:
                 told += 1
                 so_far = {"value": 2**31 * count / max(took, 0.01), "unit": "FLOP/s"}
-                job.emit("progress", index=0, fraction=len(ratios) / 60, rate=so_far, left_s=60 - len(ratios))
+                job.emit(
+                    {
+                        "event": "progress",
+                        "index": 0,
+                        "fraction": len(ratios) / 60,
+                        "rate": so_far,
+                        "note": "",
+                        "job_left_s": None,
+                        "left_s": 60 - len(ratios),
+                    }
+                )
         return count / took
 
     ratios = []

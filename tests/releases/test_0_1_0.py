@@ -16,22 +16,15 @@ from pathlib import Path
 
 import pytest
 
+from accelmon.telemetry.metrics import FOLDED
 from accelmon.worker.backends import host
+from tests.reports.made_up import part_named_by
 
 RELEASE = Path(__file__).with_name("0.1.0")
 
 
 def written(name):
     return (RELEASE / name).read_text(encoding="utf-8")
-
-
-def part_named_by(new, old):
-    """`new`, less the keys that it has gained."""
-    if isinstance(old, dict):
-        return {key: part_named_by(new[key], old[key]) for key in old}
-    if isinstance(old, list) and len(old) == len(new):
-        return list(map(part_named_by, new, old))
-    return new
 
 
 def assert_all_is_there(accelmon):
@@ -60,6 +53,23 @@ def test_its_store_opens_whole(accelmon, home):
     )
     assert part_named_by(new, old) == old
     assert "WARN  numpy" in accelmon("report").stdout
+
+
+def test_its_results_gain_the_keys_that_they_lack(accelmon, home):
+    restore(home, written("store.sql"))
+    run, command, *_ = accelmon("results", "--json").records
+    assert (run["ran_on"], command["ran_on"]) == (["cpu"], ["nvidia:1"])
+    assert command["telemetry"]["nvidia:0"].keys() >= {metric.folded for metric in FOLDED}
+
+
+def test_its_command_compares_as_equal_with_a_new_one_on_the_same_driver(accelmon, home, simulate):
+    restore(home, written("store.sql"))
+    simulate(nvidia=2)
+    accelmon("exec", "sleep", 0.5)
+    old, new = (accelmon("jobs", "--json").records[place]["machine"]["versions"] for place in (1, -1))
+    assert old["nvidia driver"] == new["nvidia_driver"] and "nvidia driver" not in new
+    (comparison,) = accelmon("compare", 2, 5, "--json").records
+    assert [name for name in comparison["differences"] if "driver" in name] == []
 
 
 def test_its_export_imports_whole(accelmon):

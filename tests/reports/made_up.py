@@ -64,7 +64,11 @@ def job_of(*cases, id=1, machine=None, **changes):
     job |= {"id": id, "host": "gpubox", "status": "done", "finished": len(cases)} | changes
     job["machine"] |= machine or {}
     times = {"started": 1766636400.0, "ended": 1766636403.0}
-    return job, [new_result(job, place, id=place + 1, **times, **known) for place, known in enumerate(cases)]
+    results = [new_result(job, place, id=place + 1, **times, **known) for place, known in enumerate(cases)]
+    for result in results:  # the devices that have readings ran it, but the CPU beside a card did not
+        watched = list(result["telemetry"] or ())
+        result["ran_on"] = result["ran_on"] or [name for name in watched if name != "cpu"] or watched or None
+    return job, results
 
 
 def evidence():
@@ -95,3 +99,12 @@ def drawn(*items, width=160, encoding="utf-8"):
 def words(text):
     """Each line with its padding taken out."""
     return [" ".join(line.split()) for line in text.splitlines()]
+
+
+def part_named_by(new, old):
+    """`new`, less the keys that it has gained."""
+    if isinstance(old, dict):
+        return {key: part_named_by(new[key], old[key]) for key in old}
+    if isinstance(old, list) and len(old) == len(new):
+        return list(map(part_named_by, new, old))
+    return new

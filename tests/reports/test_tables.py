@@ -4,9 +4,11 @@ import pytest
 from rich.cells import cell_len
 
 from accelmon.common.text import printable
+from accelmon.metering.records import figure
 from accelmon.reports.cells import result_cells
 from accelmon.reports.exchange.spreadsheet import csv_cell, csv_line
 from accelmon.reports.tables import results_table
+from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, TEMPERATURE
 from tests.reports.made_up import HOSTILE, broken, case, drawn, job_of, readings, words
 
 CNN = {"model": "inception4", "precision": "fp16", "mode": "parameter-server", "batch": 16, "steps": 100}
@@ -17,11 +19,15 @@ def cells_of(known):
     return result_cells(job_of(known)[1][0])
 
 
+def figures_of(known):
+    return [metric.text(figure(job_of(known)[1][0], metric)) for metric in (LOAD, POWER, MEMORY, TEMPERATURE)]
+
+
 def test_cells_of_a_metered_result():
-    assert cells_of(METERED) == (
-        *("1", "matmul", "n=1024 fp32", "cuda:0", "282 µs ±0.2%", "7.08 TFLOP/s"),
-        *("98%", "168 W", "3.00 GiB", "42.0 GFLOP/J", "✓", "good"),
+    assert words(drawn(results_table(job_of(METERED)[1])))[1] == (
+        "1 matmul n=1024 fp32 cuda:0 282 µs ±0.2% 7.08 TFLOP/s 98% 168 W 3.00 GiB 67°C 42.0 GFLOP/J ✓"
     )
+    assert cells_of(METERED).tone == "good"
 
 
 @pytest.mark.parametrize(
@@ -38,15 +44,22 @@ def test_only_a_checked_and_unflagged_result_looks_good(known, verdict):
 
 
 def test_the_cpus_load_is_not_shown_for_a_gpu_that_was_not_matched():
-    cells = cells_of(case(device="cuda:0", telemetry={"cpu": readings()}, telemetry_note="No card matches."))
-    assert (cells.load, cells.power, cells.memory) == ("-", "-", "-")
+    assert figures_of(case(device="cuda:0", telemetry={"cpu": readings()}, ran_on=["nvidia:0"])) == ["-"] * 4
+
+
+def test_a_note_never_hides_the_figures():
+    assert figures_of(METERED | {"telemetry_note": "It was read late."}) == [
+        "98%",
+        "168 W",
+        "3.00 GiB",
+        "67°C",
+    ]
 
 
 def test_two_cards_add_up_unless_one_is_unknown():
-    second = readings(mean_utilization_percent=50, peak_memory_bytes=None)
+    second = readings(mean_utilization_percent=50, peak_memory_bytes=None, peak_temperature_c=80)
     telemetry = {"nvidia:0": readings(), "nvidia:1": second, "cpu": readings()}
-    cells = cells_of(case(device="cuda:0+cuda:1", telemetry=telemetry))
-    assert (cells.load, cells.power, cells.memory) == ("74%", "336 W", "-")
+    assert figures_of(case(device="cuda:0+cuda:1", telemetry=telemetry)) == ["74%", "336 W", "-", "80°C"]
 
 
 @pytest.mark.parametrize("width", [40, 60, 80, 120, 160])
@@ -62,7 +75,10 @@ def test_the_table_fits_and_never_cuts_a_figure(width):
 
 def test_a_wide_terminal_shows_more_columns():
     table = results_table(job_of(METERED)[1])
-    assert words(drawn(table, width=160))[0] == "# case device time rate load power memory per joule check"
+    assert (
+        words(drawn(table, width=160))[0]
+        == "# case device time rate load power memory temperature per joule check"
+    )
     assert words(drawn(table, width=80))[0] == "# case device time rate load power check"
 
 

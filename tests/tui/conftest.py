@@ -29,7 +29,7 @@ def staged(monkeypatch):
         patch.setattr("accelmon.tui.jobs._IDLE_S", 0.03)
         patch.setattr("accelmon.tui.jobs._BUSY_S", 0.03)
         patch.setattr("accelmon.tui.launching.broken_plug_ins", dict)
-        for module in ("tui.panes.launcher", "runs.plan"):
+        for module in ("tui.panes.launcher", "jobs.planning.plan"):
             patch.setattr(f"accelmon.{module}.catalogue", lambda: WORKLOADS)
         patch.setenv("TERM", "xterm-256color")
         for variable in ("NO_COLOR", "COLORTERM", "SLURM_JOB_ID"):

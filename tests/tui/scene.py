@@ -10,6 +10,7 @@ from accelmon.jobs.planning.inventory import build_inventory
 from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.running.launch import register
 from accelmon.jobs.running.recorder import Recorder
+from accelmon.jobs.service import JobService
 from accelmon.telemetry.sample import new_device, new_process
 from accelmon.tui.readings import Readings
 from accelmon.tui.shell import Shell
@@ -117,6 +118,7 @@ def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, **known):
         "seconds": {"median": 1.4e11 / rate, "iqr": 1e9 / rate, "min": 1.3e11 / rate, "n": 40},
         "rate": {"value": rate, "unit": "FLOP/s"},
         "check": {"method": "float64", "passed": True, "relative_error": 4e-7},
+        "ran_on": [monitored],
         "telemetry": {monitored: {"scope": "device", "throttled_s": 0, **readings}},
     }
     result = new_result(
@@ -183,7 +185,7 @@ async def showing(board, size=(120, 35), settings=Settings()):  # noqa: B008
 
 @asynccontextmanager
 async def workbench(cards=1, size=(120, 35), readings=None, commands=None, **options):
-    board = Workbench(readings or readings_of(cards), None, commands or {})
+    board = Workbench(JobService(), readings or readings_of(cards), None, commands or {})
     board.launching.inventory = inventory_of(cards)
     async with showing(board, size, **options) as scene:
         await scene.until(board.results.state)

@@ -3,6 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from accelmon.jobs.records import new_job
+from accelmon.jobs.service import JobService
+from accelmon.jobs.storage.folder import JobFolder
 from accelmon.tui.drawing.changes import changes
 from accelmon.tui.drawing.charts import GAP, gauge, graph
 from accelmon.tui.drawing.lines import fit, width_of
@@ -78,7 +81,8 @@ def test_marks_sit_under_their_time():
     assert "".join(text for text, _ in line) == "-40 s     └─ matmul ─┘   ┴ x  └─ fft ───"
 
 
-def test_output_reads_as_it_would_have_in_a_terminal(tmp_path):
-    log = tmp_path / "output.log"
-    log.write_bytes(b"\x1b[32mok\x1b[0m\r\n 10%\r 50%\r100%\n\x1b]0;title\x07\xff\n")
-    assert read_output(log) == ["ok", "100%", "?]0;title?\ufffd"]
+def test_output_reads_as_it_would_have_in_a_terminal():
+    job = new_job("exec", "train", 1)
+    (folder := JobFolder(job["uuid"])).prepare()
+    folder.log.write_bytes(b"\x1b[32mok\x1b[0m\r\n 10%\r 50%\r100%\n\x1b]0;title\x07\xff\n")
+    assert read_output(JobService(), job) == ["ok", "100%", "?]0;title?\ufffd"]

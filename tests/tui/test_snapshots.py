@@ -45,9 +45,19 @@ async def test_running_then_ended(snapshot):
     recorder = begin_job("Tour", 2, "tour")
     finish_case(recorder, device="numpy", rate=2e11, ago=22)
     case = {"workload": "matmul", "device": "cuda:0", "params": {"n": 4096}, "repeat": 1, "min_time_s": 2}
-    recorder.emit("case", time=NOW - 11, index=1, case=case, monitored=["nvidia:0"])
+    recorder.emit({"event": "case", "time": NOW - 11, "index": 1, "case": case, "monitored": ["nvidia:0"]})
     rate = {"value": 7e12, "unit": "FLOP/s"}
-    recorder.emit("progress", index=1, fraction=0.5, note="timing", rate=rate, left_s=4, job_left_s=4)
+    recorder.emit(
+        {
+            "event": "progress",
+            "index": 1,
+            "fraction": 0.5,
+            "note": "timing",
+            "rate": rate,
+            "left_s": 4,
+            "job_left_s": 4,
+        }
+    )
     async with workbench(1, (100, 30)) as scene:
         await scene.see("0:04 left")
         assert await scene.settled() == snapshot

@@ -8,6 +8,7 @@ from accelmon.common.processes import start_time
 from accelmon.common.settings import Settings
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.service import JobService
 from accelmon.jobs.storage.store import Store
 from accelmon.tui.keys import sections
 from accelmon.tui.themes import choose_looks
@@ -31,11 +32,11 @@ def plans(monkeypatch):
     """Each plan that the screen starts. No worker runs."""
     started = []
 
-    def start(plan):
+    def start(_, plan):
         started.append(plan)
         return Follower(begin_job(plan["title"]).job)
 
-    monkeypatch.setattr("accelmon.jobs.benchmarks.start", start)
+    monkeypatch.setattr(JobService, "start", start)
     return started
 
 
@@ -67,10 +68,12 @@ async def test_the_form_refuses_a_bad_value_and_runs_a_good_one(plans):
 
 
 async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypatch):
-    monkeypatch.setattr("accelmon.jobs.benchmarks.request_of", lambda job: Request([job["title"]], ["numpy"]))
+    monkeypatch.setattr(
+        JobService, "_stored_plan", lambda _, job: {"request": vars(Request([job["title"]], ["numpy"]))}
+    )
     ended_job("mine")
     command = begin_job("rm scratch", kind="exec")
-    finish_case(command, workload="exec", details={"mode": "exec"})
+    finish_case(command, workload="exec", params={"command": "rm scratch"}, details={"mode": "exec"})
     command.end("done")
     async with workbench() as scene:
         await scene.press("r")
@@ -114,11 +117,19 @@ async def test_slurms_cards_are_marked(monkeypatch):
 async def test_live_loss_findings_and_output():
     training, command = begin_job("cifar10"), begin_job("train.py", kind="exec")
     case = {"workload": "cifar10", "device": "cuda:0", "params": {}, "repeat": 1, "min_time_s": None}
-    training.emit("case", time=NOW - 65, index=0, case=case, monitored=["nvidia:0"])
+    training.emit({"event": "case", "time": NOW - 65, "index": 0, "case": case, "monitored": ["nvidia:0"]})
     training.emit(
-        "progress", index=0, fraction=None, note="loss 1.25", rate={"value": 950, "unit": "images/s"}
+        {
+            "event": "progress",
+            "index": 0,
+            "fraction": None,
+            "note": "loss 1.25",
+            "rate": {"value": 950, "unit": "images/s"},
+        }
     )
-    command.emit("findings", findings=[{"message": "The GPU was never used.", "evidence": "0% for 20 s"}])
+    command.emit(
+        {"event": "findings", "findings": [{"message": "The GPU was never used.", "evidence": "0% for 20 s"}]}
+    )
     command.folder.log.write_text("".join(f"step {n}\n" for n in range(99)))
     async with workbench(size=(120, 45)) as scene:
         for text in (

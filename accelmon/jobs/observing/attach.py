@@ -10,10 +10,12 @@ import psutil
 
 from accelmon.common.errors import UsageError
 from accelmon.common.processes import is_alive, start_time
+from accelmon.jobs.events import CaseProgress
 from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.supervisor import passed_signals
 from accelmon.jobs.observing.tree import Tree
-from accelmon.jobs.records import Result
+from accelmon.metering.records import Result
+from accelmon.worker.protocol import Progress
 
 _POLL_S = 0.1
 _FIRST_SAMPLE_S = 3.0
@@ -62,8 +64,10 @@ def attach(observer: Observer, target: Target, duration_s: float | None, stop: C
             break
         if duration_s and elapsed_s - shown_s >= max(1, duration_s / 1000):
             shown_s, left_s = elapsed_s, duration_s - elapsed_s
-            progress = {"fraction": elapsed_s / duration_s, "left_s": left_s, "job_left_s": left_s}
-            observer.recorder.emit("progress", index=0, note="watching", rate=None, **progress)
+            progress = Progress(
+                event="progress", fraction=elapsed_s / duration_s, note="watching", rate=None, left_s=left_s
+            )
+            observer.recorder.emit(CaseProgress(**progress, index=0, job_left_s=left_s))
         time.sleep(min(_POLL_S, duration_s - elapsed_s) if duration_s else _POLL_S)
     observer.look()
     observer.end()

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 import psutil
 
 from accelmon.common.processes import describe_exit
+from accelmon.jobs.events import Waiting
 from accelmon.jobs.observing.claims import Claims
 from accelmon.jobs.observing.command import Command
 from accelmon.jobs.observing.observer import Observer
@@ -18,7 +19,8 @@ from accelmon.jobs.observing.output import BoundedLog
 from accelmon.jobs.observing.supervisor import passed_signals
 from accelmon.jobs.observing.tree import Tree
 from accelmon.jobs.planning.pinning import Pin
-from accelmon.jobs.records import Result, ResultStatus
+from accelmon.metering.records import Result
+from accelmon.worker.protocol import ResultStatus
 
 POLL_S = 0.2
 _INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT  # the status after Ctrl-C
@@ -72,7 +74,7 @@ def _take_turn(
             return pins[0]  # it was asked for by name, or was free a moment ago
         if not note:
             note = f"for {pins[0]['name']} to be free" if len(pins) == 1 else "for a free GPU"
-            observer.recorder.emit("waiting", note=note)
+            observer.recorder.emit(Waiting(event="waiting", note=note))
             say(f"Waiting {note}.")
         if observer.recorder.cancel_requested():
             return None

@@ -3,12 +3,12 @@
 import os
 import shlex
 import shutil
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from accelmon.common.errors import UsageError
+from accelmon.jobs.follower import Follower
 from accelmon.jobs.observing import INTERVAL_S
 from accelmon.jobs.observing.attach import Target, attach, stop_on_signals
 from accelmon.jobs.observing.execute import execute
@@ -16,7 +16,7 @@ from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.output import BoundedLog
 from accelmon.jobs.observing.supervisor import adopt_orphans, end_descendants
 from accelmon.jobs.planning.pinning import find_pins
-from accelmon.jobs.records import ACTIVE, Job, new_job
+from accelmon.jobs.records import ACTIVE, CommandPlan, Job, new_job
 from accelmon.jobs.running.launch import receive, register, start_runner
 from accelmon.jobs.running.recorder import Recorder
 from accelmon.jobs.storage.database import StoreError
@@ -28,11 +28,15 @@ from accelmon.telemetry.sampler import Sampler
 
 @contextmanager
 def observing(
-    samples: Sampler, title: str, name: str | None, on_finding: Callable[[Finding], None] | None = None
+    samples: Sampler,
+    title: str,
+    name: str | None,
+    on_finding: Callable[[Finding], None] | None = None,
+    plan: CommandPlan | None = None,
 ) -> Iterator[Observer]:
     """A job whose runner is this process."""
     job = new_job("exec", title, 1, name)
-    notes = register(job)
+    notes = register(job, plan)
     recorder = Recorder(job)
     for note in notes:
         recorder.note(note)
@@ -44,38 +48,32 @@ def observing(
         raise
 
 
-def shell_command(line: str) -> list[str]:
-    """The command that runs a line as the user typed it."""
-    if sys.platform == "win32":
-        return [os.environ.get("COMSPEC", "cmd.exe"), "/c", line]
-    return ["/bin/sh", "-c", line]
-
-
 def launch_command(
     command: Sequence[str], device: str | None = None, wait: bool = False, name: str | None = None
-) -> Job:
+) -> Follower:
     if not shutil.which(command[0]):
         fault = "is not executable" if os.path.lexists(command[0]) else "was not found"
         raise UsageError(f"The program {command[0]!r} {fault}. Check its path and permissions.")
     orders = {"command": command, "pins": find_pins(device, wait), "wait": wait}
-    return _detach(new_job("exec", shlex.join(command), 1, name), orders)
+    return _detach(
+        new_job("exec", shlex.join(command), 1, name), orders, CommandPlan(command=command, device=device)
+    )
 
 
-def launch_attach(pid: int, duration_s: float | None = None, started: float | None = None) -> Job:
+def launch_attach(pid: int, duration_s: float | None = None, started: float | None = None) -> Follower:
     target = Target(pid, started)
     orders = {"pid": pid, "started": target.started, "duration_s": duration_s}
     return _detach(new_job("exec", target.title, 1), orders)
 
 
-def _detach(job: Job, orders: dict[str, Any]) -> Job:
+def _detach(job: Job, orders: dict[str, Any], plan: CommandPlan | None = None) -> Follower:
     JobFolder(job["uuid"]).prepare()
     try:
-        job["id"] = Store().add_job(job)
+        job["id"] = Store().add_job(job, plan)
     except StoreError:  # nobody would stay to be shown the result, so nothing is started
         JobFolder(job["uuid"]).remove()
         raise
-    start_runner(job, __name__, orders)
-    return job
+    return start_runner(job, __name__, orders)
 
 
 def main() -> None:

@@ -9,18 +9,19 @@ import psutil
 
 from accelmon import __version__
 from accelmon.common.units import format_seconds
-from accelmon.jobs.observing import INTERVAL_S
+from accelmon.jobs.events import CaseBegan, Found
 from accelmon.jobs.observing.tree import Tree
-from accelmon.jobs.planning.matching import vendor_of
-from accelmon.jobs.records import Case, Evidence, JobStatus, Result, ResultStatus, Telemetry, new_result
+from accelmon.jobs.records import Case, JobStatus, new_result
 from accelmon.jobs.running.recorder import Recorder
-from accelmon.metering.cards import Cards, compute_processes
+from accelmon.metering.cards import Cards
 from accelmon.metering.findings import WINDOW_S, Diagnosis
-from accelmon.metering.flags import observed_flags
 from accelmon.metering.meter import Meter
-from accelmon.metering.records import WORKLOAD, Details, Finding, Mode
-from accelmon.telemetry.sample import Sample, all_devices
+from accelmon.metering.records import COMMAND, CommandDetails, Finding, Mode, Result
+from accelmon.metering.results import Placement, build_result, problems_of
+from accelmon.metering.rules import holders
+from accelmon.telemetry.sample import Sample, all_devices, driver_versions
 from accelmon.telemetry.sampler import Sampler
+from accelmon.worker.protocol import ResultStatus, without_timings
 
 _LOOKS_A_WINDOW = 20
 _LOOK_SHARE_OF_A_CORE = 0.006
@@ -70,10 +71,19 @@ class Observer:
     def begin(self, tree: Tree, command: str, pinned: Sequence[str] = (), device: str | None = None) -> None:
         """`pinned` are the monitored devices that the job is confined to, and `device` is their name."""
         self._case = Case(
-            workload=WORKLOAD, device=device or "any", params={"command": command}, repeat=1, min_time_s=None
+            workload=COMMAND, device=device or "any", params={"command": command}, repeat=1, min_time_s=None
         )
         self.recorder.running()
-        self.recorder.emit("case", index=0, case=self._case, monitored=list(pinned))
+        self.recorder.emit(
+            CaseBegan(
+                event="case",
+                time=time.time(),
+                index=0,
+                case=self._case,
+                monitored=list(pinned),
+                job_left_s=None,
+            )
+        )
         with self._lock:
             self._tree, self._cards.pinned = tree, pinned
             tree.look()
@@ -110,11 +120,11 @@ class Observer:
 
     def _watch(self, sample: Sample) -> list[Finding] | None:
         """The findings, if there is a new verdict."""
-        holders = {process["pid"] for card in sample["devices"] for process in compute_processes(card)}
-        newcomer, self._holders = holders - self._holders - self._own.keys(), holders
+        holding = {process["pid"] for card in sample["devices"] for process in holders(card)}
+        newcomer, self._holders = holding - self._holders - self._own.keys(), holding
         judged = self._look(self.elapsed_s) if newcomer or self.elapsed_s >= self._look_due else False
         self._cards.add(sample["devices"], self._own)
-        self._diagnosis.add_sample(sample, self._own)
+        self._diagnosis.add_sample(self.elapsed_s, sample, self._own)
         return self._diagnosis.findings() if judged else None
 
     def _look(self, now: float) -> bool:
@@ -136,7 +146,7 @@ class Observer:
         # New evidence for the same findings is told ever less often, which keeps a long job's events small.
         if codes != self._announced[0] or self.elapsed_s > 1.1 * self._announced[1]:
             self._announced = codes, self.elapsed_s
-            self.recorder.emit("findings", findings=findings)
+            self.recorder.emit(Found(event="findings", findings=findings))
         for finding in findings:
             if self._on_finding and (key := (finding["code"], finding["device"])) not in self._told:
                 self._told.add(key)
@@ -144,61 +154,49 @@ class Observer:
 
     def save(self, mode: Mode, status: ResultStatus, message: str | None = None, **known: Any) -> Result:
         """Stores the result and ends the job. `known` are details that only the caller has."""
-        telemetry = self._meter.finish(patience_s=2 * INTERVAL_S if self.latest else 0)
-        details = self._details(mode, known)
-        used = [device for device in self._cards.used or ["cpu"] if device in telemetry]
+        details, wall_s = self._details(mode, known), self._wall_s
         names = {device["id"]: device["name"] for device in all_devices(self.latest)} if self.latest else {}
-        ran_on = "+".join(used) or (self._case["device"] if self._cards.pinned else "cpu")
-        result = new_result(
+        used = (self._cards.used or ["cpu"]) if self.latest else []
+        blank = new_result(
             self.recorder.job,
             0,
             started=self._started,
-            ended=self._started + self._wall_s,
-            workload=WORKLOAD,
-            device=ran_on,
+            ended=self._started + wall_s,
+            workload=COMMAND,
+            device="+".join(used) or (self._case["device"] if self._cards.pinned else "cpu"),
             device_name=" + ".join(dict.fromkeys(filter(None, map(names.get, used)))) or None,
             params=self._case["params"],
-            status=status,
-            message=message,
-            seconds={"median": self._wall_s, "iqr": None, "min": self._wall_s, "n": 1},
-            telemetry={card: self._scoped(card, telemetry[card]) for card in [*used, *telemetry]} or None,
-            telemetry_note=self._shortcomings(),
-            details=details,
         )
-        if "cpu" in telemetry:
-            result["flags"] = observed_flags(self._meter, telemetry, used, details["cpu_s"] or 0)
-        self._describe_machine(names, used)
-        self.recorder.save(result, Evidence(timings=[self._wall_s], trace=self._meter.trace(self._started)))
-        self.recorder.end(_JOB_STATUS[status])
-        return result
-
-    def _shortcomings(self) -> str | None:
-        if not self.latest or (late_s := self._first_read - self._started) >= self._wall_s:
-            return "It ended before the devices were first read."
-        notes = [problem["message"] for problem in self.latest["problems"] if problem["code"] != "no-gpu"]
-        if late_s > 0.05 * self._wall_s:
-            notes.append(f"The devices' figures leave out its first {format_seconds(late_s)}.")
-        return " ".join(notes) or None
-
-    def _describe_machine(self, names: dict[str, str | None], used: Sequence[str]) -> None:
-        cards = self.latest["devices"] if self.latest else []
-        drivers = {f"{vendor_of(card)} driver": card["driver"] for card in cards if card["driver"]}
+        outcome = without_timings(status, message)
+        outcome["seconds"] = {"median": wall_s, "iqr": None, "min": wall_s, "n": 1}
+        outcome["timings"], outcome["details"] = [wall_s], dict(details)
+        place = Placement(
+            used, bool(used), details["cpu_s"], self._cards.alone_bytes, self._shortcomings(used)
+        )
+        result, evidence = build_result(blank, outcome, self._meter, place)
         self.recorder.job["machine"]["cpu"] = names.get("cpu")
         self.recorder.describe_machine(
             devices={device: names[device] for device in used if names.get(device)},
-            versions={"accelmon": __version__, **drivers},
+            versions={
+                "accelmon": __version__,
+                **driver_versions(self.latest["devices"] if self.latest else []),
+            },
         )
+        self.recorder.save(result, evidence)
+        self.recorder.end(_JOB_STATUS[status])
+        return result
 
-    def _scoped(self, device: str, telemetry: Telemetry) -> Telemetry:
-        """A card's figures are the job's own only if the driver says that nobody else was on it."""
-        use = self._cards.uses.get(device)
-        if use and use.held and not use.shared and use.peak_own_bytes is not None:
-            return {**telemetry, "scope": "process", "peak_memory_bytes": use.peak_own_bytes}
-        return telemetry
+    def _shortcomings(self, used: Sequence[str]) -> list[str]:
+        if not self.latest or (late_s := self._first_read - self._started) >= self._wall_s:
+            return ["It ended before the devices were first read."]
+        notes = problems_of(used, self.latest["problems"])
+        if late_s > 0.05 * self._wall_s:
+            notes.append(f"The devices' figures leave out its first {format_seconds(late_s)}.")
+        return notes
 
-    def _details(self, mode: Mode, known: dict[str, Any]) -> Details:
+    def _details(self, mode: Mode, known: dict[str, Any]) -> CommandDetails:
         tree, cards = self.tree, self._cards
-        return Details(
+        return CommandDetails(
             mode=mode,
             pid=known.get("pid"),
             exit_code=known.get("exit_code"),

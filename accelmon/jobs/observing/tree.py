@@ -10,27 +10,9 @@ from pathlib import Path
 
 import psutil
 
+from accelmon.metering.window import Member, Usage
+
 _PSS_SHARE_OF_A_CORE = 0.004
-
-
-@dataclass(frozen=True)
-class Member:
-    """One process, since the last look."""
-
-    pid: int
-    parent: int
-    cores: float
-    running: int  # threads on a core or queuing for one; Linux alone says
-    blocked: int  # threads in uninterruptible sleep, as on a disk
-    disk_bytes_per_s: float
-    swapped: bool  # it has pages in swap and took major faults
-
-
-@dataclass(frozen=True)
-class Usage:
-    members: list[Member]
-    private_bytes: int  # leaves out mapped files, which fill as they are read
-    cost_s: float  # the CPU time that this look took
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.jobs.planning.inventory import Inventory
-from accelmon.jobs.planning.matching import holder, is_taken
-from accelmon.jobs.planning.plan import Plan, Request, assemble, find_workload, points
+from accelmon.jobs.planning.plan import Conduct, Plan, Request, assemble, find_workload, points
 from accelmon.jobs.planning.selection import free_accelerators, select
 from accelmon.jobs.records import Case
+from accelmon.metering.rules import holder, is_taken
 from accelmon.telemetry.sample import Problem, new_problem
 from accelmon.workloads.spec import Grid
 
-DEADLINE_S = 100.0  # for all cases together, so that with finding devices it ends within two minutes
-CASE_TIMEOUT_S = 60.0
+# With finding the devices, the deadline ends it within two minutes.
+CONDUCT = Conduct(timeout_s=60.0, deadline_s=100.0, side_by_side=True, keeps_state=True)
 
 # Workload, seconds, and its values on a CPU and on a GPU. vector-add must not fit in any cache.
 _STEPS: list[tuple[str, float, Grid, Grid]] = [
@@ -68,7 +68,7 @@ def plan_check(request: Request, inventory: Inventory) -> Plan:
                 Case(workload=workload_id, device=name, params=params, repeat=1, min_time_s=seconds)
                 for params in points(workload, target["device"]["backend"], [grid], {})
             ]
-    plan = assemble(request, "Check", cases, inventory)
+    plan = assemble(request, "Check", cases, inventory, CONDUCT)
     if {"auto", "gpus", "all"} & set(request.devices):
         plan["left_out"] = _left_out(plan, inventory)
     return plan

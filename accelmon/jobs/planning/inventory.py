@@ -7,16 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from accelmon.common.processes import describe_exit, detached, module_command
-from accelmon.jobs.planning.allocation import allocated_cards
 from accelmon.jobs.planning.interpreters import interpreters
-from accelmon.jobs.planning.matching import Target, match, vendor_of
-from accelmon.telemetry.sample import Problem, Sample
+from accelmon.jobs.planning.matching import Target, allocated_cards, match
+from accelmon.telemetry.sample import FAULTS, Problem, Sample, vendor_of
 from accelmon.telemetry.sampler import read_once
 from accelmon.worker.protocol import BackendState, Listing
 from accelmon.workloads.spec import BACKENDS, Backend, Workload
 
 _LISTING_TIMEOUT_S = 90
-FAULTS = ("device-lost", "driver-mismatch")  # the problems that take a card out of use
 _TORCH_BUILDS = {"nvidia": "CUDA", "amd": "ROCm", "intel": "XPU", "apple": "MPS"}
 
 

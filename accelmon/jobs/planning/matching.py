@@ -1,17 +1,14 @@
-"""Which monitored device is this compute device, and who holds it?"""
+"""Which monitored device is this compute device, and which may we use?"""
 
-import getpass
+import os
 import re
-from collections.abc import Sequence
-from typing import Literal, TypedDict
+from collections.abc import Collection, Sequence
+from typing import TypedDict
 
-from accelmon.telemetry.sample import Device, Process, Sample
+from accelmon.telemetry.sample import Device, Sample, vendor_of
 from accelmon.workloads.bench import ComputeDevice
 
-Holder = Literal["free", "benchmarking", "yours", "someone else's", "in use", "unknown"]
-
-_BUSY_PERCENT = 80
-_EMPTY_BYTES = 2**26  # less than any context. An empty card reads as busy while its driver starts.
+_VISIBLE = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
 
 class Target(TypedDict):
@@ -19,10 +16,6 @@ class Target(TypedDict):
     monitored: str | None
     why_unmonitored: str | None
     physical: str  # the same for every way of reaching one piece of hardware
-
-
-def vendor_of(device: Device) -> str:
-    return device["id"].partition(":")[0]
 
 
 def bare_uuid(uuid: str | None) -> str | None:
@@ -67,36 +60,20 @@ def match(device: ComputeDevice, listed: Sequence[ComputeDevice], sample: Sample
     return Target(device=device, monitored=None, why_unmonitored=why, physical=str(physical))
 
 
-def is_worker(process: Process) -> bool:
-    return "accelmon.worker." in (process["command"] or "")
+def _is_named(card: Device, name: str) -> bool:
+    if name.isdecimal():  # Slurm numbers cards as their driver does
+        return card["id"].partition(":")[2] == name
+    uuids = [card["uuid"], *(part["uuid"] for part in card["slices"] or ())]
+    prefix = bare_uuid(name)
+    return bool(prefix and any((bare_uuid(uuid) or "").startswith(prefix) for uuid in uuids))
 
 
-def _is_mine(process: Process) -> bool:
-    try:
-        return (process["user"] or "").rpartition("\\")[2] == getpass.getuser()
-    except (KeyError, OSError):  # our own user has no name
-        return False
-
-
-def holder(monitored: str | None, sample: Sample) -> Holder:
-    """A device is free when no compute process holds it. `benchmarking` is a job of ours, taking its turn."""
-    if monitored == "cpu":
-        return "free"
-    card = next((card for card in sample["devices"] if card["id"] == monitored), None)
-    if card is None or card["status"] in ("stale", "lost"):
-        return "unknown"
-    processes = [process for process in card["processes"] or () if process["kind"] != "graphics"]
-    if not processes:
-        # In a container the list may be empty while the card is hard at work.
-        used = card["memory_used_bytes"]
-        if (card["utilization_percent"] or 0) >= _BUSY_PERCENT and (used is None or used > _EMPTY_BYTES):
-            return "in use"
-        return "unknown" if card["processes"] is None and card["status"] == "ok" else "free"
-    if all(map(_is_mine, processes)):
-        return "benchmarking" if all(map(is_worker, processes)) else "yours"
-    return "someone else's" if any(p["user"] and not _is_mine(p) for p in processes) else "in use"
-
-
-def is_taken(held_by: Holder) -> bool:
-    """Would a benchmark have to share it?"""
-    return held_by in ("yours", "someone else's", "in use")
+def allocated_cards(sample: Sample, seen_by_torch: Collection[str] = ()) -> set[str] | None:
+    """Monitored ids, or None outside Slurm. What torch sees, matched by UUID, outranks Slurm's numbers."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return None
+    visible = next((os.environ[variable] for variable in _VISIBLE if os.environ.get(variable)), "")
+    if visible and seen_by_torch:
+        return set(seen_by_torch)
+    names = [name.strip() for name in visible.split(",")]
+    return {card["id"] for card in sample["devices"] if any(_is_named(card, name) for name in names)}

@@ -8,8 +8,9 @@ from typing import TypedDict
 
 from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.common.settings import load_settings
-from accelmon.jobs.planning.matching import bare_uuid, holder, is_taken, vendor_of
-from accelmon.telemetry.sample import Device, Sample
+from accelmon.jobs.planning.matching import bare_uuid
+from accelmon.metering.rules import is_free_now
+from accelmon.telemetry.sample import Device, Sample, vendor_of
 from accelmon.telemetry.sampler import read_once
 
 _CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
@@ -26,9 +27,7 @@ class Pin(TypedDict):
 
 
 def is_free(pin: Pin, sample: Sample) -> bool:
-    working = {card["id"] for card in sample["devices"] if card["status"] in ("ok", "asleep")} | {"cpu"}
-    states = [holder(card, sample) if card in working else "in use" for card in pin["monitored"]]
-    return not any(is_taken(state) or state == "benchmarking" for state in states)
+    return all(is_free_now(card, sample) for card in pin["monitored"])
 
 
 def find_pins(device: str | None, wait: bool) -> list[Pin]:
@@ -39,15 +38,15 @@ def find_pins(device: str | None, wait: bool) -> list[Pin]:
     on_cpu = Pin(name="cpu", monitored=["cpu"], variables={_CUDA: "-1", _HIP: "-1"})
     if name == "cpu":
         return [on_cpu]
-    machine = _Machine(read_once())
+    cards = _AllCards(read_once())
     if name not in ("gpu", "auto"):
-        return [_joined([machine.named(part.strip(), wait) for part in re.split("[+,]", name)])]
-    pins = machine.by_card()
+        return [_joined([cards.named(part.strip(), wait) for part in re.split("[+,]", name)])]
+    pins = cards.by_card()
     if name == "auto" and not (wait and pins):
         return [*pins, on_cpu]
     if not pins:
-        raise AccelmonError(f"There is no GPU to pin the command to. {machine.why_none()}")
-    if not wait and not any(is_free(pin, machine.sample) for pin in pins):
+        raise AccelmonError(f"There is no GPU to pin the command to. {cards.why_none()}")
+    if not wait and not any(is_free(pin, cards.sample) for pin in pins):
         raise AccelmonError(f"No GPU is free. Add --wait, or share one by name: -d {pins[0]['name']}.")
     return pins
 
@@ -70,7 +69,7 @@ def _entries(variable: str) -> list[str] | None:
     return None if value is None else list(takewhile(_ENTRY.fullmatch, map(str.strip, value.split(","))))
 
 
-class _Vendor:
+class _VendorCards:
     """One vendor's cards, as its runtime will number them."""
 
     def __init__(self, name: str, cards: list[Device]) -> None:
@@ -108,19 +107,20 @@ class _Vendor:
         return []
 
     def by_uuid(self) -> list[Pin] | None:
-        """Possible where every card is ours to use and has one."""
-        uuids = [_uuids(card) for card in self.cards]
-        if not self._has_all or not all(uuids) or any(card["slices"] for card in self.cards):
+        """Possible where every card is ours to use and has one. A card that was lost from the start has none."""
+        cards = [card for card in self.cards if card["uuid"] or card["status"] != "lost"]
+        uuids = [_uuids(card) for card in cards]
+        if not self._has_all or not all(uuids) or any(card["slices"] for card in cards):
             return None
         if self.name == "nvidia":
-            settings = [{_CUDA: str(card["uuid"])} for card in self.cards]
+            settings = [{_CUDA: str(card["uuid"])} for card in cards]
         elif self.name == "amd" and all(len(uuid) == 16 for [uuid] in uuids):
             settings = [{_ROCR: f"GPU-{uuid}"} for [uuid] in uuids]
         else:
             return None
         return [
             Pin(name=card["id"], monitored=[card["id"]], variables=variables)
-            for card, variables in zip(self.cards, settings, strict=True)
+            for card, variables in zip(cards, settings, strict=True)
         ]
 
 
@@ -130,11 +130,11 @@ def _uuids(card: Device) -> list[str]:
     return [uuid.zfill(16) if vendor_of(card) == "amd" else uuid for uuid in uuids if uuid]
 
 
-class _Machine:
+class _AllCards:
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
         cards = {name: [card for card in sample["devices"] if vendor_of(card) == name] for name in _FILTERS}
-        self._vendors = [_Vendor(name, cards[name]) for name in _FILTERS if cards[name]]
+        self._vendors = [_VendorCards(name, cards[name]) for name in _FILTERS if cards[name]]
         self._seen_by_torch: dict[str, str | None] | None = None
 
     def _placed(self, pin: Pin, vendor: str) -> Pin:

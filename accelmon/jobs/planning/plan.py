@@ -8,11 +8,13 @@ from typing import Any, Literal, TypedDict
 
 from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.jobs.planning.inventory import Inventory
-from accelmon.jobs.planning.matching import Target, holder, is_taken, vendor_of
+from accelmon.jobs.planning.matching import Target
 from accelmon.jobs.planning.parameters import parse_values
 from accelmon.jobs.planning.selection import GROUPS, accelerators, canonical, select
 from accelmon.jobs.records import Case
-from accelmon.telemetry.sample import Problem
+from accelmon.metering.records import ranks_of
+from accelmon.metering.rules import holder, is_taken
+from accelmon.telemetry.sample import Problem, driver_versions
 from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Backend, Grid, Params, Preset, Workload
 
@@ -36,7 +38,20 @@ class Request:
     kind: Literal["run", "tour", "check"] = "run"
 
 
-class Plan(TypedDict):
+class Conduct(TypedDict):
+    """How the runner is to run the cases."""
+
+    timeout_s: float | None  # for each case
+    deadline_s: float | None  # for all of them together
+    side_by_side: bool  # every device at once, and not one case at a time
+    keeps_state: bool  # each result also gets its card's state, and `left_out`
+
+
+def default_conduct(timeout_s: float | None) -> Conduct:
+    return Conduct(timeout_s=timeout_s, deadline_s=None, side_by_side=False, keeps_state=False)
+
+
+class Plan(Conduct):
     request: dict[str, Any]
     title: str
     cases: list[Case]
@@ -96,7 +111,7 @@ def points(workload: Workload, backend: Backend, grids: Sequence[Grid], given: G
 
 def targets_of(device: str, targets: dict[str, Target]) -> list[Target]:
     """One for each rank."""
-    return [targets[part] for part in device.split("+")]
+    return [targets[part] for part in ranks_of(device)]
 
 
 def _cases(request: Request, inventory: Inventory) -> Iterator[Case]:
@@ -120,7 +135,7 @@ def _cases(request: Request, inventory: Inventory) -> Iterator[Case]:
                     )
 
 
-def _notes(request: Request, inventory: Inventory, used: dict[str, Target]) -> list[str]:
+def _notes(request: Request, inventory: Inventory, used: dict[str, Target], every_card: bool) -> list[str]:
     """No device is ever shared or passed over in silence."""
     chosen_for_user = any(canonical(name) in GROUPS for name in request.devices)
     faults = [problem["message"] for problem in inventory.faults()]
@@ -129,7 +144,7 @@ def _notes(request: Request, inventory: Inventory, used: dict[str, Target]) -> l
         name, held_by = target["device"]["id"], holder(target["monitored"], inventory.sample)
         if is_taken(held_by) and name in used:
             notes.append(f"{name} is not free ({held_by}), so its results may be low.")
-        elif is_taken(held_by) and (request.kind == "check" or not accelerators(used.values())):
+        elif is_taken(held_by) and (every_card or not accelerators(used.values())):
             notes.append(f"{name} is not free ({held_by}), so it is left out. Use -d {name} to share it.")
     return list(dict.fromkeys(notes))
 
@@ -140,21 +155,25 @@ def _need_not_fit(name: str, request: Request) -> bool:
     return workload.presets.get(request.preset, Preset()).where_it_fits and not user_sized
 
 
-def assemble(request: Request, title: str, cases: list[Case], inventory: Inventory) -> Plan:
+def assemble(
+    request: Request, title: str, cases: list[Case], inventory: Inventory, conduct: Conduct | None = None
+) -> Plan:
+    conduct = conduct or default_conduct(request.timeout_s)
     used = {t["device"]["id"]: t for case in cases for t in targets_of(case["device"], inventory.targets)}
     monitored = {target["monitored"] for target in used.values()}
     cards = [card for card in inventory.sample["devices"] if card["id"] in monitored]
     return Plan(
+        **conduct,
         request=vars(request),
         title=title,
         cases=cases,
         targets=used,
         pythons=inventory.pythons,
-        drivers={f"{vendor_of(card)}_driver": card["driver"] for card in cards if card["driver"]},
+        drivers=driver_versions(cards),
         limits={
             f"{card['id']} power_limit_w": card["power_limit_w"] for card in cards if card["power_limit_w"]
         },
-        notes=_notes(request, inventory, used),
+        notes=_notes(request, inventory, used, conduct["side_by_side"]),
         where_it_fits=[name for name in {case["workload"] for case in cases} if _need_not_fit(name, request)],
         left_out=[],
     )

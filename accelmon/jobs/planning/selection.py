@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.jobs.planning.inventory import Inventory
-from accelmon.jobs.planning.matching import Target, holder, is_taken
+from accelmon.jobs.planning.matching import Target
+from accelmon.metering.records import ranks_of
+from accelmon.metering.rules import holder, is_taken
 from accelmon.workloads.spec import BACKENDS, Backend, Workload
 
 GROUPS = ("auto", "gpu", "gpus", "all")
@@ -27,7 +29,7 @@ def _backend_of(name: str) -> Backend | None:
 
 def backends_needed(names: Iterable[str]) -> set[Backend]:
     """So that `-d numpy` does not wait for torch to load."""
-    needed = [_backend_of(canonical(part)) for name in names for part in name.split("+")]
+    needed = [_backend_of(canonical(part)) for name in names for part in ranks_of(name)]
     return set(BACKENDS) if None in needed else {backend for backend in needed if backend}
 
 
@@ -79,7 +81,7 @@ def _named(name: str, inventory: Inventory) -> Target:
 
 
 def _joined(name: str, workload: Workload, inventory: Inventory) -> list[Target]:
-    ranks = [_named(canonical(part), inventory) for part in name.split("+")]
+    ranks = [_named(canonical(part), inventory) for part in ranks_of(name)]
     usable = inventory.usable_by(workload)
     if any(rank not in usable for rank in ranks):
         choices = ", ".join(target["device"]["id"] for target in usable)

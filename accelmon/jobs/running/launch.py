@@ -1,26 +1,22 @@
-"""Starting a job's runner, detached from the terminal, and ending it."""
+"""Starting a job's runner, detached from the terminal."""
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
 from accelmon.common.errors import AccelmonError
-from accelmon.common.processes import describe_exit, detached, is_alive, kill_tree, module_command
+from accelmon.common.processes import describe_exit, detached, module_command
 from accelmon.jobs.follower import Follower
-from accelmon.jobs.records import ACTIVE, Job
+from accelmon.jobs.records import Job
 from accelmon.jobs.running.recorder import Recorder
 from accelmon.jobs.storage.database import StoreError
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import Store
-
-_PATIENCE_S = 10.0
 
 
 def register(job: Job, plan: Mapping[str, Any] | None = None) -> list[str]:
@@ -72,47 +68,4 @@ def receive() -> tuple[Recorder, dict[str, Any]]:
     job, orders = json.load(sys.stdin.buffer)
     launcher = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
-    return Recorder(job, launcher), orders
-
-
-def request_cancel(follower: Follower) -> None:
-    """Returns at once. It works across hosts too, since the runner watches for a file."""
-    try:
-        follower.folder.cancel_file.touch()
-    except OSError as error:
-        if not _kill_runner(follower):
-            raise AccelmonError(f"Cannot write {follower.folder.cancel_file}: {error.strerror}.") from error
-
-
-def _kill_runner(follower: Follower) -> bool:
-    runner = follower.runner
-    if not (runner and follower.runs_here() and is_alive(runner["pid"], runner["started"])):
-        return False
-    kill_tree(runner["pid"])
-    return True
-
-
-def cancel(job: Job) -> Job:
-    """Waits for the job to end, and returns it as it then stands. A runner that is stuck is killed."""
-    follower = Follower(job)
-    follower.poll()
-    request_cancel(follower)
-    deadline = time.monotonic() + _PATIENCE_S
-    while follower.active and time.monotonic() < deadline:
-        time.sleep(0.05)
-        follower.poll()
-    if follower.active and _kill_runner(follower):
-        time.sleep(0.2)
-    return Store().job(job["uuid"])
-
-
-def delete(job: Job, force: bool = False) -> None:
-    """`force` is for another host's job, whose death cannot be seen from here."""
-    if job["status"] in ACTIVE and not (force and job["host"] != socket.gethostname()):
-        remedy = f"Stop it first, with `accelmon cancel {job['id']}`."
-        if job["host"] != socket.gethostname():
-            remedy += f" If {job['host']} is gone for good, use `accelmon delete --force {job['id']}`."
-        raise AccelmonError(f"Job {job['id']} is {job['status']}. {remedy}")
-    assert job["id"] is not None
-    Store().delete_job(job["id"])
-    JobFolder(job["uuid"]).remove()
+    return Recorder(job, launcher.write), orders

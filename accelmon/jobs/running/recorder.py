@@ -1,38 +1,25 @@
-"""A runner's side of a job: tells viewers what happens, and keeps each result at once.
+"""A runner's side of a job: tells viewers what happens, and keeps each result at once."""
 
-Every event has `event` and `time`. Viewers pass over kinds that they do not know.
-
-    opened    host, pid, started, finished
-    waiting   note                    what it waits for
-    running                           its turn has come
-    machine   machine                 the job's, whenever more of it is known
-    case      index, case, monitored, job_left_s
-    progress  index, fraction, note, rate, left_s, job_left_s
-    result    result
-    note      message                 something that the user should know
-    ended     status
-"""
-
-import json
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import IO, Any, cast
+from typing import Any, cast
 
 from accelmon.common.processes import start_time
-from accelmon.jobs.records import Evidence, Job, JobStatus, Machine, Result
+from accelmon.jobs.events import CaseEnded, Described, Ended, Event, Noted, Opened, Running, encode
+from accelmon.jobs.records import Job, JobStatus, Machine
 from accelmon.jobs.storage.database import StoreError
 from accelmon.jobs.storage.folder import JobFolder
-from accelmon.jobs.storage.store import Kept, Store
+from accelmon.jobs.storage.store import Store
+from accelmon.metering.records import Evidence, Kept, Result
 
 
 class Recorder:
     """No failure of the disk or the store is raised: it becomes a note, and the job goes on."""
 
-    def __init__(self, job: Job, launcher: IO[bytes] | None = None) -> None:
+    def __init__(self, job: Job, launcher: Callable[[bytes], object] | None = None) -> None:
         self.job = job
         self.folder = JobFolder(job["uuid"])
         self.notes: list[str] = []
@@ -42,11 +29,13 @@ class Recorder:
         self._unsaved: list[Kept] = []
         self._lock = threading.Lock()
         self._use_store(lambda job_id: self._store.claim(job_id, "waiting"))
-        me = {"host": socket.gethostname(), "pid": os.getpid(), "started": start_time(os.getpid())}
-        self.emit("opened", **me, finished=job["finished"])
+        host, pid = socket.gethostname(), os.getpid()
+        self.emit(
+            Opened(event="opened", host=host, pid=pid, started=start_time(pid), finished=job["finished"])
+        )
 
-    def emit(self, event: str, **fields: Any) -> None:
-        line = json.dumps({"event": event, "time": time.time(), **fields}).encode() + b"\n"
+    def emit(self, event: Event) -> None:
+        line = encode(event)
         with self._lock:
             if self._file_works:
                 try:
@@ -54,19 +43,19 @@ class Recorder:
                         events.write(line)
                 except OSError:
                     self._file_works = False
-            if not self._file_works and event != "progress":
+            if not self._file_works and event["event"] != "progress":
                 self.tell_launcher(line)
 
     def tell_launcher(self, line: bytes = b"\n") -> None:
         """The first line lets `start_runner` return. Later ones are events that the disk refused."""
         if self._launcher:
             with suppress(OSError):
-                self._launcher.write(line)
+                self._launcher(line)
 
     def note(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)
-            self.emit("note", message=message)
+            self.emit(Noted(event="note", message=message))
 
     def _use_store(self, change: Callable[[int], object]) -> None:
         try:
@@ -80,7 +69,7 @@ class Recorder:
 
     def running(self) -> None:
         self._use_store(lambda job_id: self._store.claim(job_id, "running"))
-        self.emit("running")
+        self.emit(Running(event="running"))
 
     def describe_machine(self, **parts: Mapping[str, Any]) -> None:
         """Adds to the machine's `devices`, `versions` or `settings`, and saves it."""
@@ -89,7 +78,7 @@ class Recorder:
             known |= {name: {**known[name], **part} for name, part in parts.items()}
             self.job["machine"] = cast(Machine, known)
         self._use_store(lambda job_id: self._store.set_machine(job_id, self.job["machine"]))
-        self.emit("machine", machine=self.job["machine"])
+        self.emit(Described(event="machine", machine=self.job["machine"]))
 
     def _keep(self, result: Result, evidence: Evidence) -> None:
         self._use_store(
@@ -100,7 +89,7 @@ class Recorder:
         self._keep(result, evidence)
         if result["id"] is None:
             self._unsaved.append((result, evidence))
-        self.emit("result", result=result)
+        self.emit(CaseEnded(event="result", result=result))
 
     def end(self, status: JobStatus) -> None:
         for result, evidence in self._unsaved:  # the lock or the full disk may have passed
@@ -109,4 +98,4 @@ class Recorder:
                 break
         self.job["status"] = status
         self._use_store(lambda job_id: self._store.claim(job_id, status))
-        self.emit("ended", status=status)
+        self.emit(Ended(event="ended", status=status))

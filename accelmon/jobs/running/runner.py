@@ -1,33 +1,30 @@
 """The process that owns a benchmark job: waits its turn, runs the cases, and says how it ended."""
 
-import math
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 from accelmon import __version__
 from accelmon.common.text import counted
-from accelmon.jobs.planning.check import CASE_TIMEOUT_S, DEADLINE_S
+from accelmon.jobs.events import Waiting
 from accelmon.jobs.planning.plan import Plan
-from accelmon.jobs.records import UNFINISHED, JobStatus, ResultStatus
 from accelmon.jobs.running.cases import CaseRunner
 from accelmon.jobs.running.launch import receive
 from accelmon.jobs.running.queue import Ticket
 from accelmon.jobs.running.readings import SharedSampler
 from accelmon.jobs.running.recorder import Recorder
+from accelmon.metering.records import UNFINISHED
 from accelmon.telemetry.host import core_limit, cpu_name
+from accelmon.worker.protocol import ResultStatus
 
 _POLL_S = 0.1
 
 
-def job_status(statuses: Sequence[ResultStatus]) -> JobStatus:
-    """`unsupported` is no failure, unless nothing ran."""
-    return "done" if "ok" in statuses and set(statuses) <= {"ok", "unsupported"} else "failed"
-
-
 class Runner:
+    """Make it in the main thread, as it takes over SIGTERM."""
+
     def __init__(self, recorder: Recorder, plan: Plan) -> None:
         self._recorder, self._plan = recorder, plan
         self._terminated = False
@@ -36,10 +33,46 @@ class Runner:
     def _terminate(self, *_: object) -> None:
         self._terminated = True
 
-    def _stop_reason(self) -> ResultStatus | None:
+    def stop_reason(self) -> ResultStatus | None:
         if self._terminated:
             return "interrupted"
         return "cancelled" if self._recorder.cancel_requested() else None
+
+    def run(self, todo: Sequence[int], earlier: Sequence[ResultStatus]) -> None:
+        statuses: list[ResultStatus] = []
+        with ExitStack() as cleanup:
+            if ticket := self._take_ticket():
+                cleanup.callback(ticket.release)
+                self._wait_for_turn(ticket)
+            if not self.stop_reason():
+                statuses = self._run_cases(todo, cleanup.enter_context(self.running()))
+        self.end([*earlier, *statuses])
+
+    @contextmanager
+    def running(self) -> Iterator[SharedSampler]:
+        """Says that the job's turn has come, and on what machine, and reads the devices meanwhile."""
+        plan, recorder = self._plan, self._recorder
+        recorder.running()
+        with closing(SharedSampler()) as sampler:
+            recorder.job["machine"]["cpu"] = cpu_name()
+            recorder.describe_machine(
+                devices={name: target["device"]["name"] for name, target in plan["targets"].items()},
+                versions={"accelmon": __version__, **plan["drivers"]},
+                settings={"cores": core_limit(), **plan["limits"]},
+            )
+            yield sampler
+
+    def end(self, statuses: Sequence[ResultStatus]) -> None:
+        """`unsupported` is no failure, unless nothing ran."""
+        if sum(status not in UNFINISHED for status in statuses) < len(self._plan["cases"]):
+            # Under torchrun it may have been another node that was signalled.
+            self._recorder.end(
+                "interrupted" if self._terminated or "interrupted" in statuses else "cancelled"
+            )
+        else:
+            self._recorder.end(
+                "done" if "ok" in statuses and set(statuses) <= {"ok", "unsupported"} else "failed"
+            )
 
     def _take_ticket(self) -> Ticket | None:
         try:
@@ -55,52 +88,26 @@ class Runner:
 
     def _wait_for_turn(self, ticket: Ticket) -> None:
         told = 0
-        while (ahead := ticket.ahead()) and not self._stop_reason():
+        while (ahead := ticket.ahead()) and not self.stop_reason():
             if ahead != told:
-                self._recorder.emit("waiting", note=f"behind {counted(ahead, 'job')}")
+                self._recorder.emit(Waiting(event="waiting", note=f"behind {counted(ahead, 'job')}"))
             told = ahead
             time.sleep(_POLL_S)
 
-    def _describe_machine(self) -> None:
-        targets = self._plan["targets"]
-        self._recorder.job["machine"]["cpu"] = cpu_name()
-        self._recorder.describe_machine(
-            devices={name: target["device"]["name"] for name, target in targets.items()},
-            versions={"accelmon": __version__, **self._plan["drivers"]},
-            settings={"cores": core_limit(), **self._plan["limits"]},
-        )
-
-    def _run_cases(self, todo: Sequence[int], feed: SharedSampler) -> list[ResultStatus]:
-        shared = self._plan, self._recorder, feed, self._stop_reason
-        if self._recorder.job["kind"] != "check":
-            return CaseRunner(*shared, self._plan["request"]["timeout_s"], math.inf).run(todo)
-        by_device: dict[str, list[int]] = {}
+    def _run_cases(self, todo: Sequence[int], sampler: SharedSampler) -> list[ResultStatus]:
+        plan = self._plan
+        groups: dict[str | None, list[int]] = {}  # these run side by side
         for index in todo:
-            by_device.setdefault(self._plan["cases"][index]["device"], []).append(index)
-        deadline = time.monotonic() + DEADLINE_S
-        lanes = [CaseRunner(*shared, CASE_TIMEOUT_S, deadline, len(by_device)) for _ in by_device]
-        with ThreadPoolExecutor(len(lanes)) as pool:
+            groups.setdefault(plan["cases"][index]["device"] if plan["side_by_side"] else None, []).append(
+                index
+            )
+        runners = [CaseRunner(plan, self._recorder, sampler, self.stop_reason, len(groups)) for _ in groups]
+        if len(runners) == 1:
+            return runners[0].run(todo)
+        with ThreadPoolExecutor(len(runners)) as pool:
             return [
-                status
-                for statuses in pool.map(CaseRunner.run, lanes, by_device.values())
-                for status in statuses
+                status for ended in pool.map(CaseRunner.run, runners, groups.values()) for status in ended
             ]
-
-    def run(self, todo: Sequence[int], earlier: Sequence[ResultStatus]) -> None:
-        statuses: list[ResultStatus] = []
-        with ExitStack() as cleanup:
-            if ticket := self._take_ticket():
-                cleanup.callback(ticket.release)
-                self._wait_for_turn(ticket)
-            if not self._stop_reason():
-                self._recorder.running()
-                feed = cleanup.enter_context(closing(SharedSampler()))
-                self._describe_machine()
-                statuses = self._run_cases(todo, feed)
-        if sum(status not in UNFINISHED for status in statuses) == len(todo):
-            self._recorder.end(job_status([*earlier, *statuses]))
-        else:
-            self._recorder.end("interrupted" if self._terminated else "cancelled")
 
 
 def main() -> None:

@@ -9,12 +9,19 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, cast
 
 from accelmon.common.processes import kill_tree, module_command
+from accelmon.worker.protocol import Outcome, Progress, Ready, Span
 from accelmon.workloads.bench import Rank
 
-Message = dict[str, Any]  # worker/protocol.py's, or {"event": "exit", "returncode": ...}
+
+class Exit(TypedDict):
+    event: Literal["exit"]
+    returncode: int
+
+
+Message = Ready | Progress | Span | Outcome | Exit
 
 
 class Workers:
@@ -51,7 +58,7 @@ class Workers:
                 # The interpreter's own start-up may print here before the worker takes the pipe.
                 with suppress(ValueError):
                     if isinstance(message := json.loads(line), dict) and "event" in message:
-                        self._messages.put((rank, message))
+                        self._messages.put((rank, cast(Message, message)))
         self._messages.put((rank, {"event": "exit", "returncode": worker.wait()}))
 
     def send(self, rank: int, message: Mapping[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """A job's folder: the events that viewers follow, its output, and the file that cancels it."""
 
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -46,14 +45,17 @@ class JobFolder:
         self.events.write_bytes(b"")
         self.log.touch()
 
-    def last_lines(self, count: int, since: int = 0) -> list[str]:
-        """The end of the output, from byte `since` on."""
+    def output(self, since: int = 0) -> str:
+        """From that byte on."""
         try:
             with self.log.open("rb") as log:
-                log.seek(max(since, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
-                lines = log.read().decode("utf-8", "replace").splitlines()
+                log.seek(since)
+                return log.read().decode("utf-8", "replace")
         except OSError:
-            return []
+            return ""
+
+    def last_lines(self, count: int, since: int = 0) -> list[str]:
+        lines = self.output(max(since, self.log_size() - _TAIL_BYTES)).splitlines()
         return [line for line in lines if line.strip()][-count:]
 
     def log_size(self) -> int:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, cast
 
 from accelmon.common.errors import AccelmonError, UsageError
-from accelmon.common.folders import data_folder
+from accelmon.common.folders import store_path
 from accelmon.common.processes import is_alive, start_time
-from accelmon.jobs.records import ACTIVE, SCHEMA, UNFINISHED, Evidence, Job, JobStatus, Machine, Result
+from accelmon.common.text import counted
+from accelmon.jobs.records import ACTIVE, Job, JobStatus, Machine
 from accelmon.jobs.storage.database import corrupt, transaction
-
-Kept = tuple[Result, Evidence]
+from accelmon.metering.records import SCHEMA, UNFINISHED, Evidence, Kept, Result, completed
 
 _JOB_FIELDS = ("uuid", "name", "host", "status", "cases", "kind", "title", "created")
 _SELECT_JOBS = f"""SELECT id, {", ".join(_JOB_FIELDS)}, machine, pid, pid_started,
@@ -39,7 +39,7 @@ ORDERS = {
 
 class Store:
     def __init__(self, path: Path | None = None) -> None:
-        self.path = path or data_folder() / "results.sqlite"
+        self.path = path or store_path()
 
     def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
         with transaction(self.path) as database:
@@ -54,6 +54,27 @@ class Store:
             return json.loads(zlib.decompress(data) if isinstance(data, bytes) else data)
         except (ValueError, zlib.error) as error:
             raise corrupt(self.path) from error
+
+    def stamp(self) -> object:
+        """Differs after any change, and waits for no lock."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size
+
+    def examine(self) -> str:
+        """Where it is and what it holds. Raises if it is corrupt or cannot be written."""
+        path = self.path
+        if self._read("PRAGMA quick_check(1)")[0][0] != "ok":
+            raise corrupt(path)
+        folder = next(parent for parent in path.parents if parent.exists())
+        if not (
+            folder.is_dir() and all(os.access(each, os.W_OK) for each in (folder, path) if each.exists())
+        ):
+            remedy = "check its permissions, or set ACCELMON_HOME to another folder"
+            raise AccelmonError(f"{path} cannot be written: {remedy}.")
+        return f"{path} holds {counted(self._read('SELECT count(*) FROM jobs')[0][0], 'job')}."
 
     def add_job(self, job: Job, plan: Mapping[str, Any] | None = None) -> int:
         """The job is this process's until a runner claims it."""
@@ -151,7 +172,7 @@ class Store:
 
     def _results(self, rest: str, *values: object) -> list[Result]:
         rows = self._read(f"SELECT id, job, record FROM results {rest}", *values)
-        return [self._decode(row["record"]) | {"id": row["id"], "job": row["job"]} for row in rows]
+        return [completed(self._decode(row["record"]) | {"id": row["id"], "job": row["job"]}) for row in rows]
 
     def results(self, job_id: int | None = None) -> list[Result]:
         """One job's in the order of its plan, or all of them, oldest first."""

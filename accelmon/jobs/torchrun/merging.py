@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from accelmon.jobs.records import Result, Telemetry, Trace
 from accelmon.jobs.torchrun.messages import Report
+from accelmon.metering.records import Result, Trace, ranks_of
 
 
 def take_failure(result: Result, failure: Report) -> None:
@@ -16,16 +16,6 @@ def take_failure(result: Result, failure: Report) -> None:
     result["seconds"] = result["rate"] = result["work_per_joule"] = None
     result["check"] = failure["result"]["check"] if failure["result"] else None
     result["details"] = {}
-
-
-def _telemetry(nodes: Sequence[tuple[str, Result]]) -> dict[str, Telemetry] | None:
-    ran: dict[str, Telemetry] = {}
-    hosts: dict[str, Telemetry] = {}
-    for prefix, result in nodes:
-        for device, telemetry in (result["telemetry"] or {}).items():
-            only_hosted = device == "cpu" and not result["device"].startswith("cpu")
-            (hosts if only_hosted else ran)[prefix + device] = telemetry
-    return ran | hosts or None
 
 
 def _work_per_joule(results: Sequence[Result]) -> float | None:
@@ -43,13 +33,22 @@ def merge_results(result: Result, others: Sequence[Result], node_count: int) -> 
         notes.append(f"Only {len(results)} of the {node_count} nodes sent their readings.")
     names = (name for each in results for name in (each["device_name"] or "").split(" + "))
     result["details"]["hosts"] = [each["host"] for each in results]
-    result["telemetry"] = _telemetry(nodes)
+    ran_on = [prefix + device for prefix, each in nodes for device in each["ran_on"] or ()]
+    known = {
+        prefix + device: entry
+        for prefix, each in nodes
+        for device, entry in (each["telemetry"] or {}).items()
+    }
+    result["telemetry"] = {device: known[device] for device in [*ran_on, *known] if device in known} or None
+    result["ran_on"] = (
+        ran_on if len(results) == node_count and all(each["ran_on"] for each in results) else None
+    )
     result["telemetry_note"] = notes[0] if notes else None
     result["work_per_joule"] = None if notes else _work_per_joule(results)
     result["flags"] = list(dict.fromkeys(flag for each in results for flag in each["flags"]))
     result["device_name"] = " + ".join(dict.fromkeys(names))
     result["device"] = "+".join(
-        prefix + device for prefix, each in nodes for device in each["device"].split("+")
+        prefix + device for prefix, each in nodes for device in ranks_of(each["device"])
     )
 
 

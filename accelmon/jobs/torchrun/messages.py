@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import TypedDict
 
 from accelmon.common.processes import detached, module_command
-from accelmon.jobs.records import Result, ResultStatus, Trace
 from accelmon.jobs.torchrun.node import Node
+from accelmon.metering.records import Result, Trace, completed
+from accelmon.worker.protocol import ResultStatus
 
 PATIENCE_S = 60.0
 
@@ -51,7 +52,8 @@ class NodeMessages:
         expected = self._node.count - 1 if self._node.index == 0 else 1
         while len(self.reports) < expected and (line := self._relay.stdout.readline()):
             with suppress(ValueError):  # the interpreter's own start-up may print here
-                self.reports.append(json.loads(line))
+                report = json.loads(line)
+                self.reports.append(report | {"result": report["result"] and completed(report["result"])})
             if self.failure:
                 return
 

@@ -8,6 +8,7 @@ from accelmon.common.text import counted
 from accelmon.jobs.planning.inventory import Inventory, take_inventory
 from accelmon.jobs.planning.plan import Plan, Request, find_workload, plan_run, user_grids
 from accelmon.jobs.planning.selection import GROUPS, accelerators, canonical
+from accelmon.metering.records import ranks_of
 from accelmon.workloads.catalogue import catalogue
 
 _VARIABLES = ("GROUP_RANK", "GROUP_WORLD_SIZE", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
@@ -39,7 +40,7 @@ def this_node() -> Node | None:
 def _devices(asked: str, node: Node, inventory: Inventory) -> list[str]:
     """One for each of the node's ranks. Every node must choose alike, so a busy card is not passed over."""
     if canonical(asked) not in GROUPS:
-        return ["cpu"] * node.local_ranks if canonical(asked) == "cpu" else asked.split("+")
+        return ["cpu"] * node.local_ranks if canonical(asked) == "cpu" else ranks_of(asked)
     gpus = [target["device"]["id"] for target in accelerators(inventory.targets.values())]
     if not gpus and canonical(asked) == "auto":
         return ["cpu"] * node.local_ranks

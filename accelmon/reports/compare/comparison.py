@@ -1,11 +1,13 @@
 """Jobs against the first of them, case by case."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from statistics import geometric_mean
 from typing import Any, TypedDict
 
-from accelmon.jobs.records import SCHEMA, Job, Result
+from accelmon.jobs.records import Job
+from accelmon.metering.records import SCHEMA, Result, command_details
 from accelmon.reports.cases import (
     JobResults,
     case_key,
@@ -65,11 +67,16 @@ def compare_two(baseline: JobResults, other: JobResults) -> list[Comparison]:
 
 def job_differences(baseline: Job, other: Job) -> dict[str, list[Any]]:
     old, new = (
-        {"host": job["host"], "cpu": job["machine"]["cpu"], **job["machine"]["versions"]}
-        | job["machine"]["settings"]
+        {"host": job["host"], "cpu": job["machine"]["cpu"], **_versions(job), **job["machine"]["settings"]}
         for job in (baseline, other)
     )
     return {name: [old.get(name), new.get(name)] for name in old | new if old.get(name) != new.get(name)}
+
+
+def _versions(job: Job) -> dict[str, str]:
+    """For a command, release 0.1.0 wrote `nvidia driver`."""
+    versions = job["machine"]["versions"].items()
+    return {re.sub(r"^(nvidia|amd|intel|apple) driver$", r"\1_driver", name): each for name, each in versions}
 
 
 def slowdown_percent(comparison: Comparison) -> float | None:
@@ -154,7 +161,7 @@ def _obstacle(repeats: Repeats, where: str) -> str | None:
         return f"not in {where}"
     if not _good(repeats):
         return f"{repeats[0]['status']} in {where}"
-    if repeats[0]["details"].get("mode") == "attach":
+    if (details := command_details(repeats[0])) and details["mode"] == "attach":
         return f"only watched for a while in {where}"
     return None
 

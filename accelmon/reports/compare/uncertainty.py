@@ -9,9 +9,8 @@ import math
 from statistics import NormalDist, fmean
 from typing import Literal, NamedTuple
 
-from accelmon.jobs.records import Result
+from accelmon.metering.records import Result, ranks_of
 from accelmon.reports.cases import CPUS
-from accelmon.reports.cells import case_telemetry
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
 
@@ -87,6 +86,6 @@ def _guessed_scatter(result: Result) -> float:
     seconds, within = result["seconds"], None
     if seconds and seconds["iqr"] is not None and seconds["n"] > 2 and seconds["median"] > 0:
         within = math.log1p(seconds["iqr"] / seconds["median"]) / _IQR_IN_DEVIATIONS
-    on_cpu = result["device"].split("+")[0] in CPUS or "cpu" in case_telemetry(result)
+    on_cpu = ranks_of(result["device"])[0] in CPUS or "cpu" in (result["ran_on"] or ())
     exposed = on_cpu or within is None or "throttled" in result["flags"]
     return max(within or 0, _EXPOSED if exposed else _OWN_DEVICE)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from accelmon.common.text import printable
-from accelmon.jobs.records import Job, Result
+from accelmon.jobs.records import Job
+from accelmon.metering.records import Result
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
     JobResults,

@@ -5,7 +5,7 @@ from html import escape
 from importlib.resources import files
 
 from accelmon import __version__
-from accelmon.jobs.records import Result, Trace
+from accelmon.metering.records import Result, Trace
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import JobResults
 from accelmon.reports.cells import result_cells

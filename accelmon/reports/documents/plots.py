@@ -6,7 +6,7 @@ from html import escape
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_clock
-from accelmon.jobs.records import Trace
+from accelmon.metering.records import Trace
 
 Series = list[float | None]
 

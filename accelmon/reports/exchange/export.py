@@ -15,7 +15,8 @@ from typing import IO, Any
 from accelmon import __version__
 from accelmon.common.errors import AccelmonError
 from accelmon.jobs.records import Job
-from accelmon.jobs.storage.store import Kept, Store
+from accelmon.jobs.service import JobService
+from accelmon.metering.records import Kept
 from accelmon.reports.exchange.validation import Invalid, validate_job, validate_result
 
 FORMAT = "accelmon-export"
@@ -23,16 +24,16 @@ VERSION = 1
 LONGEST_LINE = 64 * 2**20
 
 
-def export_lines(store: Store, jobs: Iterable[Job]) -> Iterator[str]:
-    return sealed(_records(store, jobs))
+def export_lines(service: JobService, jobs: Iterable[Job]) -> Iterator[str]:
+    return sealed(_records(service, jobs))
 
 
-def _records(store: Store, jobs: Iterable[Job]) -> Iterator[dict[str, Any]]:
+def _records(service: JobService, jobs: Iterable[Job]) -> Iterator[dict[str, Any]]:
     yield {"format": FORMAT, "version": VERSION, "accelmon": __version__}
     for job in jobs:
         yield {"job": job}
-        for result in store.results(job["id"]):
-            yield {"result": result, "evidence": store.evidence(result["id"] or 0)}
+        for result in service.results(job["id"]):
+            yield {"result": result, "evidence": service.evidence(result["id"] or 0)}
 
 
 def sealed(records: Iterable[object]) -> Iterator[str]:
@@ -45,7 +46,7 @@ def sealed(records: Iterable[object]) -> Iterator[str]:
     yield json.dumps({"sha256": digest.hexdigest()}) + "\n"
 
 
-def import_stream(store: Store, source: IO[bytes], name: str) -> tuple[int, int]:
+def import_stream(service: JobService, source: IO[bytes], name: str) -> tuple[int, int]:
     """Returns how many jobs and results were new. The store is not opened until all of it is known good."""
     with tempfile.TemporaryFile() as copy:
         start = source.read(4096)
@@ -59,7 +60,7 @@ def import_stream(store: Store, source: IO[bytes], name: str) -> tuple[int, int]
             _check_records(text)
         except Invalid as fault:
             raise AccelmonError(f"{name} {fault}. Nothing was imported.") from None
-        return store.import_jobs(_jobs(text))
+        return service.import_jobs(_jobs(text))
 
 
 def _check_header(line: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from accelmon.common.errors import AccelmonError, UsageError
-from accelmon.jobs.storage.store import Store
+from accelmon.common.folders import store_path
 
 
 def write_output(destination: str | Path, pieces: Iterable[str]) -> None:
@@ -20,7 +20,7 @@ def write_output(destination: str | Path, pieces: Iterable[str]) -> None:
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
             with path.open("wb") as stream:
                 stream.writelines(chunks)
-        elif path.resolve() == Store().path.resolve():
+        elif path.resolve() == store_path().resolve():
             raise UsageError(f"{path} is where accelmon keeps its results. Write to another file.")
         else:
             _replace(path.resolve(), chunks)

@@ -9,35 +9,15 @@ from prometheus_client.registry import Collector
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
-from accelmon.jobs.records import ACTIVE, Job, Result
-from accelmon.jobs.storage.store import Store
-from accelmon.metering.records import WORKLOAD as OWN_COMMAND
+from accelmon.jobs.records import ACTIVE, Job
+from accelmon.jobs.service import JobService
+from accelmon.metering.records import Result, is_command
+from accelmon.telemetry.metrics import FOLDED, METRICS
 from accelmon.telemetry.sample import SLOWDOWNS, Device, Sample, Status, all_devices
 
 NEWEST_RESULTS = 500  # the latest of each case is looked for among these
 
-# A Device's key, then its metric's name, scale and help.
-_READINGS = (
-    ("utilization_percent", "utilization_ratio", 0.01, "Share of the time that the device was busy."),
-    ("memory_used_bytes", "memory_used_bytes", 1, "Memory in use."),
-    ("memory_total_bytes", "memory_size_bytes", 1, "Memory that the device has."),
-    ("gtt_used_bytes", "gtt_used_bytes", 1, "Host memory that an AMD device has mapped."),
-    ("gtt_total_bytes", "gtt_size_bytes", 1, "Host memory that an AMD device may map."),
-    ("temperature_c", "temperature_celsius", 1, "Temperature."),
-    ("power_w", "power_watts", 1, "Power drawn."),
-    ("power_limit_w", "power_limit_watts", 1, "The enforced limit on power."),
-    ("clock_mhz", "clock_hertz", 1e6, "Clock of the compute units."),
-    ("fan_percent", "fan_ratio", 0.01, "Speed of the fan against its highest."),
-    ("energy_counter_j", "energy_joules_total", 1, "Energy used, by the device's own counter."),
-    ("corrected_errors", "corrected_errors_total", 1, "Memory errors that were corrected."),
-    ("uncorrected_errors", "uncorrected_errors_total", 1, "Memory errors that could not be corrected."),
-)
-_TELEMETRY = (
-    ("mean_utilization_percent", "utilization_ratio", 0.01, "Mean load of a device over the case."),
-    ("mean_power_w", "power_watts", 1, "Mean power of a device over the case."),
-    ("peak_memory_bytes", "peak_memory_bytes", 1, "Peak memory of a device over the case."),
-    ("energy_j", "energy_joules", 1, "Energy of a device over the case."),
-)
+_SCALES = {"%": 0.01, "MHz": 1e6}  # to base units
 _RATE_NAMES = {"FLOP/s": "flop", "B/s": "bytes"}
 
 
@@ -65,8 +45,8 @@ def _add_device(families: _Families, device: Device) -> None:
     for status in get_args(Status):
         labels = which | {"status": status}
         add("device_status", "1 for the device's present status.", labels, int(status == device["status"]))
-    for key, name, scale, help in _READINGS:
-        add(f"device_{name}", help, which, device.get(key), scale)
+    for metric in METRICS.values():
+        add(f"device_{metric.prometheus}", metric.help, which, metric.of(device), _SCALES.get(metric.unit, 1))
     if (throttle := device["throttle"]) is not None:
         for reason in sorted({"power-cap", *SLOWDOWNS, *throttle}):
             labels = which | {"reason": reason}
@@ -101,7 +81,7 @@ def _add_jobs(families: _Families, jobs: list[Job]) -> None:
 
 
 def _case(result: Result) -> tuple[tuple[str, str], ...]:
-    params = {} if result["workload"] == OWN_COMMAND else result["params"]
+    params = {} if is_command(result) else result["params"]
     labels = {key: str(result.get(key)) for key in ("host", "workload", "device")}
     labels["params"] = " ".join(f"{name}={value}" for name, value in sorted(params.items()))
     return tuple((key, printable(label)) for key, label in labels.items())
@@ -123,22 +103,29 @@ def _add_result(families: _Families, which: dict[str, str], result: Result) -> N
         )
         add(f"result_{unit}_per_second", "The case's rate.", which, rate["value"])
     for id, telemetry in (result["telemetry"] or {}).items():
-        for key, name, scale, help in _TELEMETRY:
-            add(f"result_{name}", help, which | {"monitored": id}, telemetry.get(key), scale)
+        labels = which | {"monitored": id}
+        add("result_energy_joules", "Energy of a device over the case.", labels, telemetry["energy_j"])
+        for metric in FOLDED:
+            what, unit = (
+                metric.folded.removeprefix("mean_").rpartition("_")[0],
+                metric.prometheus.rpartition("_")[2],
+            )
+            help = f"{metric.fold.title()} {metric.label} of a device over the case."
+            add(f"result_{what}_{unit}", help, labels, metric.kept_in(telemetry), _SCALES.get(metric.unit, 1))
 
 
 class Exporter(Collector):
     """Its owner keeps `sample` fresh. The store is read at each scrape."""
 
-    def __init__(self, store: Store, sample: Sample) -> None:
-        self._store = store
+    def __init__(self, service: JobService, sample: Sample) -> None:
+        self._service = service
         self.sample = sample
 
     def collect(self) -> Iterator[Metric]:
         families = _Families()
         _add_sample(families, self.sample)
         try:
-            jobs, results = self._store.active_jobs(), self._store.page(NEWEST_RESULTS)
+            jobs, results = self._service.active_jobs(), self._service.page(NEWEST_RESULTS)
         except AccelmonError:
             readable = 0
         else:

@@ -4,27 +4,18 @@ from collections.abc import Mapping
 from datetime import datetime, timezone
 from typing import Any
 
-from accelmon.jobs.records import Job, Result
-from accelmon.reports.cells import energy, mean_load, mean_power, peak_memory
+from accelmon.jobs.records import Job
+from accelmon.metering.records import Result, energy, figure
 from accelmon.reports.exchange.spreadsheet import csv_line
+from accelmon.telemetry.metrics import FOLDED
 
-_COLUMNS = (
-    *(
-        "id",
-        "job",
-        "job_name",
-        "host",
-        "started_utc",
-        "workload",
-        "device",
-        "device_name",
-        "repeat",
-        "status",
-    ),
-    *("median_s", "iqr_s", "min_s", "timings", "rate", "rate_unit", "check_passed", "relative_error"),
-    *("mean_utilization_percent", "mean_power_w", "peak_memory_bytes", "energy_j", "work_per_joule"),
-    *("flags", "message"),
+_FIRST_COLUMNS = (
+    *("id", "job", "job_name", "host", "started_utc", "workload", "device", "device_name", "repeat"),
+    *("status", "median_s", "iqr_s", "min_s", "timings", "rate", "rate_unit", "check_passed"),
+    *("relative_error", "mean_utilization_percent", "mean_power_w", "peak_memory_bytes", "energy_j"),
+    *("work_per_joule", "flags", "message", "ran_on", "telemetry_note"),
 )
+_COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *(metric.folded for metric in FOLDED)]))
 
 
 def results_csv(results: list[Result], jobs: Mapping[str, Job]) -> str:
@@ -52,12 +43,11 @@ def _row(result: Result, job: Job | None) -> dict[str, Any]:
         rate_unit=rate and rate["unit"],
         check_passed=check and check["passed"],
         relative_error=check and check["relative_error"],
-        mean_utilization_percent=mean_load(result),
-        mean_power_w=mean_power(result),
-        peak_memory_bytes=peak_memory(result),
+        ran_on=" ".join(result["ran_on"] or ()),
         energy_j=energy(result),
         flags=" ".join(result["flags"]),
     )
+    row.update({metric.folded: figure(result, metric) for metric in FOLDED})
     row.update({f"params.{name}": value for name, value in result["params"].items()})
     plain = {name: value for name, value in result["details"].items() if not isinstance(value, list | dict)}
     return row | {f"details.{name}": value for name, value in plain.items()}

@@ -4,12 +4,19 @@ import math
 import uuid
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, TypedDict, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
-from accelmon.jobs.records import SCHEMA, Evidence, Job, Result
-from accelmon.metering.records import WORKLOAD as OWN_COMMAND
-from accelmon.metering.records import Details
-from accelmon.telemetry.sample import Link, Problem
+from accelmon.jobs.records import Job
+from accelmon.metering.records import (
+    ADDED_KEYS,
+    SCHEMA,
+    CheckDetails,
+    CommandDetails,
+    Evidence,
+    Result,
+    is_command,
+)
+from accelmon.telemetry.metrics import FOLDED
 
 _DEEPEST = 16
 _LATEST_TIME = 32_503_680_000  # the year 3000, beyond which Windows has no dates
@@ -19,18 +26,6 @@ _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 _OF_ANYTHING: dict[type, Any] = {dict: dict[str, Any], list: list[Any]}
 
 _fields = cache(get_type_hints)
-
-
-class _DeviceState(TypedDict, total=False):
-    """What the health check keeps in a result's details."""
-
-    uuid: str | None
-    pci: str | None
-    power_limit_w: float | None
-    default_power_limit_w: float | None
-    corrected_errors: int | None
-    uncorrected_errors: int | None
-    pcie: Link | None
 
 
 class Invalid(Exception):
@@ -60,6 +55,9 @@ def validate_result(result: Any, evidence: Any) -> None:
         _require(not value or _SMALLEST <= value <= _LARGEST, f"result.{key}", "is out of range")
     _require(rate is None or _SMALLEST <= rate["value"] <= _LARGEST, "result.rate.value", "is out of range")
     _require(rate is None or result["status"] != "wrong", "result.rate", "is given for a wrong result")
+    for telemetry in (result["telemetry"] or {}).values():
+        for metric in FOLDED:
+            conform(metric.kept_in(telemetry), float | None, f"result.telemetry.{metric.folded}")
     _require(_moderate(result["telemetry"]), "result.telemetry", "holds a number that is out of range")
     _require(_moderate(evidence), "evidence", "holds a number that is out of range")
     if trace := evidence["trace"]:
@@ -69,10 +67,9 @@ def validate_result(result: Any, evidence: Any) -> None:
 
 def _validate_details(result: Any) -> None:
     """Those that accelmon writes and reads back. A workload's own may hold anything."""
-    conform(result["details"].get("device_state"), _DeviceState | None, "result.details.device_state")
-    conform(result["details"].get("left_out") or [], list[Problem], "result.details.left_out")
-    if result["workload"] == OWN_COMMAND:
-        conform(result["details"], Details, "result.details")
+    conform(result["details"], CheckDetails, "result.details")
+    if is_command(result):
+        conform(result["details"], CommandDetails, "result.details")
         conform(result["params"].get("command"), str, "result.params.command")
         _require(_moderate(result["details"]), "result.details", "holds a number that is out of range")
 
@@ -100,7 +97,7 @@ def conform(value: Any, hint: Any, where: str, depth: int = 0) -> None:
     elif origin is dict or is_typeddict(hint):
         _require(isinstance(value, dict), where, "is not an object")
         fields = {} if origin else _fields(hint)
-        for key in sorted(getattr(hint, "__required_keys__", ())):
+        for key in sorted(getattr(hint, "__required_keys__", set()) - ADDED_KEYS):
             _require(key in value, f"{where}.{key}", "is missing")
         for key, item in value.items():
             conform(item, arguments[1] if origin else fields.get(key, Any), f"{where}.{key[:40]}", depth + 1)

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from accelmon.jobs.records import Job, Result
+from accelmon.jobs.records import Job
+from accelmon.metering.records import Result, ranks_of
 from accelmon.reports.cases import JobResults, detail, params_as_run
 
 
@@ -59,7 +60,7 @@ def machines(jobs: list[JobResults]) -> list[Machine]:
 
 def _run(result: Result) -> Run:
     params = params_as_run(result)
-    gpus = int(min(max(detail(result, "ranks") or len(result["device"].split("+")), 1), 1e6))
+    gpus = int(min(max(detail(result, "ranks") or len(ranks_of(result["device"])), 1), 1e6))
     setup = [
         "real" if params.get("data") == "real" else "syn",
         str(params.get("mode")).replace("-", "_"),
@@ -72,7 +73,7 @@ def _run(result: Result) -> Run:
 
 
 def _config_name(job: Job, result: Result) -> str:
-    on_cpu = set(result["device"].split("+")) == {"cpu"}
+    on_cpu = set(ranks_of(result["device"])) == {"cpu"}
     gpu = "CPU" if on_cpu else result["device_name"] or result["device"]
     return f"{_file_safe(short_cpu_name(job['machine']['cpu']))}-{_file_safe(gpu)}"
 

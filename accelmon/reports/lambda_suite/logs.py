@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from accelmon.common.errors import AccelmonError
-from accelmon.jobs.records import Evidence, Job, Result, new_job, new_result
-from accelmon.jobs.storage.store import Kept
+from accelmon.jobs.records import Job, new_job, new_result
+from accelmon.metering.records import Evidence, Kept, Result, ranks_of
 from accelmon.workloads.spec import Params
 
 OUR_MARK = "accelmon "  # starts each log that `report --format lambda` writes
@@ -67,7 +67,7 @@ def _job(config: str, logs: list[dict[str, Any]]) -> tuple[Job, list[Kept]]:
     job["machine"]["cpu"] = cpu and cpu.replace("_", " ")
     job["machine"]["versions"] = {name.lower(): version for name, version in versions.items() if version}
     results: list[Result] = [new_result(job, case, device_name=gpu, **log) for case, log in enumerate(logs)]
-    job["machine"]["devices"] = {part: gpu for result in results for part in result["device"].split("+")}
+    job["machine"]["devices"] = {part: gpu for result in results for part in ranks_of(result["device"])}
     return job, [(result, Evidence(timings=[], trace=None)) for result in results]
 
 

@@ -11,7 +11,8 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import module_command
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, significant
-from accelmon.jobs.records import Job, Result
+from accelmon.jobs.records import Job
+from accelmon.metering.records import Result
 from accelmon.reports.cases import JobResults, detail, flags_of, rated
 from accelmon.reports.documents.markdown import escape
 from accelmon.reports.exchange.files import cannot_write, write_output

@@ -14,14 +14,10 @@ from accelmon.telemetry.formats.tables import (
     skip_short_row,
 )
 from accelmon.telemetry.formats.values import Field, number, readings, text, ungrouped
-from accelmon.telemetry.sample import Device, Sample, Status, new_device
+from accelmon.telemetry.metrics import METRICS
+from accelmon.telemetry.sample import Sample, Status, new_device
 
-_READINGS = [
-    Field(key, key)
-    for key in Device.__annotations__
-    if key.endswith(("_percent", "_bytes", "_c", "_w", "_mhz", "_j", "_errors"))
-    and not key.startswith("core_")
-]
+_READINGS = [Field(key, key) for key in METRICS]
 _PLAIN_READINGS = (
     Field("utilization_percent", "load%"),
     Field("memory_used_bytes", "usedmib", "mib"),

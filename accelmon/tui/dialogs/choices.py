@@ -101,14 +101,17 @@ class Choices:
             parameter.choices,
         )
 
-    def command_form(self, line: str) -> Form:
+    def command_form(self, line: str, device: str | None) -> Form:
+        """With no `device`, the launcher's."""
+
         def accept(texts: dict[str, str]) -> None:
             if not texts["command"]:
                 raise UsageError("Type a command, or press esc.")
             self._last_command = texts["command"]
             self._launching.command(texts["command"], texts["device"] or "auto", texts["name"] or None)
 
-        pinned = "" if self.device == "auto" else self.device
+        device = self.device if device is None else device
+        pinned = "" if device == "auto" else device
         fields = [
             Field(
                 "command",

@@ -7,12 +7,14 @@ from itertools import pairwise
 
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity, format_seconds
-from accelmon.jobs.records import Job, Result, Trace
-from accelmon.jobs.storage.store import Store
-from accelmon.reports.cells import describe_case, describe_job, energy, format_date, result_cells
+from accelmon.jobs.records import Job
+from accelmon.jobs.service import JobService
+from accelmon.metering.records import Result, Trace, energy, figure, is_command
+from accelmon.reports.cells import describe_case, describe_job, format_date, result_cells
 from accelmon.reports.compare.view import comparison_summary
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
+from accelmon.telemetry.metrics import FOLDED
 from accelmon.tui.dialogs.viewer import Viewer, facts
 from accelmon.tui.drawing.charts import GAP
 from accelmon.tui.drawing.lines import Line
@@ -21,20 +23,19 @@ from accelmon.tui.drawing.renderables import rendered
 from accelmon.tui.timeline import METRICS, Mark
 
 
-def comparison_viewer(job_ids: list[int]) -> Callable[[], Viewer]:
-    store = Store()
-    blocks = comparison_summary([(store.job(job_id), store.results(job_id)) for job_id in job_ids])
+def comparison_viewer(service: JobService, job_ids: list[int]) -> Callable[[], Viewer]:
+    blocks = comparison_summary([(service.job(job_id), service.results(job_id)) for job_id in job_ids])
     return partial(Viewer, "Comparison", partial(rendered, blocks), width=130)
 
 
-def result_viewer(result: Result, job: Job | None) -> Callable[[], Viewer]:
-    trace = None if result["id"] is None else Store().evidence(result["id"])["trace"]
+def result_viewer(service: JobService, result: Result, job: Job | None) -> Callable[[], Viewer]:
+    trace = None if result["id"] is None else service.evidence(result["id"])["trace"]
     title = f"Result {format_number(result['id'])}: {describe_case(result['workload'], result['params'])}"
     return partial(Viewer, title, partial(_describe, result, job, trace), width=110)
 
 
 def _describe(result: Result, job: Job | None, trace: Trace | None, width: int) -> list[Line]:
-    observed = result["workload"] == "exec" and "wall_s" in result["details"]
+    observed = is_command(result)
     sections: list[list[Line]] = [
         rendered(observed_summary(result), width) if observed else facts(list(_figures(result)), width),
         rendered(result_notes([result]), width),
@@ -61,7 +62,13 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
         yield "check", f"{'✓ passed' if check['passed'] else 'failed'}: {check['method']}{error}"
     else:
         yield "check", "none"
-    yield "readings", f"mean load {cells.load}, mean power {cells.power}, peak memory {cells.memory}"
+    yield (
+        "readings",
+        ", ".join(
+            f"{m.fold} {m.label} {m.text(value)}" for m in FOLDED if (value := figure(result, m)) is not None
+        )
+        or UNKNOWN,
+    )
     if (joules := energy(result)) is not None:
         yield "energy", f"{format_quantity(joules, 'J')}, {cells.efficiency}"
 
@@ -73,7 +80,7 @@ def _circumstances(result: Result, job: Job | None) -> Iterator[tuple[str, str]]
         for name in ("versions", "settings"):
             yield name, ", ".join(f"{key} {value}" for key, value in job["machine"][name].items()) or UNKNOWN
     for name, value in result["details"].items():
-        if isinstance(value, str | int | float) and result["workload"] != "exec":
+        if isinstance(value, str | int | float) and not is_command(result):
             yield name.replace("_", " "), f"{value:.4g}" if isinstance(value, float) else str(value)
 
 

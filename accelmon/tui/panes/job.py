@@ -8,7 +8,7 @@ from textual.binding import Binding
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_clock, format_number
-from accelmon.jobs.follower import Event
+from accelmon.jobs.records import observes
 from accelmon.reports.blocks import spaced
 from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import summary_sections
@@ -68,7 +68,7 @@ class JobPane(Pane):
         view = self.chosen()
         if view is None:
             return 0
-        if view.active and view.job["kind"] == "exec":
+        if view.active and observes(view.job):
             return FAR
         return 2 + len(self._progress(width - 4)) + len(self._details(view, width - 4))
 
@@ -149,26 +149,27 @@ def _ending(view: JobView, width: int) -> list[Line]:
 
 def _running(view: JobView, ink: str, width: int) -> list[Line]:
     job = view.job
-    if job["kind"] == "exec":
-        since = view.cases[0]["started"] if view.cases else job["created"]
+    if observes(job):
+        since = view.cases[0].began["time"] if view.cases else job["created"]
         clock = format_clock(time.time() - since)
         return [[*fit([(_name(view), ink)], max(0, width - len(clock))), (clock, "text")]]
-    case: Event = view.cases[-1] if view.cases else {}
     left: Line = [(_name(view), ink), (f"  {min(job['cases'], job['finished'] + 1)}/{job['cases']}", "muted")]
-    if case:
-        what = case["case"]
+    rate: Line = []
+    clock, note, endless = "", "", False
+    if view.cases:
+        began, latest = view.cases[-1]
+        what, note = began["case"], printable(latest["note"])
         more = f" and {len(view.cases) - 1} more" if len(view.cases) > 1 else ""
         left += [(printable(f"  {what['device']}{more}"), "accent")]
         left += [
             ("  " + describe_case(what["workload"], what["params"]).removeprefix(job["title"] + " "), "text")
         ]
-    rate = [(" " + format_rate(case["rate"]), "good bold")] if case.get("rate") else []
-    done = job["finished"] + sum(each.get("fraction") or 0 for each in view.cases)
-    left_s = case.get("job_left_s") or case.get("left_s")
-    clock = "" if left_s is None else f"{format_clock(left_s)} left"
-    endless = bool(case) and case["case"]["min_time_s"] is None
-    if endless:
-        clock = f"{format_clock(time.time() - case['started'])}, until stopped"
+        rate = [(" " + format_rate(latest["rate"]), "good bold")] if latest["rate"] else []
+        if endless := what["min_time_s"] is None:
+            clock = f"{format_clock(time.time() - began['time'])}, until stopped"
+        elif (left_s := latest["job_left_s"] or latest["left_s"]) is not None:
+            clock = f"{format_clock(left_s)} left"
+    done = job["finished"] + sum(case.progress["fraction"] or 0 for case in view.cases)
     bar = gauge(None if endless else done / max(1, job["cases"]), max(4, min(60, width * 2 // 5)), "accent")
-    words = joined([[(text, "text")] for text in (clock, printable(case.get("note") or "")) if text], DOT)
+    words = joined([[(text, "text")] for text in (clock, note) if text], DOT)
     return [[*fit(left, max(0, width - width_of(rate))), *rate], [*bar, ("  ", "text"), *words]]

@@ -8,8 +8,8 @@ from textual.binding import Binding
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
-from accelmon.jobs.planning.matching import is_taken
 from accelmon.jobs.planning.plan import Request
+from accelmon.metering.rules import is_taken
 from accelmon.tui.dialogs.choices import Choices
 from accelmon.tui.drawing.lines import Line, cut, fit, spread
 from accelmon.tui.drawing.renderables import wrapped
@@ -158,8 +158,8 @@ class LauncherPane(ListPane):
         else:
             self._launching.benchmark(Request(kind=entry.kind, devices=choices.device.split(",")))
 
-    def type_command(self, line: str = "") -> None:
-        self.app.push_screen(self._choices.command_form(line))
+    def type_command(self, line: str = "", device: str | None = None) -> None:
+        self.app.push_screen(self._choices.command_form(line, device))
 
     def action_edit(self) -> None:
         entry = self._entry

@@ -7,11 +7,11 @@ from textual.binding import Binding
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable
-from accelmon.jobs.records import Job, Result
-from accelmon.jobs.running import launch
-from accelmon.jobs.storage.folder import JobFolder
-from accelmon.jobs.storage.store import ORDERS, Store
+from accelmon.jobs.records import Job
+from accelmon.jobs.service import JobService
+from accelmon.metering.records import Result, figure
 from accelmon.reports.cells import describe_job, format_date, result_cells
+from accelmon.telemetry.metrics import LOAD, MEMORY, POWER
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.dialogs.result import comparison_viewer, result_viewer
@@ -53,11 +53,11 @@ class ResultsPane(ListPane):
         Binding("d,delete", "delete", "delete", tooltip="Delete the job and its results"),
     ]
 
-    def __init__(self, on_choose: Callable[[Result], None]) -> None:
+    def __init__(self, service: JobService, on_choose: Callable[[Result], None]) -> None:
         super().__init__("results")
         self.rows: list[Result] = []
         self.unsaved: list[Result] = []  # those that the store could not take
-        self._on_choose = on_choose
+        self._service, self._on_choose = service, on_choose
         self._jobs: dict[int | None, Job] = {}
         self._marked: list[int] = []
         self._order, self._descending, self._filter = "id", True, ""
@@ -70,8 +70,8 @@ class ResultsPane(ListPane):
         self._outdated = self._loading
         if not self._loading:
             self._loading = True
-            query = partial(Store().page, self._limit, 0, self._order, self._descending, self._filter)
-            self.shell.in_background(partial(_read, query), self._take)
+            query = partial(self._service.page, self._limit, 0, self._order, self._descending, self._filter)
+            self.shell.in_background(partial(_read, self._service, query), self._take)
 
     def _take(self, page: tuple[list[Result], list[Job], str | None]) -> None:
         chosen = self.chosen() if self.cursor else None
@@ -134,14 +134,17 @@ class ResultsPane(ListPane):
 
     def _cells(self, result: Result) -> list[Span]:
         cells, job = result_cells(result), self._jobs.get(result["job"])
-        figures = (cells.load, cells.power, cells.memory, cells.efficiency)
+        figures = (
+            *(metric.text(figure(result, metric)) for metric in (LOAD, POWER, MEMORY)),
+            cells.efficiency,
+        )
         return [
             (cells.id, "muted"),
             (f"{cells.workload} {cells.params}".strip(), "text"),
             (cells.device, "accent"),
             (cells.time, "text"),
             (cells.rate, "text bold"),
-            *((figure, "text") for figure in figures),
+            *((text, "text") for text in figures),
             (cells.verdict, TONES[cells.tone]),
             (printable(f"{job['id']} {job['name'] or ''}".strip()) if job else "not kept", "muted"),
             (format_date(result["started"]), "muted"),
@@ -160,7 +163,7 @@ class ResultsPane(ListPane):
         self.reload()
 
     def action_sort(self) -> None:
-        orders = list(ORDERS)
+        orders = list(self._service.ORDERS)
         self._order = orders[(orders.index(self._order) + 1) % len(orders)]
         self._descending = self._order in ("id", "rate")
         self._start_over()
@@ -180,7 +183,7 @@ class ResultsPane(ListPane):
     def action_open(self) -> None:
         if result := self.chosen():
             self.shell.in_background(
-                partial(result_viewer, result, self._jobs.get(result["job"])), self.shell.open
+                partial(result_viewer, self._service, result, self._jobs.get(result["job"])), self.shell.open
             )
 
     def action_output(self) -> None:
@@ -190,7 +193,7 @@ class ResultsPane(ListPane):
             text = "\n".join(line or " " for line in output) or "It printed nothing that was kept."
             self.app.push_screen(Viewer(describe_job(job), partial(wrapped, text), width=140))
 
-        self.shell.in_background(lambda: read_output(JobFolder(job["uuid"]).log), show)
+        self.shell.in_background(partial(read_output, self._service, job), show)
 
     def action_mark(self) -> None:
         job_id = self.chosen_job()["id"] or 0
@@ -208,14 +211,14 @@ class ResultsPane(ListPane):
         )
         if len(ids) < 2:
             raise AccelmonError("Mark a job with m, then move to another and press c.")
-        self.shell.in_background(partial(comparison_viewer, ids), self.shell.open)
+        self.shell.in_background(partial(comparison_viewer, self._service, ids), self.shell.open)
 
     def action_name(self) -> None:
         job = self.chosen_job()
 
         def accept(texts: dict[str, str]) -> None:
             self.shell.in_background(
-                partial(Store().rename, job["id"] or 0, texts["name"]), lambda _: self.reload()
+                partial(self._service.rename, job["id"] or 0, texts["name"]), lambda _: self.reload()
             )
 
         field = Field(
@@ -230,16 +233,18 @@ class ResultsPane(ListPane):
             self._marked = [job_id for job_id in self._marked if job_id != job["id"]]
             self.reload()
 
-        delete = partial(self.shell.in_background, lambda: launch.delete(Store().job(job["uuid"])), forget)
+        delete = partial(self.shell.in_background, partial(self._service.delete, job), forget)
         question = (
             f"{describe_job(job)}, with {counted(job['finished'], 'finished result')}. This cannot be undone."
         )
         self.app.push_screen(Menu("Delete this job?", {"Keep it": None, "Delete it": delete}, question))
 
 
-def _read(query: Callable[[], list[Result]]) -> tuple[list[Result], list[Job], str | None]:
+def _read(
+    service: JobService, query: Callable[[], list[Result]]
+) -> tuple[list[Result], list[Job], str | None]:
     try:
         rows = query()
-        return rows, Store().jobs({row["job"] or 0 for row in rows}), None
+        return rows, service.jobs({row["job"] or 0 for row in rows}), None
     except AccelmonError as error:
         return [], [], str(error)

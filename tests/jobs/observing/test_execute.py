@@ -1,3 +1,4 @@
+import csv
 import os
 import signal
 import sys
@@ -7,10 +8,11 @@ import psutil
 import pytest
 
 from accelmon.common.errors import UsageError
+from accelmon.common.processes import shell_command
 from accelmon.jobs.follower import Follower
-from accelmon.jobs.observing.launch import launch_attach, launch_command, shell_command
+from accelmon.jobs.observing.launch import launch_attach, launch_command
 from accelmon.jobs.observing.output import MAX_BYTES
-from accelmon.jobs.running.launch import cancel
+from accelmon.jobs.service import JobService
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import Store
 from tests.rigs.nvml import GIB, Holder
@@ -136,6 +138,18 @@ def test_gpu_figures_say_whose_they_are(simulate, spawn):
     assert "GPU memory 3.00 GiB\n" in text and "the whole device" in text
 
 
+def test_another_cards_fault_neither_enters_the_result_nor_hides_its_figures(accelmon, simulate):
+    ours, other = simulate(nvidia=2).nvidia
+    ours.constant(50)
+    other.set(fault="lost")
+    assert "device-lost" in accelmon("snapshot", "--json").stdout
+    accelmon("exec", "-d", "nvidia:0", "sleep", 1.5)
+    (row,) = csv.DictReader(accelmon("results", "--csv").stdout.splitlines())
+    assert (row["ran_on"], row["mean_utilization_percent"]) == ("nvidia:0", "50.0")
+    assert float(row["energy_j"]) == pytest.approx(165 * float(row["median_s"]), rel=0.02)
+    assert "nvidia:1" not in row["telemetry_note"]
+
+
 def test_a_broken_store_does_not_stop_the_command_or_its_figures(accelmon, home):
     home.mkdir()
     (home / "results.sqlite").write_text("not a database" * 100)
@@ -169,7 +183,7 @@ def test_a_detached_failure_keeps_its_signal_last_lines_and_memory_in_a_bounded_
 @linux_only
 def test_cancel_ends_orphans_that_left_the_session(accelmon, home):
     line = "(setsid env -i sleep 600 & echo $!)"
-    job = launch_command(shell_command(line))
+    job = launch_command(shell_command(line)).job
     orphan = psutil.Process(int(first_line(job)))
     assert Store().job(job["id"])["status"] == "running"  # the shell has gone, but not all that it started
     assert "cancelled" in accelmon("cancel", job["id"]).stdout
@@ -183,7 +197,9 @@ def test_two_that_wait_take_the_one_free_card_in_turn(simulate, spawn):
     for each in (busy, card):
         each.constant(0)
         each.set(processes=[Holder(os.getpid())])
-    jobs = [launch_command(shell_command("echo $CUDA_VISIBLE_DEVICES; sleep 600"), wait=True) for _ in "ab"]
+    jobs = [
+        launch_command(shell_command("echo $CUDA_VISIBLE_DEVICES; sleep 600"), wait=True).job for _ in "ab"
+    ]
     followers = [Follower(job) for job in jobs]
     eventually(lambda: all(f.poll() is not None and f.waiting_note for f in followers))
     card.set(processes=[])
@@ -191,7 +207,7 @@ def test_two_that_wait_take_the_one_free_card_in_turn(simulate, spawn):
     [second] = [job for job in jobs if job is not first]
     assert first_line(first) == card.uuid
     assert Store().job(second["id"])["status"] == "waiting"
-    cancel(first)
+    JobService().cancel(first)
     assert first_line(second) == card.uuid
 
 
@@ -204,9 +220,9 @@ def test_attach_counts_only_what_it_watched_and_leaves_the_process_alone(accelmo
     assert (details["mode"], details["pid"]) == ("attach", target.pid)
     assert details["wall_s"] >= 0.3 and details["cpu_s"] < 0.2
 
-    job = launch_attach(target.pid)
+    job = launch_attach(target.pid).job
     eventually(lambda: Store().job(job["id"])["status"] == "running")
-    assert cancel(job)["status"] == "done"
+    assert JobService().cancel(job)["status"] == "done"
 
     watcher = spawn(*ACCELMON, "attach", target.pid)
     watcher.stderr.readline()
@@ -219,5 +235,5 @@ def test_attach_counts_only_what_it_watched_and_leaves_the_process_alone(accelmo
 def test_attach_refuses_a_pid_that_is_gone_or_reused(accelmon):
     assert "No process with PID" in accelmon("attach", 2**40, status=2).stderr
     with pytest.raises(UsageError):
-        launch_attach(os.getpid(), started=1.0)
+        launch_attach(os.getpid(), started=1.0).job
     assert Store().jobs() == []

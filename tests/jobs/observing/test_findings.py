@@ -8,12 +8,13 @@ import pytest
 
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.observing.observer import Observer
-from accelmon.jobs.observing.tree import Member, Tree, Usage
+from accelmon.jobs.observing.tree import Tree
 from accelmon.jobs.records import new_job
 from accelmon.jobs.running.launch import register
 from accelmon.jobs.running.recorder import Recorder
 from accelmon.metering.cards import Cards
 from accelmon.metering.findings import Diagnosis
+from accelmon.metering.window import Member, Usage
 from accelmon.telemetry.sample import new_device, new_process
 from accelmon.telemetry.sampler import Sampler
 from tests.rigs.nvml import GIB, Holder
@@ -70,7 +71,7 @@ def test_a_healthy_job_gets_none(simulate, program):
     """Its loaders are saturated, it sits at its power limit beside a desktop, and it is still fed."""
     pid, desktop = program(LOADERS.format(rest=0)), program(IDLE)
     first, _ = on_cards(simulate(nvidia=2), pid, 97, 92)
-    first.set(throttle=["power-cap"], processes=[Holder(pid), Holder(desktop, graphics=True)])
+    first.set(throttle=["power-cap"], processes=[Holder(pid), Holder(desktop, load=4, graphics=True)])
     assert diagnose(pid) == {}
 
 
@@ -169,7 +170,7 @@ def replay(seconds, card=lambda t: {}, members=lambda t: [], host_bytes=lambda t
         healthy = {"utilization_percent": 95, "processes": [new_process(1, started=1.0, memory_bytes=GIB)]}
         sample = {"cpu": None, "devices": [new_device("nvidia:0", "test", **healthy | card(second))]}
         cards.add(sample["devices"], {1, 2})
-        diagnosis.add_sample(sample, {1, 2})
+        diagnosis.add_sample(second, sample, {1, 2})
         diagnosis.add_look(second, Usage(members(second), host_bytes(second), 0))
     return [finding["code"] for finding in diagnosis.finish(seconds)]
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import psutil
 
 from accelmon.cli.observe import _leave_as
-from accelmon.jobs.observing.launch import shell_command
+from accelmon.common.processes import shell_command
 from accelmon.jobs.observing.supervisor import _for_popen
 from accelmon.jobs.observing.tree import _children_of_all
 

@@ -2,7 +2,7 @@ import getpass
 
 import pytest
 
-from accelmon.jobs.planning.matching import holder
+from accelmon.metering.rules import holder
 from accelmon.telemetry.sample import new_process
 from tests.jobs.machines import CPUS, card, compute, cuda, inventory, sample
 

@@ -1,9 +1,9 @@
 import pytest
 
 from accelmon.common.errors import AccelmonError, UsageError
-from accelmon.jobs.benchmarks import make_plan
 from accelmon.jobs.planning.parameters import parse_values
 from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.planning.planner import make_plan
 from accelmon.telemetry.sample import new_problem, new_process
 from accelmon.workloads.spec import Parameter
 from tests.jobs.machines import CPUS, card, compute, cuda, inventory

@@ -2,12 +2,17 @@ import pytest
 
 from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.torchrun.merging import merge_results, merge_trace
-from accelmon.reports.cells import case_telemetry
+from accelmon.metering.records import case_telemetry, energy
 
 
 def on(host, joules, **known):
     telemetry = {"nvidia:0": {"energy_j": joules}, "cpu": {"energy_j": 1}}
-    known = {"device": "cuda:0", "device_name": "Card", "work_per_joule": 600 / joules} | known
+    known = {
+        "device": "cuda:0",
+        "device_name": "Card",
+        "ran_on": ["nvidia:0"],
+        "work_per_joule": 600 / joules,
+    } | known
     return new_result(new_job("run", "cnn", 1), 0, host=host, status="ok", telemetry=telemetry, **known)
 
 
@@ -44,3 +49,10 @@ def test_traces_are_lined_up_by_the_first_timed_step():
     }
     merge_trace(trace, other, "b")
     assert trace["devices"] == {"b/nvidia:0": {"power_w": [None, 20, 300, 310]}}
+
+
+@pytest.mark.parametrize(("other", "nodes"), [(on("b", 200), 3), (on("b", 200, ran_on=None), 2)])
+def test_some_nodes_energy_is_not_given_as_all_of_it(other, nodes):
+    result = on("a", 100)
+    merge_results(result, [other], nodes)
+    assert (result["ran_on"], energy(result)) == (None, None)

@@ -9,6 +9,7 @@ import pytest
 
 from accelmon.common.errors import AccelmonError
 from accelmon.jobs.storage.store import Store
+from accelmon.metering.records import completed
 from accelmon.reports.compare.comparison import compare_jobs
 from accelmon.reports.documents.markdown import markdown_report
 from accelmon.reports.documents.page import html_report
@@ -20,7 +21,17 @@ from accelmon.reports.exchange.validation import Invalid, validate_job, validate
 from accelmon.reports.lambda_suite import report as lambda_report
 from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
-from tests.reports.made_up import HOSTILE, broken, case, drawn, evidence, job_of, readings, stored
+from tests.reports.made_up import (
+    HOSTILE,
+    broken,
+    case,
+    drawn,
+    evidence,
+    job_of,
+    part_named_by,
+    readings,
+    stored,
+)
 
 # Written by accelmon 0.1.0 (`run`, `exec` on a simulated card, `check`), with the traces then shortened.
 # Every later version must read it, so never write it again.
@@ -55,7 +66,8 @@ def without_local_ids(text):
 def test_format_1_is_read_and_written_back_whole():
     assert take_in(VERSION_1) == (3, 8)
     again = "".join(export_lines(Store(), Store().jobs()))
-    assert without_local_ids(again) == without_local_ids(VERSION_1.decode())
+    old = without_local_ids(VERSION_1.decode())
+    assert part_named_by(without_local_ids(again), old) == old
 
 
 def test_jobs_travel_through_a_pipe_and_importing_twice_changes_nothing(accelmon, monkeypatch, tmp_path):
@@ -199,8 +211,9 @@ def survives(whole, path, value):
         validate_result(odd["result"], odd["evidence"])
     except Invalid:
         return False
-    mixed = [odd["result"], whole["result"] | {"device": "other"}]
-    jobs = [(whole["job"], [whole["result"]]), (odd["job"], mixed)]
+    sound = completed(copy.deepcopy(whole["result"]))
+    mixed = [completed(odd["result"]), sound | {"device": "other"}]
+    jobs = [(whole["job"], [sound]), (odd["job"], mixed)]
     drawn(results_table(mixed, {odd["job"]["uuid"]: odd["job"]}), *job_summary(*jobs[1]), width=80)
     json.dumps(compare_jobs(jobs) + compare_jobs(jobs[::-1]), allow_nan=False)
     texts = [*markdown_report(jobs, True), *html_report(jobs, True, lambda _: odd["evidence"]["trace"])]

@@ -5,44 +5,12 @@ from itertools import islice
 
 import pytest
 
-from accelmon.metering.log_summary import Summary
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.tui.playback.player import Replay
 from tests.rigs.processes import eventually
 from tests.telemetry.formats.examples import ROCM_JSON, own_log, own_sample
 
 START = 1.7e9
-
-
-def summed_up(*points):
-    """Each point is a second, a power and an energy counter."""
-    summary = Summary()
-    for second, power, counter in points:
-        summary.add(own_sample(START + second, power_w=power, energy_counter_j=counter))
-    return summary.devices["box", "nvidia:0"]
-
-
-@pytest.mark.parametrize(
-    ("points", "joules", "covered_s", "source"),
-    [
-        ([(0, 100, None), (1, 200, None), (3, 200, None)], 550, 3, "power"),
-        ([(0, 100, 1000), (2, 100, 1300)], 300, 2, "counter"),
-        ([(0, 100, 1000), (1, 100, 1300), (2, 100, 5)], 400, 2, "power"),  # the driver was reloaded
-        ([(0, 100, None), (1, None, None), (2, 100, None), (3, 100, None)], 100, 1, "power"),
-        ([(0, 100, None), (1, 100, None), (9000, 100, None), (9001, 100, None)], 200, 2, "power"),
-        ([(0, 100, None), (1, 100, None), (-3599, 100, None), (-3598, 100, None)], 200, 2, "power"),
-        ([(0, 100, None), (600, 100, None), (1200, 100, None)], 120_000, 1200, "power"),
-        ([(0, 100, None)], None, 0, None),
-    ],
-)
-def test_energy(points, joules, covered_s, source):
-    energy = summed_up(*points).energy
-    assert (energy.joules, energy.covered_s, energy.source) == (joules, covered_s, source)
-
-
-def test_an_unknown_reading_is_left_out_of_the_mean():
-    device = summed_up((0, 100, None), (1, None, None), (2, 300, None))
-    assert (device.power.mean, device.power.peak, device.load.mean) == (200, 300, None)
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 import pytest
 
 from accelmon.jobs.records import new_job, new_result
-from accelmon.reports.health import health_text, verdicts
+from accelmon.metering.health import verdicts
+from accelmon.reports.health import health_text
 from accelmon.telemetry.sample import new_problem
 
 JOB = new_job("check", "Check", 2)
@@ -22,6 +23,9 @@ def burn(index, rate=100e12, state=None, throttle=(), **known):
         "device": f"cuda:{index}",
         "device_name": "Card",
         "status": "ok",
+        "started": 0,
+        "ended": 22,
+        "ran_on": [f"nvidia:{index}"],
         "rate": rate and {"value": rate, "unit": "FLOP/s"},
         "telemetry": {f"nvidia:{index}": telemetry | {"mean_power_w": 290, "peak_temperature_c": None}},
         "flags": ["throttled"] if throttle else [],

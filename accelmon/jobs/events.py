@@ -1,0 +1,84 @@
+"""What a runner tells its job's viewers: one JSON object a line, each of which also has the `time`."""
+
+import json
+import time
+from typing import Literal, TypedDict, cast, get_args, get_type_hints
+
+from accelmon.jobs.records import Case, JobStatus, Machine
+from accelmon.metering.records import Finding, Result, completed
+from accelmon.worker.protocol import Progress
+
+
+class Opened(TypedDict):
+    event: Literal["opened"]
+    host: str
+    pid: int
+    started: float | None  # `processes.start_time`
+    finished: int  # cases, before the job was resumed
+
+
+class Waiting(TypedDict):
+    event: Literal["waiting"]
+    note: str  # what it waits for
+
+
+class Running(TypedDict):
+    event: Literal["running"]
+
+
+class Described(TypedDict):
+    event: Literal["machine"]
+    machine: Machine  # the job's, whenever more of it is known
+
+
+class CaseBegan(TypedDict):
+    event: Literal["case"]
+    time: float
+    index: int
+    case: Case
+    monitored: list[str]
+    job_left_s: float | None
+
+
+class CaseProgress(Progress):
+    index: int
+    job_left_s: float | None
+
+
+class Found(TypedDict):
+    event: Literal["findings"]
+    findings: list[Finding]  # all that hold now
+
+
+class CaseEnded(TypedDict):
+    event: Literal["result"]
+    result: Result
+
+
+class Noted(TypedDict):
+    event: Literal["note"]
+    message: str  # something that the user should know
+
+
+class Ended(TypedDict):
+    event: Literal["ended"]
+    status: JobStatus
+
+
+Event = Opened | Waiting | Running | Described | CaseBegan | CaseProgress | Found | CaseEnded | Noted | Ended
+KINDS = frozenset(get_args(get_type_hints(kind)["event"])[0] for kind in get_args(Event))
+
+
+def encode(event: Event) -> bytes:
+    return json.dumps({"time": time.time(), **event}).encode() + b"\n"
+
+
+def decode(line: bytes) -> Event | None:
+    """None for a line that was cut short, or a kind from a later release."""
+    try:
+        event = json.loads(line)
+    except ValueError:
+        return None
+    if event["event"] == "result":
+        completed(event["result"])
+    return cast(Event, event) if event["event"] in KINDS else None

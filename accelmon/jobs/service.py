@@ -1,0 +1,158 @@
+"""The one door to this machine's jobs, for the commands and the screen. Any call may block."""
+
+import shlex
+import socket
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple, cast
+
+from accelmon.common.errors import AccelmonError
+from accelmon.common.processes import kill_tree, shell_command
+from accelmon.jobs.follower import Follower
+from accelmon.jobs.planning.inventory import take_inventory
+from accelmon.jobs.planning.plan import Plan, Request
+from accelmon.jobs.planning.planner import completed_plan, make_plan
+from accelmon.jobs.planning.selection import backends_needed
+from accelmon.jobs.records import ACTIVE, CommandPlan, Job, new_job, observes
+from accelmon.jobs.running.launch import register, start_runner
+from accelmon.jobs.storage.folder import JobFolder
+from accelmon.jobs.storage.store import ORDERS, Store
+from accelmon.metering.records import UNFINISHED, command_details
+from accelmon.worker.protocol import ResultStatus
+
+_PATIENCE_S = 10.0
+
+
+class CommandLine(NamedTuple):
+    line: str  # as it would be typed into a shell
+    device: str | None
+
+
+class JobService:
+    ORDERS = tuple(ORDERS)  # that `page` can sort by
+
+    def __init__(self) -> None:
+        self._store = store = Store()
+        self.devices, self.plan = take_inventory, make_plan
+        self.job, self.jobs, self.active_jobs = store.job, store.jobs, store.active_jobs
+        self.results, self.page, self.evidence = store.results, store.page, store.evidence
+        self.rename, self.import_jobs = store.rename, store.import_jobs
+        self.stamp, self.examine_store = store.stamp, store.examine
+
+    def start(self, plan: Plan) -> Follower:
+        """Returns once the job has its place in the queue."""
+        job = new_job(plan["request"]["kind"], plan["title"], len(plan["cases"]), plan["request"]["name"])
+        return _start(job, plan, {}, plan["notes"] + register(job, plan))
+
+    def start_command(
+        self, command: Sequence[str], device: str | None = None, wait: bool = False, name: str | None = None
+    ) -> Follower:
+        from accelmon.jobs.observing.launch import launch_command  # slow to import, and seldom needed
+
+        return launch_command(command, device, wait, name)
+
+    def attach(self, pid: int, started: float | None = None) -> Follower:
+        from accelmon.jobs.observing.launch import launch_attach
+
+        return launch_attach(pid, started=started)
+
+    def _stored_plan(self, job: Job) -> Plan:
+        plan = None if job["id"] is None or observes(job) else self._store.plan(job["id"])
+        if plan is None:
+            raise AccelmonError(
+                f"Job {job['id']} is no benchmark that ran here. Start one with `accelmon run`."
+            )
+        return completed_plan(plan)
+
+    def request_of(self, job: Job) -> Request | CommandLine:
+        """What was asked for, to run the job again."""
+        if not observes(job):
+            return Request(**self._stored_plan(job)["request"])
+        asked = cast(CommandPlan | None, self._store.plan(job["id"] or 0)) or self._command_in_results(job)
+        *shell, line = asked["command"]
+        was_typed = shell == shell_command("")[:-1]
+        return CommandLine(line if was_typed else shlex.join(asked["command"]), asked["device"])
+
+    def _command_in_results(self, job: Job) -> CommandPlan:
+        """An imported job has no plan, nor has one of release 0.1.0."""
+        for result in self.results(job["id"] or 0):
+            if (details := command_details(result)) and details["mode"] == "exec":
+                with suppress(ValueError):
+                    return {"command": shlex.split(str(result["params"]["command"])) or [""], "device": None}
+        raise AccelmonError("That job only measured a process. Choose one under Processes to measure it.")
+
+    def resume(self, job: Job) -> Follower | None:
+        """Runs the cases that have no result, or were cut short. None if there is no such case."""
+        plan = self._stored_plan(job)
+        assert job["id"] is not None
+        done = {r["case"]: r["status"] for r in self.results(job["id"]) if r["status"] not in UNFINISHED}
+        if len(done) >= len(plan["cases"]):
+            return None
+        if job["host"] != socket.gethostname():
+            raise AccelmonError(
+                f"Job {job['id']} ran on {job['host']}. Resume it there: a job is one machine's."
+            )
+        inventory = self.devices(plan["request"]["python"], backends_needed(plan["targets"]))
+        for name, target in plan["targets"].items():
+            now = inventory.targets.get(name)
+            if now is None or now["device"]["name"] != target["device"]["name"]:
+                was = f"Job {job['id']} ran on {name} ({target['device']['name']}), which is not here now."
+                raise AccelmonError(" ".join([was, *inventory.missing(), "See `accelmon list`."]))
+            plan["targets"][name] = now
+        plan["pythons"] = inventory.pythons
+        self._store.reopen(job["id"])
+        JobFolder(job["uuid"]).prepare()
+        return _start({**job, "status": "waiting", "finished": len(done)}, plan, done, [])
+
+    def follow(self, job: Job) -> Follower:
+        return Follower(job)
+
+    def output_size(self, job: Job) -> int:
+        return JobFolder(job["uuid"]).log_size()
+
+    def output(self, job: Job, since: int = 0) -> str:
+        """What it has printed, from that byte on."""
+        return JobFolder(job["uuid"]).output(since)
+
+    def request_cancel(self, follower: Follower) -> None:
+        """Returns at once. It works across hosts too, since the runner watches for a file."""
+        path = JobFolder(follower.job["uuid"]).cancel_file
+        try:
+            path.touch()
+        except OSError as error:
+            if not (pid := follower.live_runner()):
+                raise AccelmonError(f"Cannot write {path}: {error.strerror}.") from error
+            kill_tree(pid)
+
+    def cancel(self, job: Job) -> Job:
+        """Waits for the job to end, and returns it as it then stands. A runner that is stuck is killed."""
+        follower = self.follow(job)
+        follower.poll()
+        self.request_cancel(follower)
+        deadline = time.monotonic() + _PATIENCE_S
+        while follower.active and time.monotonic() < deadline:
+            time.sleep(0.05)
+            follower.poll()
+        if follower.active and (pid := follower.live_runner()):
+            kill_tree(pid)
+            time.sleep(0.2)
+        return self.job(job["uuid"])
+
+    def delete(self, job: Job, force: bool = False) -> None:
+        """`force` is for another host's job, whose death cannot be seen from here."""
+        job = self.job(job["uuid"])  # it may have been resumed since it was read
+        if job["status"] in ACTIVE and not (force and job["host"] != socket.gethostname()):
+            remedy = f"Stop it first, with `accelmon cancel {job['id']}`."
+            if job["host"] != socket.gethostname():
+                remedy += f" If {job['host']} is gone for good, use `accelmon delete --force {job['id']}`."
+            raise AccelmonError(f"Job {job['id']} is {job['status']}. {remedy}")
+        assert job["id"] is not None
+        self._store.delete_job(job["id"])
+        JobFolder(job["uuid"]).remove()
+
+
+def _start(job: Job, plan: Plan, done: Mapping[int, ResultStatus], notes: list[str]) -> Follower:
+    todo = [index for index in range(len(plan["cases"])) if index not in done]
+    orders = {"plan": plan, "todo": todo, "earlier": list(done.values()), "notes": notes}
+    return start_runner(job, "accelmon.jobs.running.runner", orders)

@@ -1,0 +1,96 @@
+"""What "throttled", "someone else is here" and "free" mean, for flags, findings, `check` and planning."""
+
+import getpass
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from accelmon.telemetry.sample import SLOWDOWNS, Device, Process, Sample
+
+Holder = Literal["free", "benchmarking", "yours", "someone else's", "in use", "unknown"]
+
+_LASTING_SHARE = 0.05
+_MOMENT_S = 0.25  # NVIDIA's drivers report a moment's slowdown whenever the clock changes
+_BUSY_DRAWING_PERCENT = 20  # a game or a video, and not a desktop
+_BUSY_PERCENT = 80
+_EMPTY_BYTES = 2**26  # less than any context. An empty card reads as busy while its driver starts.
+
+
+def lasts(seconds: float, span_s: float) -> bool:
+    """Did a slowdown, or a rival, last for enough of a span to count against it?"""
+    return seconds > 0 and seconds >= max(_LASTING_SHARE * span_s, min(_MOMENT_S, span_s / 2))
+
+
+def slowdowns(reasons: Collection[str] | None) -> list[str]:
+    """Those of a device's reasons for holding its clock down that spoil a measurement."""
+    return sorted(SLOWDOWNS.intersection(reasons or ()))
+
+
+def holders(card: Device) -> list[Process]:
+    """The processes that compute on it. A desktop does not hold a card."""
+    return [process for process in card["processes"] or () if process["kind"] != "graphics"]
+
+
+class Company(NamedTuple):
+    """Who is on a card at one reading, as a job sees it."""
+
+    own: list[Process]
+    others: list[Process]  # they hold it or draw hard on it, and are not known to be the job's
+    rivals: list[Process]  # those of the others that are taken to slow the job down
+
+
+def company(card: Device, own_pids: Collection[int]) -> Company:
+    own, others = [], []
+    for process in card["processes"] or ():
+        if process["pid"] in own_pids:
+            own.append(process)
+        elif process["kind"] != "graphics" or (process["utilization_percent"] or 0) >= _BUSY_DRAWING_PERCENT:
+            others.append(process)
+    # In a container, the job's process shows under a PID of the host's, which cannot be recognised.
+    unrecognised = [p for p in others if p["started"] is None and p["kind"] != "graphics"]
+    likely_own = unrecognised if not own and len(unrecognised) == 1 else []
+    return Company(own, others, [p for p in others if p not in likely_own and p["utilization_percent"] != 0])
+
+
+def cpu_was_taken(foreign_cores: float, cores: float, ran_on_it: bool) -> bool:
+    """A GPU needs only about a core to feed it. The margin leaves room for our own screen and sampler."""
+    return foreign_cores > max(0.25, 0.1 * cores if ran_on_it else cores - 1)
+
+
+def is_worker(process: Process) -> bool:
+    return "accelmon.worker." in (process["command"] or "")
+
+
+def _is_mine(process: Process) -> bool:
+    try:
+        return (process["user"] or "").rpartition("\\")[2] == getpass.getuser()
+    except (KeyError, OSError):  # our own user has no name
+        return False
+
+
+def holder(monitored: str | None, sample: Sample) -> Holder:
+    """`benchmarking` is a job of ours, taking its turn."""
+    if monitored == "cpu":
+        return "free"
+    card = next((card for card in sample["devices"] if card["id"] == monitored), None)
+    if card is None or card["status"] in ("stale", "lost"):
+        return "unknown"
+    if not (processes := holders(card)):
+        # In a container the list may be empty while the card is hard at work.
+        used = card["memory_used_bytes"]
+        if (card["utilization_percent"] or 0) >= _BUSY_PERCENT and (used is None or used > _EMPTY_BYTES):
+            return "in use"
+        return "unknown" if card["processes"] is None and card["status"] == "ok" else "free"
+    if all(map(_is_mine, processes)):
+        return "benchmarking" if all(map(is_worker, processes)) else "yours"
+    return "someone else's" if any(p["user"] and not _is_mine(p) for p in processes) else "in use"
+
+
+def is_taken(held_by: Holder) -> bool:
+    """Would a benchmark, which queues behind our other benchmarks, have to share it?"""
+    return held_by in ("yours", "someone else's", "in use")
+
+
+def is_free_now(monitored: str, sample: Sample) -> bool:
+    """Could a command, which does not queue, start on it this moment?"""
+    answering = {card["id"] for card in sample["devices"] if card["status"] in ("ok", "asleep")} | {"cpu"}
+    return monitored in answering and holder(monitored, sample) in ("free", "unknown")
