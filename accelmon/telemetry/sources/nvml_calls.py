@@ -81,6 +81,9 @@ class Calls:
             pass
         return None
 
+    def refuses(self, name: str, *arguments: Any) -> bool:
+        return (name, arguments) in self._refused
+
     def number(self, name: str, *arguments: Any) -> Any:
         return known(self.ask(name, *arguments))
 
@@ -104,7 +107,7 @@ class Calls:
     def memory(self) -> tuple[int | None, int | None]:
         """Used and total. Version 2 leaves out what the driver reserves, as nvidia-smi does."""
         memory = self.ask("MemoryInfo", pynvml.nvmlMemory_v2)
-        if ("MemoryInfo", (pynvml.nvmlMemory_v2,)) in self._refused:
+        if self.refuses("MemoryInfo", pynvml.nvmlMemory_v2):
             memory = self.ask("MemoryInfo")
         return (None, None) if memory is None else (known(memory.used), known(memory.total) or None)
 

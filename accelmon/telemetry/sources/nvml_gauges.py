@@ -1,9 +1,12 @@
 """The NVML calls that are made for every sample.
 
-nvidia-ml-py builds new buffers for each call, which takes most of a reading's time. These keep theirs.
+nvidia-ml-py builds new buffers for each call, which takes most of a reading's time. These keep theirs,
+through a private function of it. In a release without that function they are its public calls.
 """
 
+from collections.abc import Callable
 from ctypes import Structure, byref, c_uint, c_ulonglong
+from functools import partial
 from typing import Any
 
 import pynvml
@@ -26,18 +29,25 @@ _Rates, _Memory, _Field = map(
 
 
 class _Call:
-    def __init__(self, name: str, buffer: Any, *arguments: Any) -> None:
-        self._buffer, self._arguments = buffer, (*arguments, byref(buffer))
+    def __init__(
+        self, calls: Calls, name: str, buffer: Any, *arguments: Any, public: Callable[[], Any]
+    ) -> None:
+        self._buffer, self._arguments = buffer, (calls.handle, *arguments, byref(buffer))
+        self._function, self._public = None, public
         self.refused = False
         try:
             self._function = pynvml._nvmlGetFunctionPointer(f"nvmlDeviceGet{name}")
         except pynvml.NVMLError:
             self.refused = True
+        except AttributeError:
+            pass
 
     def __call__(self) -> Any:
         """The filled buffer, or None."""
         if self.refused:
             return None
+        if self._function is None:
+            return self._public()
         status = self._function(*self._arguments)
         if status:
             self.refused = is_lasting(status)
@@ -45,21 +55,34 @@ class _Call:
         return self._buffer
 
     def number(self) -> Any:
-        buffer = self()
-        return None if buffer is None else known(buffer.value)
+        answer = self()
+        return known(getattr(answer, "value", answer))
 
 
 class Gauges:
     """Where a driver lacks the newest call, `calls` makes the older one."""
 
     def __init__(self, calls: Calls) -> None:
-        self._calls, card = calls, calls.handle
-        self._rates = _Call("UtilizationRates", _Rates(), card)
-        self._memory = _Call("MemoryInfo_v2", _Memory(version=pynvml.nvmlMemory_v2), card)
-        self._power = _Call("FieldValues", _Field(fieldId=_INSTANT_POWER), card, 1)
-        self._reasons = _Call("CurrentClocksEventReasons", c_ulonglong(), card)
-        self.millijoules = _Call("TotalEnergyConsumption", c_ulonglong(), card).number
-        self.clock = _Call("ClockInfo", c_uint(), card, GRAPHICS_CLOCK)
+        def call(name: str, buffer: Any, *arguments: Any) -> _Call:
+            return _Call(calls, name, buffer, *arguments, public=partial(calls.ask, name, *arguments))
+
+        def instant_power() -> Any:
+            return next(iter(calls.ask("FieldValues", (_INSTANT_POWER,)) or ()), None)
+
+        self._calls = calls
+        self._rates = call("UtilizationRates", _Rates())
+        self._memory = _Call(
+            calls, "MemoryInfo_v2", _Memory(version=pynvml.nvmlMemory_v2), public=lambda: None
+        )
+        self._power = _Call(calls, "FieldValues", _Field(fieldId=_INSTANT_POWER), 1, public=instant_power)
+        self._reasons = call("CurrentClocksEventReasons", c_ulonglong())
+        self.millijoules = call("TotalEnergyConsumption", c_ulonglong()).number
+        self._clock = call("ClockInfo", c_uint(), GRAPHICS_CLOCK)
+        self.megahertz = self._clock.number
+
+    @property
+    def has_clock(self) -> bool:
+        return not (self._clock.refused or self._calls.refuses("ClockInfo", GRAPHICS_CLOCK))
 
     def load(self) -> Any:
         rates = self._rates()
@@ -78,8 +101,5 @@ class Gauges:
         return self._calls.number("PowerUsage")
 
     def throttle_bits(self) -> Any:
-        return (
-            self._calls.number("CurrentClocksThrottleReasons")
-            if self._reasons.refused
-            else self._reasons.number()
-        )
+        bits = self._reasons.number()
+        return self._calls.number("CurrentClocksThrottleReasons") if bits is None else bits

@@ -121,3 +121,23 @@ def test_nvitop_reads_the_same_from_the_rig(simulate):
     theirs, ours = json.loads(done.stdout), read_once()["devices"][1]
     ours["processes"] = [[p["pid"], p["memory_bytes"], p["utilization_percent"]] for p in ours["processes"]]
     assert pick(ours, theirs) == theirs
+
+
+@pytest.mark.parametrize("old_driver", [False, True])
+def test_without_nvidia_ml_pys_private_function_the_readings_are_the_same(simulate, old_driver):
+    card = simulate(nvidia=1).nvidia[0]
+    card.set(low=50, high=50, idle_w=165, full_w=165, throttle=["thermal"])
+    if old_driver:
+        card.refuse("memory_v2", "event_reasons", "instant_power", "clock", "utilization")
+    script = """if True:
+        import json, types, pynvml
+        from accelmon.telemetry.sources import nvml, nvml_gauges
+        public = {name: value for name, value in vars(pynvml).items() if not name.startswith("_")}
+        for module in (pynvml, types.SimpleNamespace(**public)):
+            nvml_gauges.pynvml = module
+            print(json.dumps(nvml.open_nvml(0.1)[0].read()[0]))
+    """
+    quick, public = map(json.loads, subprocess.check_output([sys.executable, "-c", script]).splitlines())
+    assert public.pop("energy_counter_j") >= quick.pop("energy_counter_j") > 0
+    assert public == quick and (public["power_w"], public["throttle"]) == (165, ["thermal"])
+    assert public["utilization_percent"] == (None if old_driver else 50)
