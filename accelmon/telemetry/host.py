@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from accelmon.telemetry.sources.sysfs import read_int, read_table, read_text
+from accelmon.telemetry.sysfs import read_int, read_table, read_text
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")

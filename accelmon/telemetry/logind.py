@@ -2,7 +2,7 @@
 
 import re
 
-from accelmon.telemetry.sources.sysfs import entries, read_text, system_path
+from accelmon.telemetry.sysfs import entries, read_text, system_path
 
 _FOLDERS = ("usr/lib/systemd", "usr/local/lib/systemd", "run/systemd", "etc/systemd")  # the last wins
 _ASSIGNMENT = re.compile(r"(?m)^[ \t]*(Kill\w+)[ \t]*=(.*)$")

@@ -107,7 +107,7 @@ class _VendorCards:
         return []
 
     def by_uuid(self) -> list[Pin] | None:
-        """Possible where every card is ours to use and has one. A card that was lost from the start has none."""
+        """Possible where every card is ours to use and has one. One lost from the start has none."""
         cards = [card for card in self.cards if card["uuid"] or card["status"] != "lost"]
         uuids = [_uuids(card) for card in cards]
         if not self._has_all or not all(uuids) or any(card["slices"] for card in cards):

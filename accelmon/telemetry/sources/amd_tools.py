@@ -4,8 +4,8 @@ import os
 
 from accelmon.telemetry.sample import Device, new_device, new_problem
 from accelmon.telemetry.sources.base import Probe
-from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, pci_name
 from accelmon.telemetry.sources.tools import Polled, find_tool, query_devices
+from accelmon.telemetry.sysfs import bound_devices, is_asleep, pci_name
 
 _ROCM = f"{os.environ.get('ROCM_PATH') or '/opt/rocm'}/bin"
 

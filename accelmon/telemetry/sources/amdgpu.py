@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from accelmon.common.text import printable
+from accelmon.telemetry import sysfs
 from accelmon.telemetry.sample import Device, Process, new_device, without_readings
-from accelmon.telemetry.sources import sysfs
 from accelmon.telemetry.sources.base import (
     ABSENT,
     DeviceLostError,
@@ -18,7 +18,7 @@ from accelmon.telemetry.sources.base import (
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.drm import Clients
 from accelmon.telemetry.sources.holders import describe
-from accelmon.telemetry.sources.sysfs import entries, names, read_int, read_table, read_text, system_path
+from accelmon.telemetry.sysfs import entries, names, read_int, read_table, read_text, system_path
 
 _NO_VALUE = 0xFFFF  # in the firmware's tables, which reaches hwmon multiplied by the unit
 _KFD = "sys/class/kfd/kfd"

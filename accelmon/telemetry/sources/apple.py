@@ -15,7 +15,7 @@ from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import Device, new_problem
 from accelmon.telemetry.sources import tools
 from accelmon.telemetry.sources.base import ABSENT, STALE_AFTER_S, Probe, Rate, SourceError, scaled
-from accelmon.telemetry.sources.sysfs import system_path
+from accelmon.telemetry.sysfs import system_path
 
 _MILLISECONDS = 400
 _SAMPLES = 1500  # ten minutes, after which it ends by itself even if nothing else could end it

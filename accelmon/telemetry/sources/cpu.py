@@ -10,7 +10,7 @@ import psutil
 from accelmon.telemetry import host
 from accelmon.telemetry.sample import Device, new_device
 from accelmon.telemetry.sources.base import Every, Probe, Rate, scaled
-from accelmon.telemetry.sources.sysfs import entries, read_bytes, read_int, read_text, system_path
+from accelmon.telemetry.sysfs import entries, read_bytes, read_int, read_text, system_path
 
 _CORES_READ_PER_SECOND = 640  # the cost grows with the cores, so a large machine is read less often
 _SHORTEST_WINDOW_S = 0.015  # the kernel counts CPU time in hundredths of a second

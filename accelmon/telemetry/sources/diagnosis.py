@@ -3,7 +3,7 @@
 import sys
 
 from accelmon.telemetry.sample import Problem, new_problem
-from accelmon.telemetry.sources.sysfs import PCI_VENDORS, graphics_devices, link_target
+from accelmon.telemetry.sysfs import PCI_VENDORS, graphics_devices, link_target
 
 MISMATCH = (
     "NVIDIA's driver and its library are different versions, as happens after an update: "

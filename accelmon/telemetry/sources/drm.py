@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from accelmon.telemetry.sources.holders import drivers_share_our_pids
-from accelmon.telemetry.sources.sysfs import names, read_text, system_path
+from accelmon.telemetry.sysfs import names, read_text, system_path
 
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 _SEARCH_S = 2.0

@@ -12,7 +12,7 @@ from accelmon.common.processes import start_time
 from accelmon.common.text import printable
 from accelmon.telemetry.sample import Process, new_process
 from accelmon.telemetry.sources.base import Rate
-from accelmon.telemetry.sources.sysfs import entries, link_target, read_text, system_path
+from accelmon.telemetry.sysfs import entries, link_target, read_text, system_path
 
 _FIRST_NAMESPACE = "pid:[4026531836]"  # fixed in the kernel, as PROC_PID_INIT_INO
 _LONGEST_COMMAND = 1000

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import psutil
 
+from accelmon.telemetry import sysfs
 from accelmon.telemetry.sample import Device, new_device, new_problem, without_readings
-from accelmon.telemetry.sources import drm, sysfs
+from accelmon.telemetry.sources import drm
 from accelmon.telemetry.sources.base import ABSENT, DeviceLostError, Every, Probe, Rate, SourceError, scaled
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.holders import describe
-from accelmon.telemetry.sources.sysfs import entries, read_int, read_text, system_path
+from accelmon.telemetry.sysfs import entries, read_int, read_text, system_path
 
 _INTEGRATED_AT = "0000:00:02.0"
 _FILES = {  # the first that can be read is used

@@ -14,7 +14,7 @@ from accelmon.telemetry.sources import tools
 from accelmon.telemetry.sources.base import STALE_AFTER_S, Probe, SourceError
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.holders import describe, drivers_share_our_pids
-from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, pci_name, system_path
+from accelmon.telemetry.sysfs import bound_devices, is_asleep, pci_name, system_path
 
 _NAME = "nvidia-smi"
 _FASTEST_S, _SLOWEST_S = 0.1, 1.0

@@ -22,7 +22,7 @@ from accelmon.telemetry.sources.base import (
 from accelmon.telemetry.sources.holders import describe, is_wsl
 from accelmon.telemetry.sources.nvml_calls import Calls, driver_version, known, open_card, start
 from accelmon.telemetry.sources.nvml_gauges import GRAPHICS_CLOCK, Gauges
-from accelmon.telemetry.sources.sysfs import bound_devices, is_asleep, pci_name
+from accelmon.telemetry.sysfs import bound_devices, is_asleep, pci_name
 
 _DIE_SENSOR = _SINCE_LOAD = 0
 _INTEGRATED = ("GB10", "Orin", "Thor")
@@ -105,8 +105,8 @@ class Card(Probe):
         row["utilization_percent"] = percent(load := gauges.load())
         row["power_w"] = scaled(gauges.milliwatts(), 1000)
         row["energy_counter_j"] = scaled(gauges.millijoules(), 1000)
-        row["clock_mhz"] = gauges.clock.number()
-        if load is None and row["clock_mhz"] is None and not gauges.clock.refused:
+        row["clock_mhz"] = gauges.megahertz()
+        if load is None and row["clock_mhz"] is None and gauges.has_clock:
             # Many drivers say only "unknown error" of a card that has fallen off the bus.
             raise DeviceLostError(
                 "answers only with errors: look in the kernel log for an Xid, then reset it."

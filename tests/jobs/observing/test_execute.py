@@ -235,5 +235,5 @@ def test_attach_counts_only_what_it_watched_and_leaves_the_process_alone(accelmo
 def test_attach_refuses_a_pid_that_is_gone_or_reused(accelmon):
     assert "No process with PID" in accelmon("attach", 2**40, status=2).stderr
     with pytest.raises(UsageError):
-        launch_attach(os.getpid(), started=1.0).job
+        launch_attach(os.getpid(), started=1.0)
     assert Store().jobs() == []

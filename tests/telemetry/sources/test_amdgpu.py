@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from accelmon.telemetry import sysfs
 from accelmon.telemetry.sampler import read_once
-from accelmon.telemetry.sources import amdgpu, sysfs
+from accelmon.telemetry.sources import amdgpu
 from tests.rigs.sysfs import GIB, PciCard, write
 from tests.rigs.watching import force, pick
 
