@@ -18,7 +18,7 @@ from accelmon.jobs.storage.store import Store
 from tests.rigs.processes import ACCELMON, eventually, linux_only, living_under
 
 pytestmark = [linux_only, pytest.mark.usefixtures("spawn")]
-# For a longer hunt: ACCELMON_TEST_SEEDS=50 pytest tests/survival -k killed
+# For a longer hunt: ACCELMON_TEST_SEEDS=50 pytest tests/jobs/survival -k killed
 SEEDS = range(int(os.environ.get("ACCELMON_TEST_SEEDS", "1")))
 
 
