@@ -1,4 +1,7 @@
-"""Runs a command on simulated cards: `python -m tests.rigs --nvidia 8 --amd 0 -- accelmon`."""
+"""Runs a command on simulated cards: `python -m tests.rigs --nvidia 8 --amd 0 -- accelmon`.
+
+Torch can compute on the NVIDIA cards, which idle until it does.
+"""
 
 import argparse
 import os
@@ -8,6 +11,7 @@ import sys
 import tempfile
 import time
 
+from tests.rigs.cuda.cards import why_not
 from tests.rigs.machine import Machine
 
 
@@ -15,11 +19,17 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.rigs", description=__doc__)
     parser.add_argument("--nvidia", type=int, default=0, choices=range(81), metavar="0..80")
     parser.add_argument("--amd", type=int, default=0, choices=range(81), metavar="0..80")
-    parser.add_argument("--load", type=int, help="a constant load, in place of the 6 s triangle wave")
+    scripted = parser.add_mutually_exclusive_group()
+    scripted.add_argument("--wave", action="store_true", help="no computing: load is a 6 s triangle wave")
+    scripted.add_argument("--load", type=int, help="a constant load, beneath any work")
     parser.add_argument("command", nargs="+")
     options = parser.parse_args()
+    computing = options.nvidia > 0 and not options.wave
+    if computing and (reason := why_not()):
+        print(f"The cards can only be watched: {reason}.", file=sys.stderr)
+        computing = False
     with tempfile.TemporaryDirectory(prefix="accelmon-rig-") as folder:
-        machine = Machine(folder, options.nvidia, options.amd)
+        machine = Machine(folder, options.nvidia, options.amd, computing)
         if options.load is not None:
             for card in machine.nvidia + machine.amd:
                 card.constant(options.load)

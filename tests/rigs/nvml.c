@@ -1,4 +1,5 @@
 /* A simulated libnvidia-ml.so.1. Its whole state is a file that nvml.py maps too, and changes at any time. */
+#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <signal.h>
@@ -20,9 +21,11 @@ enum { IDENTITY, UTILIZATION, MEMORY, MEMORY_V2, TEMPERATURE, TEMPERATURE_V, POW
 
 typedef struct { int64_t pid, memory, load, graphics; } Holder;
 typedef struct {
-    double since, energy_j, low, high, period_s, burst_s, idle_w, full_w, power_limit_w, default_power_limit_w;
+    double since, energy_j, low, high, period_s, burst_s, idle_w, full_w, power_limit_w, default_power_limit_w,
+        speed, load_refresh_s, load_window_s, power_refresh_s, power_window_s, energy_refresh_s;
     int64_t fault, memory_used, memory_total, reserved, temperature_c, clock_mhz, max_clock_mhz, fan_percent,
-        throttle, pcie_generation, pcie_width, corrected_errors, uncorrected_errors, slices, holders, errors[CALLS];
+        throttle, pcie_generation, pcie_width, corrected_errors, uncorrected_errors, slices, holders,
+        context_bytes, errors[CALLS];
     Holder holder[16];
     char name[96];
 } Card;
@@ -73,13 +76,38 @@ static double joules_at(Card *c, double t) {
     return c->energy_j + c->idle_w * elapsed + (c->full_w - c->idle_w) * (c->low * elapsed + (c->high - c->low) * area) / 100;
 }
 
-int nvmlInitWithFlags(u32 flags) {
-    const char *path = getenv("ACCELMON_RIG_NVML");
+#include "work.c"
+
+/* Work fills the time that the scripted load leaves idle. HOLD keeps it locked to the end of the block. */
+#define HOLD(w, index, c) Work *w __attribute__((cleanup(release))) = hold(index, (c)->full_w - watts_at(c, now()));
+#define FROM_WORK(name, x) static double work_##name(void *h, Card *c) { if (!works) return 0; HOLD(w, INDEX(h), c) return x; }
+FROM_WORK(share, sensed(w, c->load_refresh_s, c->load_window_s).busy_s)
+FROM_WORK(memory_share, sensed(w, c->load_refresh_s, c->load_window_s).memory_s)
+FROM_WORK(watts, sensed(w, c->power_refresh_s, c->power_window_s).joules)
+FROM_WORK(mean_watts, sensed(w, c->power_refresh_s, 1).joules)
+FROM_WORK(joules, totals_at(w, refreshed(w, c->energy_refresh_s)).joules)
+FROM_WORK(bytes, bytes_held(w))
+
+/* The scripted processes, and then those that compute. Returns how many. */
+static int holders(void *h, Card *c, Holder out[16 + CONTEXTS]) {
+    int count = c->holders;
+    memcpy(out, c->holder, sizeof c->holder);
+    if (!works) return count;
+    HOLD(w, INDEX(h), c)
+    EACH_CONTEXT(x, w) out[count++] = (Holder){x->pid, x->bytes, lround(100 * share_of_last_second(w, x))};
+    return count;
+}
+
+static void map_state(const char *path, const char *work_path) {
     int file = state || !path ? -1 : open(path, O_RDWR);
-    if (file >= 0) {
-        state = mmap(NULL, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-        close(file);
-    }
+    if (file < 0) return;
+    state = mmap(NULL, sizeof(State), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    map_work(work_path, state->count);
+}
+
+int nvmlInitWithFlags(u32 flags) {
+    map_state(getenv("ACCELMON_RIG_NVML"), getenv("ACCELMON_RIG_WORK"));
     if (!state) return NOT_LOADED;
     while (((volatile State *)state)->init_fault == FAULT_HANG) usleep(50000);
     if (state->init_fault == FAULT_CRASH) raise(SIGSEGV);
@@ -120,20 +148,22 @@ int nvmlDeviceGetPciInfo_v3(void *h, Pci *out) {
 int nvmlDeviceGetUtilizationRates(void *h, u32 out[2]) {
     ENTER(h, UTILIZATION)
     if (c->slices) return UNSUPPORTED;
-    out[0] = VALUE(lround(load_at(c, now())));
-    out[1] = out[0] / 2;
+    double scripted = load_at(c, now());
+    out[0] = VALUE(lround(scripted + (100 - scripted) * work_share(h, c)));
+    out[1] = (u32)VALUE(lround(scripted)) / 2 + lround((100 - scripted) * work_memory_share(h, c));
     return OK;
 }
 int nvmlDeviceGetMemoryInfo(void *h, u64 out[3]) { /* total, free, used; here the driver's reserve counts as used */
     ENTER(h, MEMORY)
     int parts = INSTANCE(h) ? c->slices : 1;
-    out[0] = VALUE(c->memory_total / parts), out[2] = VALUE((c->memory_used + c->reserved) / parts), out[1] = out[0] - out[2];
+    out[0] = VALUE(c->memory_total / parts), out[2] = VALUE((c->memory_used + work_bytes(h, c) + c->reserved) / parts);
+    out[1] = out[0] - out[2];
     return OK;
 }
 int nvmlDeviceGetMemoryInfo_v2(void *h, u64 out[5]) { /* version, total, reserved, free, used */
     ENTER(h, MEMORY_V2)
     int parts = INSTANCE(h) ? c->slices : 1;
-    out[1] = VALUE(c->memory_total / parts), out[2] = c->reserved / parts, out[4] = VALUE(c->memory_used / parts);
+    out[1] = VALUE(c->memory_total / parts), out[2] = c->reserved / parts, out[4] = VALUE((c->memory_used + work_bytes(h, c)) / parts);
     out[3] = out[1] - out[2] - out[4];
     return OK;
 }
@@ -143,7 +173,7 @@ int nvmlDeviceGetFieldValues(void *h, int count, Field *fields) {
     for (Field *f = fields; f < fields + count; f++) {
         f->status = f->id == 186 ? c->errors[INSTANT_POWER] : UNSUPPORTED;
         f->type = c->fault != FAULT_SENTINELS;
-        if (f->type) f->value.whole = lround(1000 * watts_at(c, now()));
+        if (f->type) f->value.whole = lround(1000 * (watts_at(c, now()) + work_watts(h, c)));
         else f->value.real = NAN;
     }
     return OK;
@@ -156,8 +186,8 @@ int nvmlDeviceGetTotalEccErrors(void *h, u32 uncorrected, u32 counter, u64 *out)
 }
 GET(Index, IDENTITY, u32, INDEX(h))
 GET(PowerUsage, POWER, u32, llround(1000 * (joules_at(c, now()) - joules_at(c, fmax(c->since, now() - 1)))
-    + 1000 * watts_at(c, c->since) * fmax(0, c->since + 1 - now()))) /* the mean over a second, as on Ampere */
-GET(TotalEnergyConsumption, ENERGY, u64, 1000 * joules_at(c, now()))
+    + 1000 * watts_at(c, c->since) * fmax(0, c->since + 1 - now()) + 1000 * work_mean_watts(h, c))) /* the mean over a second, as on Ampere */
+GET(TotalEnergyConsumption, ENERGY, u64, 1000 * (joules_at(c, now()) + work_joules(h, c)))
 GET(EnforcedPowerLimit, LIMIT, u32, 1000 * c->power_limit_w)
 GET(PowerManagementLimit, LIMIT, u32, 1000 * c->power_limit_w)
 GET(PowerManagementDefaultLimit, LIMIT, u32, 1000 * c->default_power_limit_w)
@@ -199,7 +229,8 @@ static int running(void *h, int graphics, u32 *count, Running *out) {
     if (c->slices && !INSTANCE(h)) return NO_PERMISSION;
     u32 room = *count;
     *count = 0;
-    for (Holder *p = c->holder; p < c->holder + c->holders && INSTANCE(h) < 2; p++)
+    Holder all[16 + CONTEXTS], *end = all + holders(h, c, all);
+    for (Holder *p = all; p < end && INSTANCE(h) < 2; p++)
         if (p->graphics == graphics && ++*count <= room) out[*count - 1] = (Running){p->pid, p->memory, ~0u, ~0u};
     return *count > room ? TOO_SMALL : OK;
 }
@@ -211,7 +242,8 @@ int nvmlDeviceGetProcessUtilization(void *h, Activity *out, u32 *count, u64 sinc
     if (c->slices) return UNSUPPORTED;
     u32 room = *count;
     *count = 0;
-    for (Holder *p = c->holder; p < c->holder + c->holders; p++) {
+    Holder all[16 + CONTEXTS], *end = all + holders(h, c, all);
+    for (Holder *p = all; p < end; p++) {
         u32 load = p->load < 0 ? lround(load_at(c, now())) : p->load;
         if (load && ++*count <= room) out[*count - 1] = (Activity){p->pid, now() * 1e6, load};
     }

@@ -1,19 +1,20 @@
 """Simulated NVIDIA cards, behind the real nvidia-ml-py. Any of it can be changed while a program reads it."""
 
 import ctypes
-import hashlib
 import math
 import mmap
 import os
 import shutil
-import subprocess
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.rigs.building import built
+
 COMPILER = shutil.which("cc")
+SOURCES = [Path(__file__).with_name(name) for name in ("nvml.c", "work.c")]
+FLAGS = ("-O1", "-pthread", "-lm")
 GIB = 2**30
-_BUILDING = dict(os.environ)  # before any test narrows PATH
 UNSUPPORTED, NO_SUCH_FUNCTION, DRIVER_NOT_LOADED, MISMATCH, UNKNOWN_ERROR = 3, 13, 9, 18, 999
 FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow")
 CALLS = (
@@ -26,11 +27,15 @@ THROTTLES = {"idle": 0x1, "power-cap": 0x4, "hardware-slowdown": 0x8, "thermal":
 _REALS = {
     "since": 0, "energy_j": 0, "low": 0, "high": 100, "period_s": 6, "burst_s": 0,
     "idle_w": 30, "full_w": 300, "power_limit_w": 320, "default_power_limit_w": 320,
+    # These bear only on work that processes put on a card. A speed of 0.5 makes each kernel twice as long.
+    "speed": 1, "load_refresh_s": 0.2, "load_window_s": 0.2, "power_refresh_s": 0.1, "power_window_s": 0.025,
+    "energy_refresh_s": 0.1,
 }  # fmt: skip
 _WHOLES = {
     "fault": 0, "memory_used": 3 * GIB, "memory_total": 24 * GIB, "reserved": GIB // 2, "temperature_c": 61,
     "clock_mhz": 1860, "max_clock_mhz": 2100, "fan_percent": 45, "throttle": 0, "pcie_generation": 4,
     "pcie_width": 16, "corrected_errors": 0, "uncorrected_errors": 0, "slices": 0, "holders": 0,
+    "context_bytes": 400 * 2**20,
 }  # fmt: skip
 
 
@@ -64,21 +69,6 @@ class _State(ctypes.Structure):
     )
 
 
-def library_folder():
-    """Builds the library, once for each version of its source."""
-    source = Path(__file__).with_suffix(".c")
-    folder = source.parent / "__pycache__" / f"nvml-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
-    library = folder / "libnvidia-ml.so.1"
-    if not library.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        draft = folder / f"draft-{os.getpid()}"
-        subprocess.run(
-            [COMPILER, "-O1", "-shared", "-fPIC", "-o", draft, source, "-lm"], check=True, env=_BUILDING
-        )
-        draft.replace(library)
-    return folder
-
-
 def _joules(card, moment):
     elapsed = moment - card.since
     whole, phase = divmod(elapsed, card.period_s)
@@ -98,6 +88,7 @@ class NvidiaCard:
         self.id = f"nvidia:{index}"
         self.pci = f"0000:{0x10 + index:02x}:00.0"
         self.uuid = f"GPU-{index:08x}-0000-4000-8000-00000000cafe"
+        self.work_joules = lambda moment: 0  # up to then, on a card that computes
         self._slot = slot
         self._history = []
         first = _Card(**_REALS | _WHOLES, name=b"Simulated RTX 24G")
@@ -164,6 +155,7 @@ class NvidiaCard:
         """The exact energy between two moments of time.time(), through every change made."""
         first, last = (
             _joules(next(card for card in reversed(self._history) if card.since <= moment), moment)
+            + self.work_joules(moment)
             for moment in (start, end)
         )
         return last - first
@@ -183,7 +175,8 @@ class NvidiaDriver:
             self._state = _State.from_buffer(mmap.mmap(file.fileno(), 0))
         self.cards = [NvidiaCard(self._state.slots[index], index) for index in range(count)]
         self._state.count = count
-        libraries = [str(library_folder()), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+        library = built("libnvidia-ml.so.1", COMPILER, SOURCES, FLAGS)
+        libraries = [str(library.parent), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
         self.environment = {"ACCELMON_RIG_NVML": str(path), "LD_LIBRARY_PATH": os.pathsep.join(libraries)}
 
     @property

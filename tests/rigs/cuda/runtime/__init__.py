@@ -1,0 +1,1 @@
+"""What runs beside torch. It is loaded by its location, so its imports are relative."""
