@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -7,9 +8,12 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from tests.rigs.cuda.cards import why_not
 from tests.rigs.machine import Machine
 from tests.rigs.nvml import COMPILER
 from tests.rigs.tools import Tools
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # more would spin, on cores that other tests need
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -21,11 +25,16 @@ if sys.platform != "win32":
         signal.signal(number, signal.SIG_DFL)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--hardware", action="store_true", help="run the `gpu` tests on this machine's cards, at full size"
+    )
+
+
 def pytest_collection_modifyitems(config, items):
-    """Tests that need a real GPU run only when asked for, with `-m gpu`."""
-    if not config.option.markexpr:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
-        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+    for item in items:
+        if item.get_closest_marker("hardware") and not config.getoption("hardware"):
+            item.add_marker(pytest.mark.skip(reason="needs a real GPU: pytest -m gpu --hardware"))
 
 
 @pytest.fixture(autouse=True)
@@ -53,19 +62,63 @@ def accelmon():
     return run
 
 
+def _machine(folder, nvidia, amd, computing):
+    if sys.platform != "linux" or not COMPILER:
+        pytest.skip("the simulated drivers need Linux and a C compiler")
+    if computing and (reason := why_not()):
+        pytest.skip(reason)
+    return Machine(tempfile.mkdtemp(prefix="rig", dir=folder), nvidia, amd, computing)
+
+
 @pytest.fixture
 def simulate(tmp_path, monkeypatch):
-    """`simulate(nvidia=2, amd=1)` returns a Machine, whose cards every process started afterwards sees."""
+    """`simulate(nvidia=2, amd=1)` returns a Machine, whose cards every process started afterwards sees.
+
+    With `computing=True`, torch in those processes can use the NVIDIA cards.
+    """
     if sys.platform != "linux" or not COMPILER:
         pytest.skip("the simulated drivers need Linux and a C compiler")
 
-    def build(nvidia=0, amd=0):
-        machine = Machine(tempfile.mkdtemp(prefix="rig", dir=tmp_path), nvidia, amd)
+    def build(nvidia=0, amd=0, computing=False):
+        machine = _machine(tmp_path, nvidia, amd, computing)
+        if computing:
+            monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         for name, value in machine.environment.items():
             monkeypatch.setenv(name, value)
         return machine
 
     return build
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    """Two cards that compute, for a file's tests. Only processes given `.whole_environment` see them."""
+    machine = _machine(tmp_path_factory.mktemp("cards"), 2, 0, computing=True)
+    machine.whole_environment = os.environ | machine.environment | _ONE_THREAD
+    machine.whole_environment.pop("CUDA_VISIBLE_DEVICES", None)
+    return machine
+
+
+@pytest.fixture(scope="session")
+def hardware(request):
+    """Whether the `gpu` tests are on real cards."""
+    return request.config.getoption("hardware")
+
+
+@pytest.fixture(scope="module")
+def gpu_environment(request, hardware):
+    """For the processes that a file's `gpu` tests share."""
+    return dict(os.environ) if hardware else request.getfixturevalue("rig").whole_environment
+
+
+@pytest.fixture
+def gpus(request, hardware, monkeypatch):
+    """For a `gpu` test that runs the program: the Machine that it will see, or None on real cards."""
+    if hardware:
+        return None
+    for name, value in _ONE_THREAD.items():
+        monkeypatch.setenv(name, value)
+    return request.getfixturevalue("simulate")(nvidia=2, computing=True)
 
 
 @pytest.fixture

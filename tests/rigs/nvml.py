@@ -15,6 +15,7 @@ COMPILER = shutil.which("cc")
 SOURCES = [Path(__file__).with_name(name) for name in ("nvml.c", "work.c")]
 FLAGS = ("-O1", "-pthread", "-lm")
 GIB = 2**30
+CONTEXT_BYTES = 400 * 2**20
 UNSUPPORTED, NO_SUCH_FUNCTION, DRIVER_NOT_LOADED, MISMATCH, UNKNOWN_ERROR = 3, 13, 9, 18, 999
 FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow")
 CALLS = (
@@ -35,7 +36,7 @@ _WHOLES = {
     "fault": 0, "memory_used": 3 * GIB, "memory_total": 24 * GIB, "reserved": GIB // 2, "temperature_c": 61,
     "clock_mhz": 1860, "max_clock_mhz": 2100, "fan_percent": 45, "throttle": 0, "pcie_generation": 4,
     "pcie_width": 16, "corrected_errors": 0, "uncorrected_errors": 0, "slices": 0, "holders": 0,
-    "context_bytes": 400 * 2**20,
+    "context_bytes": CONTEXT_BYTES,
 }  # fmt: skip
 
 

@@ -10,29 +10,35 @@ typedef struct {
     int64_t pid, bytes, computing; /* a pid of 0 is a vacancy */
     double done_at, memory_share, busy_s, past_busy_s[CONTEXT_TICKS];
 } Context;
-typedef struct { double at; Totals totals; Context contexts[CONTEXTS]; Totals past[TICKS]; } Work;
+typedef struct { pthread_mutex_t mutex; double at; Totals totals; Context contexts[CONTEXTS]; Totals past[TICKS]; } Work;
 
 static Work *works; /* one a card, or NULL where cards do not compute */
 static int work_file = -1;
-static pthread_mutex_t threads = PTHREAD_MUTEX_INITIALIZER;
 
 #define EACH_CONTEXT(x, w) for (Context *x = (w)->contexts; x < (w)->contexts + CONTEXTS; x++) if (x->pid)
 
+/* The first to map it, which is the test, finds it empty and lays it out. */
 static void map_work(const char *path, int cards) {
     if (works) munmap(works, lseek(work_file, 0, SEEK_END)), close(work_file);
     works = NULL;
-    if (path && (work_file = open(path, O_RDWR | O_CLOEXEC)) >= 0 && !ftruncate(work_file, cards * sizeof(Work)))
-        works = mmap(NULL, cards * sizeof(Work), PROT_READ | PROT_WRITE, MAP_SHARED, work_file, 0);
+    if (!path || !cards || (work_file = open(path, O_RDWR | O_CLOEXEC)) < 0) return;
+    int is_new = !lseek(work_file, 0, SEEK_END) && !ftruncate(work_file, cards * sizeof(Work));
+    works = mmap(NULL, cards * sizeof(Work), PROT_READ | PROT_WRITE, MAP_SHARED, work_file, 0);
+    pthread_mutexattr_t shared;
+    pthread_mutexattr_init(&shared);
+    pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST); /* its holder may be killed */
+    for (int index = 0; is_new && index < cards; index++) pthread_mutex_init(&works[index].mutex, &shared);
 }
 
-/* The kernel drops a process's file locks however it ends, so a lock on a context is also its sign of life. */
-static int lock(void *place, int command, int type) {
-    struct flock range = {.l_type = type, .l_start = (char *)place - (char *)works, .l_len = 1};
-    while (fcntl(work_file, command, &range) && errno == EINTR) {}
+/* The kernel drops a process's file locks however it ends, so a lock on its context is its sign of life. */
+static int lock(Context *x, int command) {
+    struct flock range = {.l_type = F_WRLCK, .l_start = (char *)x - (char *)works, .l_len = 1};
+    fcntl(work_file, command, &range);
     return range.l_type;
 }
 
-static int has_ended(Context *x) { return lock(x, F_GETLK, F_WRLCK) == F_UNLCK && x->pid != getpid(); }
+static int has_ended(Context *x) { return x->pid != getpid() && lock(x, F_GETLK) == F_UNLCK; }
 
 static double busy_within(Work *w, Context *x, double step) {
     return x->computing ? step : fmin(fmax(x->done_at - w->at, 0), step);
@@ -58,8 +64,7 @@ static void advance(Work *w, double t, double watts) {
 /* The card's work, locked and up to date. Being busy adds `watts`. */
 static Work *hold(int index, double watts) {
     Work *w = &works[index];
-    pthread_mutex_lock(&threads);
-    lock(w, F_SETLKW, F_WRLCK);
+    if (pthread_mutex_lock(&w->mutex) == EOWNERDEAD) pthread_mutex_consistent(&w->mutex);
     int ended = 0;
     EACH_CONTEXT(x, w) if (has_ended(x)) x->computing = 0, ended |= 1 << (x - w->contexts);
     advance(w, now(), watts);
@@ -67,10 +72,7 @@ static Work *hold(int index, double watts) {
     return w;
 }
 
-static void release(Work **w) {
-    lock(*w, F_SETLK, F_UNLCK);
-    pthread_mutex_unlock(&threads);
-}
+static void release(Work **w) { pthread_mutex_unlock(&(*w)->mutex); }
 
 static Totals totals_at(Work *w, double t) {
     if (t >= w->at) return w->totals;

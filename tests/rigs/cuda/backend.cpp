@@ -5,6 +5,7 @@
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DeviceGuard.h>
+#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 #include <torch/library.h>
 
 #include <map>
@@ -165,6 +166,15 @@ TORCH_LIBRARY_IMPL(aten, CUDA, library) {
                     "set_.source_Storage", "set_.source_Storage_storage_offset", "set_.source_Tensor"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<as_on_cpu>());
 }
+
+// DistributedDataParallel insists on one, for its own log.
+namespace c10d {
+struct NoTimer : Timer {
+  explicit NoTimer(Device) {}
+  std::optional<int64_t> measureDifference(Event, Event) override { return std::nullopt; }
+};
+C10_REGISTER_TYPED_CLASS(TimerRegistry, kCUDA, NoTimer)
+}  // namespace c10d
 
 namespace at {
 struct CUDAHooks : CUDAHooksInterface {

@@ -55,9 +55,12 @@ def make_compute(nvidia, folder):
         "ACCELMON_RIG_TORCH": str(_torch()[0]),
         "PYTHONPATH": os.pathsep.join(paths),
     }
+    attach = partial(load_driver, nvidia.environment | environment)
+    attach()  # lays the file out
 
     def joules(index, moment):
-        return load_driver(nvidia.environment | environment)[0].joules(index, moment)
+        driver, _ = attach()  # anew, as this process may have several machines
+        return driver.joules(index, moment)
 
     for index, card in enumerate(nvidia.cards):
         card.set(low=0, high=0, memory_used=0)

@@ -30,7 +30,7 @@ int open_context(int index) {
     HOLD(w, index, card(index))
     for (Context *x = w->contexts; x < w->contexts + CONTEXTS; x++)
         if (!x->pid && card(index)->context_bytes <= room(card(index), w)) {
-            lock(x, F_SETLKW, F_WRLCK);
+            lock(x, F_SETLK);
             x->pid = getpid(), x->bytes = card(index)->context_bytes;
             return 1;
         }

@@ -1,48 +1,78 @@
-"""Every kernel workload on every GPU of this machine, by each back end that reaches it: pytest -m gpu"""
+"""Every kernel workload on a simulated card, or on every real GPU by each back end that reaches it."""
+
+import json
+import subprocess
+from contextlib import ExitStack
 
 import pytest
 
-from accelmon.worker.listing import listing
+from accelmon.common.processes import module_command
 from tests.worker.driver import Worker, assert_right
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
+
+# On real cards, and on a simulated one.
+SIZES = {
+    "fft": (2**20, 2**14),
+    "batched": (257, 65),
+    "matmul": (4096, 512),
+    "awkward": ((1, 7, 1025), (257,)),
+    "vector": (2**26, 2**20),
+    "rows": (10000, 1000),
+    "bytes": (2**27, 2**22),
+}
 
 
-@pytest.fixture
-def workers(tmp_path):
-    gpus = [device for device in listing(["torch", "opencl"])["devices"] if device["kind"] == "gpu"]
+@pytest.fixture(scope="module")
+def workers(hardware, gpu_environment, tmp_path_factory):
+    command = [*module_command("accelmon.worker.listing"), "torch", *["opencl"] * hardware]
+    devices = json.loads(subprocess.check_output(command, env=gpu_environment))["devices"]
+    gpus = [device for device in devices if device["kind"] == "gpu"]
+    if not hardware:
+        gpus = [gpus[1]]  # the cards are alike, and a wait for the default one would not do for this
     if not gpus:
         pytest.skip("needs a GPU")
+    folder = tmp_path_factory.mktemp("cache")
+    with ExitStack() as stack:
+        yield [(gpu, stack.enter_context(Worker(gpu["id"], folder, env=gpu_environment))) for gpu in gpus]
 
-    def each():
-        for device in gpus:
-            with Worker(device["id"], tmp_path) as worker:
-                yield device, worker
 
-    return each()
+def cases_for(device, sizes):
+    cases = [
+        ("fft", {"n": sizes["fft"]}),
+        ("batched-matmul", {"batch": 3, "n": sizes["batched"]}),
+        ("matmul", {"n": sizes["matmul"]}),
+    ]
+    for precision in device["precisions"]:
+        cases += [
+            (name, {"n": n, "precision": precision}) for name in ("matmul", "burn") for n in sizes["awkward"]
+        ]
+        cases += [("vector-add", {"n": sizes["vector"] + 1, "precision": precision})] * (precision != "tf32")
+    cases += [
+        ("transfer", {"bytes": sizes["bytes"], "direction": way, "pinned": pinned})
+        for pinned in (True, False)
+        for way in ("to-device", "to-host")
+    ]
+    if device["backend"] == "torch":
+        cases += [
+            ("batched-dot", {"batch": sizes["rows"], "length": sizes["rows"], "method": way})
+            for way in ("mul-sum", "bmm")
+        ]
+    return cases
 
 
 @pytest.mark.timeout(1800)
-def test_every_workload_is_right_and_plausible(workers):
+def test_every_workload_is_right_and_plausible(workers, hardware):
+    sizes = {name: full if hardware else small for name, (full, small) in SIZES.items()}
     for device, worker in workers:
-        cases = [("fft", {"n": 2**20}), ("batched-matmul", {"batch": 3, "n": 257}), ("matmul", {"n": 4096})]
-        for precision in device["precisions"]:
-            cases += [
-                (name, {"n": n, "precision": precision}) for name in ("matmul", "burn") for n in (1, 7, 1025)
-            ]
-            cases += [("vector-add", {"n": 2**26 + 1, "precision": precision})] * (precision != "tf32")
-        for pinned in (True, False):
-            cases += [("transfer", {"direction": way, "pinned": pinned}) for way in ("to-device", "to-host")]
-        if device["backend"] == "torch":
-            cases += [
-                ("batched-dot", {"batch": 10000, "length": 10000, "method": way})
-                for way in ("mul-sum", "bmm")
-            ]
-        for workload, params in cases:
-            outcome = worker.run(workload, min_time_s=0.2, **params)
+        for workload, params in cases_for(device, sizes):
+            outcome = worker.run(workload, min_time_s=0.2 if hardware else 0, **params)
             assert_right(outcome)
             assert "implausible" not in outcome["flags"], (device["id"], workload, params)
-            assert "timer-mismatch" not in outcome["flags"] or device["vendor"] == "apple"
+            if hardware:
+                assert "timer-mismatch" not in outcome["flags"] or device["vendor"] == "apple"
+            else:  # a busy host lowers this in so short a case, and only a missing wait raises it
+                assert outcome["details"].get("device_clock_ratio", 0) < 1.01
 
 
 def test_more_than_the_card_holds_is_refused(workers):

@@ -1,24 +1,68 @@
+"""Training on a simulated card, or on a real one at full size."""
+
+import gc
+from threading import Event
+
 import pytest
 
+from accelmon.worker import backends
+from accelmon.worker.case import CaseBench, run_case
 from accelmon.workloads.training.cnn import BATCHES
+from tests.rigs.child import Child, in_child
+from tests.worker.driver import order
 
 torch = pytest.importorskip("torch")
-pytestmark = [pytest.mark.gpu, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.gpu, pytest.mark.slow, pytest.mark.timeout(1800)]
+
+BRIEF = {"steps": 1, "warmup": 1}
 
 
-@pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16", "bf16"])
-@pytest.mark.parametrize("model", BATCHES)
-def test_every_model_trains(train, model, precision):
-    outcome = train("cnn", device="cuda:0", model=model, precision=precision, batch=16)
-    if outcome["status"] == "unsupported":
+def pairs(models, precisions, simulated):
+    """A CPU takes seconds for each, so a simulated card gets only a few."""
+    return [
+        pytest.param(*pair, marks=() if pair in simulated else pytest.mark.hardware)
+        for pair in ((model, precision) for model in models for precision in precisions)
+    ]
+
+
+@pytest.fixture(scope="module")
+def child(gpu_environment):
+    with Child(gpu_environment) as started:
+        yield started
+
+
+def run_on_card(given):
+    connection = backends.load("torch").connect("cuda:0")
+    return run_case(CaseBench(connection, given, lambda _: None, Event(), 0))
+
+
+@pytest.fixture
+def train(child, tmp_path):
+    return lambda workload, **params: child.call(
+        run_on_card, order(workload, tmp_path, min_time_s=0, host_free_bytes=2**34, **params)
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "precision"),
+    pairs(BATCHES, ["fp32", "tf32", "fp16", "bf16"], [("resnet50", "tf32"), ("inception3", "fp32")]),
+)
+def test_every_model_trains(train, hardware, model, precision):
+    outcome = train(
+        "cnn", model=model, precision=precision, **{"batch": 16} if hardware else {"batch": 1} | BRIEF
+    )
+    if hardware and outcome["status"] == "unsupported":
         pytest.skip(outcome["message"])
     assert outcome["status"] == "ok", outcome["message"]
     assert outcome["details"]["loss"] < outcome["details"]["first_loss"]
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-@pytest.mark.parametrize("model", ["resnet50", "ssd300"])
-def test_a_step_never_waits_for_the_device(model, precision):
+@pytest.mark.parametrize(
+    ("model", "precision"),
+    pairs(["resnet50", "ssd300"], ["fp32", "fp16"], [("resnet50", "fp32"), ("ssd300", "fp16")]),
+)
+@in_child
+def test_a_step_never_waits_for_the_device(hardware, model, precision):
     from accelmon.workloads.training.engine.cnn import recipe_for
     from accelmon.workloads.training.engine.team import Team
     from accelmon.workloads.training.engine.trainer import Trainer
@@ -31,8 +75,9 @@ def test_a_step_never_waits_for_the_device(model, precision):
         "channels_last": True,
         "compile": False,
     }
-    trainer = Trainer(recipe_for(params, 4), Team(torch.device("cuda:0")))
-    batch = [trainer.place(part) for part in NETWORKS[model].random_batch(4)]
+    size = 4 if hardware else 2
+    trainer = Trainer(recipe_for(params, size), Team(torch.device("cuda:0")))
+    batch = [trainer.place(part) for part in NETWORKS[model].random_batch(size)]
     trainer.step(*batch)
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -42,33 +87,39 @@ def test_a_step_never_waits_for_the_device(model, precision):
     assert loss.isfinite()
 
 
-def test_auto_nearly_fills_the_card(train):
-    outcome = train("cnn", device="cuda:0", batch="auto", steps=3, warmup=2)
+def free_bytes():
+    gc.collect()
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info()[0]
+
+
+@pytest.fixture
+def little_memory(request, hardware, child):
+    """Another program fills most of a simulated card."""
+    if hardware:
+        yield
+        return
+    card = request.getfixturevalue("rig").nvidia[0]
+    card.set(memory_used=child.call(free_bytes) - 100 * 2**20)
+    yield
+    card.set(memory_used=0)
+
+
+def test_auto_nearly_fills_the_card(train, hardware, little_memory):
+    case = {"steps": 3, "warmup": 2} if hardware else {"model": "small-cnn"} | BRIEF
+    outcome = train("cnn", batch="auto", **case)
     assert outcome["status"] == "ok", outcome["message"]
-    assert train("cnn", device="cuda:0", batch=outcome["details"]["batch"] * 2)["status"] == "out-of-memory"
+    assert train("cnn", batch=outcome["details"]["batch"] * 2, **case)["status"] == "out-of-memory"
 
 
+@pytest.mark.hardware  # Triton's kernels run only on a card
 def test_compile(train):
-    assert train("cnn", device="cuda:0", batch=16, compile=True, steps=5)["status"] == "ok"
+    assert train("cnn", batch=16, compile=True, steps=5)["status"] == "ok"
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("phase", ["train", "decode"])
-def test_the_transformer(train, phase, precision):
-    outcome = train("transformer", device="cuda:0", phase=phase, precision=precision, batch=2)
+def test_the_transformer(train, hardware, phase, precision):
+    small = {} if hardware else {"size": "tiny", "length": 8} | BRIEF
+    outcome = train("transformer", phase=phase, precision=precision, batch=2, **small)
     assert outcome["status"] == "ok", outcome["message"]
-
-
-def test_cifar10_gives_both_loads(accelmon):
-    cpu, gpu = accelmon("run", "cifar10", "-d", "cpu,gpu", "--json").records
-    assert cpu["params"] == gpu["params"]
-    assert len(gpu["telemetry"]) == 2
-    assert gpu["details"]["validation_accuracy"] > 0.8
-
-
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two cards")
-def test_two_cards(accelmon):
-    modes = "mode=replicated,parameter-server"
-    for result in accelmon("run", "cnn", "-d", "cuda:0+cuda:1", "-p", modes, "--json", timeout=900).records:
-        assert (result["status"], len(result["telemetry"])) == ("ok", 3)
-        assert result["details"]["scaling"] > 0

@@ -8,8 +8,8 @@ from .context import context_of
 from .kernels import mapped, tensors_in
 
 OPERATORS = (
-    "allreduce_", "allreduce_coalesced_", "broadcast_", "reduce_", "allgather_", "_allgather_base_", "gather_",
-    "scatter_", "barrier",
+    "allreduce_", "allreduce_coalesced_", "broadcast_", "reduce_", "allgather_", "_allgather_base_",
+    "gather_", "scatter_", "barrier",
 )  # fmt: skip
 
 

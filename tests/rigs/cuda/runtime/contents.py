@@ -20,6 +20,17 @@ def label_of(tensor):
     return notes["label"]
 
 
+def layout_of(tensor):
+    return (
+        tensor.dtype,
+        tensor.shape,
+        tensor.stride(),
+        tensor.storage_offset(),
+        tensor.is_conj(),
+        tensor.is_neg(),
+    )
+
+
 def fills_its_storage(tensor):
     return tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
 
@@ -33,8 +44,18 @@ def read(tensor):
     return _on_host(tensor)
 
 
+def snapshot(tensor):
+    """A CPU tensor that later writes do not reach. It is kept until the next, for a loop that only reads."""
+    notes, layout = vars(tensor.untyped_storage()), layout_of(tensor)
+    if notes.get("snapshot", [None])[0] != layout:
+        notes["snapshot"] = layout, read(tensor).clone()
+    return notes["snapshot"][1]
+
+
 def written(tensor, label=None):
-    vars(tensor.untyped_storage())["label"] = new_label() if label is None else label
+    notes = vars(tensor.untyped_storage())
+    notes["label"] = new_label() if label is None else label
+    notes.pop("snapshot", None)
 
 
 def write_later(tensor, source, label=None):

@@ -31,7 +31,7 @@ def _to_card(target, source, later):
 
 def _to_host(target, source, later):
     if later:
-        return partial(_deliver, target, contents.read(source).expand_as(target).clone())
+        return partial(_deliver, target, contents.snapshot(source))
     return _deliver(target, contents.read(source))
 
 

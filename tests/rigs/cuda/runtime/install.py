@@ -76,7 +76,7 @@ def install():
     vars(torch._C).update(
         _cuda_init=_start,
         _cuda_getDeviceCount=context.device_count,
-        _cuda_getDevice=backend.current_device,
+        _cuda_getDevice=lambda: backend.current_device(),  # dynamo hashes these, and ctypes refuses
         _cuda_setDevice=_set_device,
         _cuda_getArchFlags=lambda: "sm_89",
         _cuda_getCurrentRawStream=lambda device: 0,
@@ -99,7 +99,7 @@ def install():
         is_current_stream_capturing=lambda: False,
         Event=Event,
         Stream=Stream,
-        current_stream=Stream,
-        default_stream=Stream,
+        current_stream=lambda device=None: Stream(device),
+        default_stream=lambda device=None: Stream(device),
         set_stream=lambda stream: backend.set_device(stream.device_index),
     )

@@ -39,13 +39,12 @@ _results = {}  # the least recently used first
 
 def _described(value):
     if isinstance(value, torch.Tensor):
-        layout = value.shape, value.stride(), value.storage_offset(), value.is_conj(), value.is_neg()
-        return contents.label_of(value), value.dtype, layout
+        return contents.label_of(value), contents.layout_of(value)
     return tuple(map(_described, value)) if isinstance(value, list) else repr(value)
 
 
 def result_of(op, arguments, options, inputs, output, tf32):
-    """The place for the result of a kernel that writes only `output`, or a new tensor. None if it has none."""
+    """For a kernel that writes only `output`, or a new tensor. None if it is not to be remembered."""
     if sum(each.nbytes for each in inputs) < _SMALLEST_BYTES or not all(each.is_cuda for each in inputs):
         return None
     if output is not None and not contents.fills_its_storage(output):
