@@ -146,6 +146,9 @@ def test_pinned_memory_is_read_late_and_other_memory_at_once():
         torch.cuda.synchronize()
         here.fill_(3)
         assert there.tolist() == [expected] * 4
+    before = torch.cuda.memory_allocated()
+    here.pin_memory().to("cuda", non_blocking=True)
+    assert torch.cuda.memory_allocated() == before
 
 
 @pytest.mark.parametrize("fault", ["no wait", "wrong card"])

@@ -15,13 +15,13 @@ int attach(const char *state_path, const char *work_path) {
     if (state) munmap(state, sizeof(State));
     state = NULL;
     map_state(state_path, work_path);
-    return works && !state->init_error ? state->count : 0;
+    return state && works && !state->init_error ? state->count : 0;
 }
 
 const char *name(int index) { return card(index)->name; }
 int is_lost(int index) { return card(index)->fault == FAULT_LOST; }
 int64_t total_bytes(int index) { return card(index)->memory_total - card(index)->reserved; }
-int64_t free_bytes(int index) { HOLD(w, index, card(index)) return room(card(index), w); }
+int64_t free_bytes(int index) { HOLD(w, index, card(index)) return fmax(room(card(index), w), 0); }
 int64_t own_bytes(int index) { HOLD(w, index, card(index)) return own(w) ? own(w)->bytes : 0; }
 double joules(int index, double moment) { HOLD(w, index, card(index)) return totals_at(w, moment).joules; }
 

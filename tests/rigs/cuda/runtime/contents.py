@@ -35,12 +35,16 @@ def fills_its_storage(tensor):
     return tensor.is_contiguous() and tensor.nbytes == tensor.untyped_storage().nbytes()
 
 
-def read(tensor):
-    """The same bytes, as a CPU tensor."""
-    if owed := vars(tensor.untyped_storage()).pop("owed", None):
+def settle(storage):
+    if storage is not None and (owed := vars(storage).pop("owed", None)):
         target, source = owed
         with torch.inference_mode():  # either may have been made in it
             target.copy_(source)
+
+
+def read(tensor):
+    """The same bytes, as a CPU tensor."""
+    settle(tensor.untyped_storage())
     return _on_host(tensor)
 
 

@@ -1,5 +1,6 @@
 """Copies on a card, between cards, and to and from the host."""
 
+import weakref
 from functools import partial
 
 import torch
@@ -26,7 +27,8 @@ def _to_card(target, source, later):
         return _overwrite(target, source)
     # The card reads pinned memory in its own time, and so sees what the host writes there meanwhile.
     contents.write_later(target, source.detach())
-    return partial(contents.read, target)
+    storage = weakref.ref(target.untyped_storage())  # a loop that never waits must not fill the card
+    return lambda: contents.settle(storage())
 
 
 def _to_host(target, source, later):
