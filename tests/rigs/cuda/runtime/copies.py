@@ -3,8 +3,6 @@
 import weakref
 from functools import partial
 
-import torch
-
 from . import contents
 from .context import context_of
 from .hardware import LINK_BYTES_PER_S, memory_seconds
@@ -15,11 +13,6 @@ _LATENCY_S = 1e-5
 def _overwrite(target, source):
     contents.read(target).copy_(source)
     contents.written(target)
-
-
-def _deliver(target, values):
-    with torch.inference_mode():  # the copy was counted as a change when it was launched
-        target.data.copy_(values)
 
 
 def _to_card(target, source, later):
@@ -33,8 +26,8 @@ def _to_card(target, source, later):
 
 def _to_host(target, source, later):
     if later:
-        return partial(_deliver, target, contents.snapshot(source))
-    return _deliver(target, contents.read(source))
+        return partial(contents.deliver, target, contents.snapshot(source))
+    return contents.deliver(target, contents.read(source))
 
 
 def _with_host(target, source, non_blocking):
