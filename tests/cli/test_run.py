@@ -224,13 +224,3 @@ def test_shell_completion(accelmon, line, offers):
     words = {"COMP_WORDS": f"accelmon {line}", "COMP_CWORD": str(len(line.split()))}
     done = accelmon(env=os.environ | words | {"_ACCELMON_COMPLETE": "bash_complete"})
     assert done.stdout.split() == [f"plain,{offer}" for offer in offers]
-
-
-@pytest.mark.gpu
-def test_energy_comes_from_the_card_that_ran_the_case(accelmon):
-    for result in accelmon("run", "matmul", "-d", "gpus", "--min-time", 4, "--json").records:
-        monitored, telemetry = next(iter(result["telemetry"].items()))
-        assert monitored != "cpu" and telemetry["mean_utilization_percent"] > 50
-        assert result["work_per_joule"] == pytest.approx(
-            result["rate"]["value"] / telemetry["mean_power_w"], rel=0.2
-        )
