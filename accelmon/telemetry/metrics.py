@@ -53,6 +53,9 @@ class Readings(TypedDict):
         "peak_memory_bytes", traced=True, limit="memory_total_bytes")]
     memory_total_bytes: Annotated[_Whole, Metric(
         "memory size", "B", "memory_size_bytes", "Memory that the device has.")]
+    memory_activity_percent: Annotated[_Real, Metric(
+        "memory activity", "%", "memory_activity_ratio", "Share of the time that memory was read or written.",
+        "mean_memory_activity_percent")]
     gtt_used_bytes: Annotated[_Whole, Metric(
         "GTT", "B", "gtt_used_bytes", "Host memory that an AMD device has mapped.", limit="gtt_total_bytes")]
     gtt_total_bytes: Annotated[_Whole, Metric(

@@ -17,6 +17,7 @@ FIELDS = {
     "pci.bus_id": lambda card: nvml.nvmlDeviceGetPciInfo(card).busId,
     "driver_version": lambda card: nvml.nvmlSystemGetDriverVersion(),
     "utilization.gpu": lambda card: nvml.nvmlDeviceGetUtilizationRates(card).gpu,
+    "utilization.memory": lambda card: nvml.nvmlDeviceGetUtilizationRates(card).memory,
     "memory.used": lambda card: nvml.nvmlDeviceGetMemoryInfo(card, nvml.nvmlMemory_v2).used // MIB,
     "memory.total": lambda card: nvml.nvmlDeviceGetMemoryInfo(card, nvml.nvmlMemory_v2).total // MIB,
     "temperature.gpu": lambda card: nvml.nvmlDeviceGetTemperature(card, 0),

@@ -28,6 +28,7 @@ from accelmon.telemetry.sample import Device, Sample, new_device
 
 _PATHS = {
     "utilization_percent": "usage.gfx_activity usage.gfx_usage usage.apu_average_gfx_activity gfx gfx_util",
+    "memory_activity_percent": "usage.umc_activity",
     "memory_used_bytes": "mem_usage.used_vram fb_usage.fb_used vram_used",
     "memory_total_bytes": "mem_usage.total_vram fb_usage.fb_total vram_total vram.size vram.vram_size_mb",
     "gtt_used_bytes": "mem_usage.used_gtt gtt_used",

@@ -32,6 +32,7 @@ from accelmon.telemetry.sample import Device, Sample, new_device
 
 _READINGS = (
     Field("utilization_percent", "utilization.gpu"),
+    Field("memory_activity_percent", "utilization.memory"),
     Field("memory_used_bytes", "memory.used", "mib"),
     Field("memory_total_bytes", "memory.total", "mib"),
     Field("temperature_c", "temperature.gpu"),
@@ -69,7 +70,7 @@ FIELDS = (
     *("index", "count", "name", "uuid", "pci.bus_id", "driver_version", "clocks_throttle_reasons.active"),
     *(field.name for field in _READINGS),
 )
-_TELLING = {*FIELDS, "memory.free", "utilization.memory"} - {"index", "count", "name", "uuid"}
+_TELLING = {*FIELDS, "memory.free"} - {"index", "count", "name", "uuid"}
 _HEADER_HINT = re.compile(r"[._][a-zA-Z]{2}")  # quick to rule out the rows
 _COLUMN = re.compile(r"(\S*?) ?(?:\[(.*)\])?")
 _LOST = re.compile(r"(?i)gpu is lost|gpu requires reset")

@@ -9,7 +9,8 @@ from accelmon.telemetry.formats.values import Field, index, readings
 from accelmon.telemetry.sample import Sample, new_device
 
 _READINGS = (
-    Field("utilization_percent", "sm"),  # "mem" is the memory's activity, not how full it is
+    Field("utilization_percent", "sm"),
+    Field("memory_activity_percent", "mem"),
     Field("memory_used_bytes", "fb", "mib"),
     Field("temperature_c", "gtemp"),
     Field("temperature_c", "temp"),

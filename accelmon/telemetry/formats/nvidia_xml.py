@@ -29,6 +29,7 @@ _READINGS = (
     Field("memory_used_bytes", "memory_usage/used", "mib"),
     Field("memory_total_bytes", "memory_usage/total", "mib"),
     Field("utilization_percent", "utilization/gpu_util"),
+    Field("memory_activity_percent", "utilization/memory_util"),
     Field("temperature_c", "temperature/gpu_temp"),
     *(
         Field(key, f"{block}/{tag}")

@@ -25,6 +25,7 @@ COMMAND = (
 
 _READINGS = (
     Field("utilization_percent", "gpu use (%)"),
+    Field("memory_activity_percent", "gpu memory read/write activity (%)"),
     Field("memory_used_bytes", "vram total used memory (b)"),
     Field("memory_total_bytes", "vram total memory (b)"),
     Field("gtt_used_bytes", "gtt total used memory (b)"),

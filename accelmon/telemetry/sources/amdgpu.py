@@ -150,6 +150,7 @@ class Card(Probe):
     def _read_gauges(self) -> None:
         folder, row = self._path, self._row
         row["utilization_percent"] = percent(read_int(f"{folder}/gpu_busy_percent"))
+        row["memory_activity_percent"] = percent(read_int(f"{folder}/mem_busy_percent"))
         row["memory_used_bytes"] = read_int(f"{folder}/mem_info_vram_used")
         if row["memory_shared"]:
             row["gtt_used_bytes"] = read_int(f"{folder}/mem_info_gtt_used")

@@ -102,7 +102,8 @@ class Card(Probe):
 
     def _read_gauges(self, gauges: Gauges) -> None:
         row = self._row
-        row["utilization_percent"] = percent(load := gauges.load())
+        load, memory_load = gauges.loads()
+        row["utilization_percent"], row["memory_activity_percent"] = percent(load), percent(memory_load)
         row["power_w"] = scaled(gauges.milliwatts(), 1000)
         row["energy_counter_j"] = scaled(gauges.millijoules(), 1000)
         row["clock_mhz"] = gauges.megahertz()

@@ -84,9 +84,10 @@ class Gauges:
     def has_clock(self) -> bool:
         return not (self._clock.refused or self._calls.refuses("ClockInfo", GRAPHICS_CLOCK))
 
-    def load(self) -> Any:
+    def loads(self) -> tuple[int | None, int | None]:
+        """Of the compute units, and of the memory."""
         rates = self._rates()
-        return None if rates is None else rates.gpu
+        return (None, None) if rates is None else (rates.gpu, rates.memory)
 
     def memory(self) -> tuple[int | None, int | None]:
         memory = self._memory()
