@@ -18,7 +18,7 @@ from accelmon.worker.backends.base import Connection
 from accelmon.worker.case import CaseBench, first_line, run_case
 from accelmon.worker.lifetime import follow_parent, take_stdin, take_stdout
 from accelmon.worker.probe import why_not
-from accelmon.worker.protocol import Order, Ready, without_timings
+from accelmon.worker.protocol import Order, Outcome, Ready, without_timings
 from accelmon.worker.timing import CASE_WARM_UP_S, DEVICE_WARM_UP_S
 from accelmon.workloads.bench import CaseFailed
 
@@ -69,20 +69,22 @@ def _listen(pipe: TextIO, orders: "SimpleQueue[tuple[Order, Event]]") -> None:
         os._exit(0)
 
 
-def _connect(device_id: str) -> Connection | str:
-    """The open device, or why it would not open."""
-    backend = backends.backend_of(device_id)
+def _connect(device_id: str) -> Connection | Outcome:
+    """The open device, or the answer to every order if it would not open."""
+    if (backend := backends.backend_of(device_id)) is None:
+        return without_timings("unsupported", f"No back end here has a device such as {device_id}.")
     try:
         return backends.load(backend).connect(device_id)
     except CaseFailed as error:
-        return str(error)
+        why = str(error)
     except ImportError as error:
-        return why_not(backend, error)
+        why = why_not(backend, error)
     except Exception as error:
-        return f"{device_id} would not open, and may be full or lost: {first_line(error)}"
+        why = f"{device_id} would not open, and may be full or lost: {first_line(error)}"
+    return without_timings("failed", why)
 
 
-def _ready(connection: Connection | str) -> Ready:
+def _ready(connection: Connection | Outcome) -> Ready:
     versions = {"python": platform.python_version()}
     settings: dict[str, Any] = {name: os.environ[name] for name in _SPEED_VARIABLES if name in os.environ}
     if isinstance(connection, Connection):
@@ -108,8 +110,8 @@ def main() -> None:
     warm_up_s = DEVICE_WARM_UP_S
     while True:
         order, stop = orders.get()
-        if isinstance(connection, str):
-            send(without_timings("failed", connection))
+        if not isinstance(connection, Connection):
+            send(connection)
             continue
         outcome = run_case(CaseBench(connection, order, send, stop, warm_up_s))
         gc.collect()  # first, since the runner measures free memory for the next case

@@ -8,6 +8,8 @@ from typing import Any, Literal, Protocol, TypedDict
 
 from accelmon.workloads.spec import Backend, Params
 
+Call = Callable[[], object]
+
 
 class Unsupported(Exception):
     """This device cannot run this case. The message says why."""
@@ -54,11 +56,11 @@ class Check(TypedDict):
 class Trial:
     """Code to time."""
 
-    call: Callable[[], object]  # does, or only queues, the work once
+    call: Call  # does, or only queues, the work once
     work: float  # what one call does, in the numerator of `unit`
     unit: str
     check: Callable[[], Check] | None = None  # judges what the timed calls left behind
-    poison: Callable[[], object] | None = None  # spoils the output, to catch a call that does nothing
+    poison: Call | None = None  # spoils the output, to catch a call that does nothing
     give_up: Callable[[], bool] | None = None  # asked between blocks of calls, off the clock
 
 

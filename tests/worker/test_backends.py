@@ -83,7 +83,9 @@ def test_an_integrated_gpu_has_no_bound_from_its_memory_clock(two_cards):
 
 def test_a_card_that_torch_was_not_built_for_is_unsupported(two_cards, monkeypatch):
     error = RuntimeError("CUDA error: no kernel image is available for execution on the device")
-    monkeypatch.setattr("accelmon.workloads.kernels.torch_arrays.TorchArrays.empty", Mock(side_effect=error))
+    monkeypatch.setattr(
+        "accelmon.workloads.operations.on_torch.TorchOperations.empty", Mock(side_effect=error)
+    )
     outcome = run_here(on_torch.connect("cuda:0"), "vector-add", n=8)
     assert outcome["status"] == "unsupported" and "has no code for the T4" in outcome["message"]
 
@@ -120,7 +122,7 @@ def test_fp32_means_fp32():
 @pytest.mark.parametrize("device", ["numpy", "cpu"])
 def test_an_allocation_that_fails_unforeseen_is_out_of_memory(device, monkeypatch):
     monkeypatch.setattr(
-        "accelmon.workloads.kernels.arrays.Arrays.random", lambda self, *_, **__: self.empty(2**55)
+        "accelmon.workloads.operations.base.Operations.random", lambda self, *_, **__: self.empty(2**55)
     )
     assert run_here(device, "vector-add", n=8)["status"] == "out-of-memory"
 

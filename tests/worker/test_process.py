@@ -65,6 +65,12 @@ def test_a_device_that_is_gone_fails_each_case_with_the_reason(tmp_path):
     assert "no device opencl:99" in outcome["message"]
 
 
+def test_a_device_of_no_known_back_end_is_unsupported(tmp_path):
+    with Worker("tpu:0", tmp_path) as worker:
+        outcome = worker.run("matmul")
+    assert outcome["status"] == "unsupported" and "tpu:0" in outcome["message"]
+
+
 def test_no_variable_overrules_the_precision_of_a_case(tmp_path):
     (tmp_path / "torch.py").write_text("import os; raise OSError([n for n in os.environ if 'TF32' in n])")
     overrides = {"NVIDIA_TF32_OVERRIDE": "0", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}

@@ -85,7 +85,7 @@ def test_not_waiting_for_a_real_queue_is_caught(monkeypatch):
     assert_right(honest)
     assert not {"timer-mismatch", "implausible"} & set(honest["flags"])
     monkeypatch.setattr(connection("opencl:0"), "wait", lambda: None)
-    monkeypatch.setattr("accelmon.workloads.kernels.products.rehearse", lambda *_: None)
+    monkeypatch.setattr("accelmon.workloads.operations.products.rehearse", lambda *_: None)
     hasty = run_here("opencl:0", "matmul", **case)
     assert "timer-mismatch" in hasty["flags"]
 

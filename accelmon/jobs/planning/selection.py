@@ -7,12 +7,11 @@ from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.matching import Target
 from accelmon.metering.records import ranks_of
 from accelmon.metering.rules import holder, is_taken
+from accelmon.worker.backends import backend_of
 from accelmon.workloads.spec import BACKENDS, Backend, Workload
 
 GROUPS = ("auto", "gpu", "gpus", "all")
 
-_BACKEND_OF: dict[str, Backend] = {"numpy": "numpy", "opencl": "opencl"}
-_BACKEND_OF |= dict.fromkeys(("cpu", "cuda", "mps", "xpu"), "torch")
 _PREFERRED = ("torch", "numpy", "opencl")
 
 
@@ -23,13 +22,9 @@ def canonical(name: str) -> str:
     return f"{family}:{index}" if index else family
 
 
-def _backend_of(name: str) -> Backend | None:
-    return _BACKEND_OF.get(name.partition(":")[0])
-
-
 def backends_needed(names: Iterable[str]) -> set[Backend]:
     """So that `-d numpy` does not wait for torch to load."""
-    needed = [_backend_of(canonical(part)) for name in names for part in ranks_of(name)]
+    needed = [backend_of(canonical(part)) for name in names for part in ranks_of(name)]
     return set(BACKENDS) if None in needed else {backend for backend in needed if backend}
 
 
@@ -71,7 +66,7 @@ def _group(name: str, usable: list[Target], workload: Workload, inventory: Inven
 def _named(name: str, inventory: Inventory) -> Target:
     if name in inventory.targets:
         return inventory.targets[name]
-    backend = _backend_of(name)
+    backend = backend_of(name)
     reasons = inventory.missing([backend] if backend else [])
     if backend == "torch" and name != "cpu":
         reasons += inventory.unreachable_gpus()

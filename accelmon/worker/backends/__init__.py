@@ -6,6 +6,10 @@ from typing import Protocol
 from accelmon.worker.backends.base import Connection, Survey
 from accelmon.workloads.spec import Backend
 
+# By what a device's id starts with.
+_BACKENDS: dict[str, Backend] = {"numpy": "numpy", "opencl": "opencl"}
+_BACKENDS |= dict.fromkeys(("cpu", "cuda", "mps", "xpu"), "torch")
+
 
 class BackendModule(Protocol):
     def survey(self) -> Survey: ...
@@ -17,7 +21,5 @@ def load(backend: Backend) -> BackendModule:
     return import_module(f"{__package__}.on_{backend}")
 
 
-def backend_of(device_id: str) -> Backend:
-    if device_id == "numpy":
-        return "numpy"
-    return "opencl" if device_id.startswith("opencl:") else "torch"
+def backend_of(device_id: str) -> Backend | None:
+    return _BACKENDS.get(device_id.partition(":")[0])

@@ -1,7 +1,7 @@
 """batched-dot: each row of a matrix dotted with itself, the example of torch.utils.benchmark's recipe."""
 
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
-from accelmon.workloads.kernels.parameters import GROUP, PRECISION
+from accelmon.workloads.kernels import GROUP, PRECISION
 from accelmon.workloads.spec import Parameter, Preset, Workload
 
 _METHODS = ("mul-sum", "bmm")
@@ -36,18 +36,18 @@ def run(bench: Bench) -> Measurement:
     import numpy as np
     import torch
 
-    from accelmon.workloads.kernels.arrays import arrays_for
-    from accelmon.workloads.kernels.checking import relative_error, sample, verdict
+    from accelmon.workloads.operations.base import operations_for
+    from accelmon.workloads.operations.checking import judge, sample
 
-    batch, length, arrays = int(bench.params["batch"]), int(bench.params["length"]), arrays_for(bench)
-    if arrays.precision == "fp16" and length > _LONGEST_FP16_ROW:
+    batch, length, ops = int(bench.params["batch"]), int(bench.params["length"]), operations_for(bench)
+    if ops.precision == "fp16" and length > _LONGEST_FP16_ROW:
         raise Unsupported(f"In fp16 the sum of a row of over {_LONGEST_FP16_ROW:,} would overflow.")
-    size = batch * length * arrays.itemsize
-    bench.need(2 * size + 2 * batch * arrays.itemsize, host_bytes=16 * length)
+    size = batch * length * ops.itemsize
+    bench.need(2 * size + 2 * batch * ops.itemsize, host_bytes=16 * length)
     torch.set_num_threads(int(bench.params["threads"]))
-    operand = arrays.random(batch * length, seed=1)
+    operand = ops.random(batch * length, seed=1)
     x = operand.data.view(batch, length)
-    sums = arrays.empty(batch)
+    sums = ops.empty(batch)
 
     def mul_sum() -> None:
         nonlocal sums
@@ -60,7 +60,7 @@ def run(bench: Bench) -> Measurement:
     def check() -> Check:
         rows = sample(batch, min(_CHECKED_VALUES // length, 1024))
         right = np.array([np.square(operand.values(row * length, length)).sum() for row in rows])
-        return verdict(relative_error([(arrays.read(sums, 0, batch)[rows], right)]), arrays.precision)
+        return judge([(ops.read(sums, 0, batch)[rows], right)], ops.precision)
 
     call = bmm if bench.params["method"] == "bmm" else mul_sum
-    return bench.time(Trial(call, size, "B/s", check, lambda: arrays.poison(sums)))
+    return bench.time(Trial(call, size, "B/s", check, lambda: ops.poison(sums)))

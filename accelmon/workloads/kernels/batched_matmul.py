@@ -1,13 +1,12 @@
 """batched-matmul: many matrix products in one call."""
 
-from accelmon.workloads.bench import Bench, Measurement
-from accelmon.workloads.kernels.parameters import GROUP, MATRIX_SIZE, PRECISION
+from accelmon.workloads.kernels import GROUP, MATRIX_SIZE, PRECISION
 from accelmon.workloads.spec import Parameter, Preset, Workload
 
 WORKLOAD = Workload(
     id="batched-matmul",
     summary="Arithmetic speed on many matrices at once",
-    run=f"{__name__}:run",
+    run="accelmon.workloads.operations.products:run",
     group=GROUP,
     parameters=(
         Parameter("batch", "how many products", 64, "int", maximum=2**30),
@@ -22,9 +21,3 @@ WORKLOAD = Workload(
         "full": Preset([{"batch": [1024], "n": [1024]}]),
     },
 )
-
-
-def run(bench: Bench) -> Measurement:
-    from accelmon.workloads.kernels.products import time_products
-
-    return time_products(bench, int(bench.params["batch"]))

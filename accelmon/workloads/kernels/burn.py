@@ -1,21 +1,16 @@
 """burn: matrix products for a long time, with every one compared to a product known to be right."""
 
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from itertools import accumulate
 from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from accelmon.common.text import counted
 from accelmon.common.units import format_quantity
 from accelmon.workloads.bench import Bench, Measurement
-from accelmon.workloads.kernels.parameters import GROUP, MATRIX_SIZE, PRECISION
+from accelmon.workloads.kernels import GROUP, MATRIX_SIZE, PRECISION
 from accelmon.workloads.spec import Preset, Workload
-
-if TYPE_CHECKING:
-    from accelmon.workloads.kernels.arrays import Arrays
 
 SAG_PERCENT = 10  # a healthy card loses a few percent of its boost clock as it warms
 
@@ -30,27 +25,6 @@ WORKLOAD = Workload(
         "full": Preset([{"n": [2048]}], [{"n": [8192]}], min_time_s=600),
     },
 )
-
-# What queues one comparison, and what says whether any so far has found a difference over the limit.
-Comparison = tuple[Callable[[], object], Callable[[], bool]]
-
-
-def _comparison(bench: Bench, arrays: "Arrays", product: Any, right: Any, limit: float) -> Comparison:
-    if bench.device["backend"] == "opencl":
-        from accelmon.workloads.kernels.opencl.burn import comparison
-
-        return comparison(arrays, product, right, limit)
-    # NumPy and torch spell these alike, and in both a NaN wins a maximum.
-    library = import_module(bench.device["backend"])
-    difference = arrays.empty(len(product))
-    worst = library.zeros_like(difference[0])
-
-    def compare() -> None:
-        nonlocal worst
-        library.subtract(product, right, out=difference)
-        worst = library.maximum(worst, library.abs(difference, out=difference).max())
-
-    return compare, lambda: not float(worst) <= limit
 
 
 def sag(timings: list[float], work: float) -> dict[str, Any]:
@@ -73,24 +47,25 @@ def sag(timings: list[float], work: float) -> dict[str, Any]:
 def run(bench: Bench) -> Measurement:
     import numpy as np
 
-    from accelmon.workloads.kernels.arrays import chunks
-    from accelmon.workloads.kernels.checking import TOLERANCES
-    from accelmon.workloads.kernels.products import prepare
+    from accelmon.workloads.operations.base import chunks, operations_for
+    from accelmon.workloads.operations.checking import TOLERANCES
+    from accelmon.workloads.operations.products import prepare
 
-    products, multiplier, details = prepare(bench, batch=1, copies=5)
-    arrays, count, trial = products.arrays, products.n**2, products.trial(multiplier)
-    arrays.poison(products.c)
+    ops = operations_for(bench)
+    products, trial = prepare(ops, batch=1, copies=5)
+    count = products.n**2
+    ops.poison(products.c)
     trial.call()
     if not (first := products.check())["passed"]:
         return Measurement(
             [], {"value": 0, "unit": trial.unit}, 0, first, "The very first product was wrong."
         )
-    right, largest = arrays.empty(count), 0.0
+    right, largest = ops.empty(count), 0.0
     for start, length in chunks(count):
-        values = arrays.read(products.c, start, length)
-        arrays.write(right, start, values)
+        values = ops.read(products.c, start, length)
+        ops.write(right, start, values)
         largest = max(largest, float(np.abs(values).max()))
-    compare, any_wrong = _comparison(bench, arrays, products.c, right, largest * TOLERANCES[arrays.precision])
+    compare, any_wrong = ops.compare(products.c, right, largest * TOLERANCES[ops.precision])
     made = 0
 
     def multiply_and_compare() -> None:
@@ -99,8 +74,8 @@ def run(bench: Bench) -> Measurement:
         trial.call()
         compare()
 
-    measurement = bench.time(replace(trial, call=multiply_and_compare, give_up=any_wrong))
-    measurement.details |= {**details, "products": made}
+    measurement = ops.time(replace(trial, call=multiply_and_compare, give_up=any_wrong))
+    measurement.details["products"] = made
     if any_wrong():
         measurement.check = {"method": "float64", "passed": False, "relative_error": None}
         measurement.message = (

@@ -1,7 +1,6 @@
 """matmul: the product of two square matrices."""
 
-from accelmon.workloads.bench import Bench, Measurement
-from accelmon.workloads.kernels.parameters import GROUP, MATRIX_SIZE, PRECISION
+from accelmon.workloads.kernels import GROUP, MATRIX_SIZE, PRECISION
 from accelmon.workloads.spec import Parameter, Preset, Workload
 
 _KERNELS = ("tuned", "naive", "library")
@@ -9,7 +8,7 @@ _KERNELS = ("tuned", "naive", "library")
 WORKLOAD = Workload(
     id="matmul",
     summary="Arithmetic speed: the product of two n by n matrices",
-    run=f"{__name__}:run",
+    run="accelmon.workloads.operations.products:run",
     group=GROUP,
     parameters=(
         MATRIX_SIZE,
@@ -23,9 +22,3 @@ WORKLOAD = Workload(
         "full": Preset([{"n": [1024], "kernel": _KERNELS}, {"n": [2048, 4096, 8192]}], where_it_fits=True),
     },
 )
-
-
-def run(bench: Bench) -> Measurement:
-    from accelmon.workloads.kernels.products import time_products
-
-    return time_products(bench, batch=1)

@@ -1,11 +1,7 @@
 """transfer: copies between the host's memory and the device's."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial
-from accelmon.workloads.kernels.parameters import GROUP
+from accelmon.workloads.kernels import GROUP
 from accelmon.workloads.spec import Parameter, Preset, Workload
 
 _DIRECTIONS = ("to-device", "to-host")
@@ -28,48 +24,16 @@ WORKLOAD = Workload(
     },
 )
 
-Link = tuple[Any, Callable[[], object], Callable[[], object]]  # the host's array, the copy up, the copy down
-
-
-def _torch_link(bench: Bench, size: int, pinned: bool) -> Link:
-    import torch
-
-    there = torch.empty(size, dtype=torch.uint8, device=bench.handle)
-    here = torch.empty(size, dtype=torch.uint8, pin_memory=pinned)
-    return (
-        here.numpy(),
-        partial(there.copy_, here, non_blocking=pinned),
-        partial(here.copy_, there, non_blocking=pinned),
-    )
-
-
-def _opencl_link(bench: Bench, size: int, pinned: bool) -> Link:
-    import numpy as np
-    import pyopencl as cl
-
-    from accelmon.workloads.kernels.opencl.arrays import allocate
-
-    queue = bench.handle
-    there = allocate(queue, size)
-    here: Any = np.empty(size, np.uint8)
-    if pinned:  # drivers pin the memory behind a mapped buffer that they allocated on the host
-        staging = allocate(queue, size, cl.mem_flags.ALLOC_HOST_PTR)
-        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        here = cl.enqueue_map_buffer(queue, staging, access, 0, here.shape, here.dtype)[0]
-    return here, lambda: cl.enqueue_copy(queue, there, here), lambda: cl.enqueue_copy(queue, here, there)
-
 
 def run(bench: Bench) -> Measurement:
     import numpy as np
 
-    from accelmon.workloads.kernels.arrays import PERIOD, chunks
+    from accelmon.workloads.operations.base import PERIOD, chunks, operations_for
 
     size, to_device = int(bench.params["bytes"]), bench.params["direction"] == "to-device"
     pinned = bool(bench.params["pinned"]) and bench.device["id"] != "mps"
     bench.need(size, host_bytes=size)
-    here, up, down = (_torch_link if bench.device["backend"] == "torch" else _opencl_link)(
-        bench, size, pinned
-    )
+    here, up, down = operations_for(bench).link(size, pinned)
     period = np.random.default_rng(1).integers(1, 256, min(size, PERIOD), np.uint8)  # 0 is the poison
 
     def fill() -> None:

@@ -1,11 +1,9 @@
 """vector-add: the sum of two vectors, which measures memory bandwidth."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from accelmon.workloads.bench import Bench, Check, Measurement, Trial
-from accelmon.workloads.kernels.parameters import GROUP, PRECISION, refuse_tf32
+from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
+from accelmon.workloads.kernels import GROUP, PRECISION
 from accelmon.workloads.spec import Parameter, Preset, Workload
 
 WORKLOAD = Workload(
@@ -31,42 +29,30 @@ WORKLOAD = Workload(
 def run(bench: Bench) -> Measurement:
     import numpy as np
 
-    from accelmon.workloads.kernels.arrays import arrays_for, chunks
-    from accelmon.workloads.kernels.checking import Pairs, relative_error, verdict
+    from accelmon.workloads.operations.base import chunks, operations_for
+    from accelmon.workloads.operations.checking import Pairs, judge
 
-    refuse_tf32(bench)
-    n, arrays = int(bench.params["n"]), arrays_for(bench)
-    bench.need(3 * n * arrays.itemsize)
-    c, a, b = arrays.empty(n), arrays.random(n, seed=1), arrays.random(n, seed=2)
-    details: dict[str, Any] = {}
+    if bench.params["precision"] == "tf32":
+        raise Unsupported("tf32 changes only matrix products, so this would be fp32 by another name.")
+    n, ops = int(bench.params["n"]), operations_for(bench)
+    bench.need(3 * n * ops.itemsize)
+    c, a, b = ops.empty(n), ops.random(n, seed=1), ops.random(n, seed=2)
 
     def check() -> Check:
         right = a.period.astype(np.float64) + b.period  # the operands repeat together, and so does their sum
-        cpus = arrays.rounded(right)
+        cpus = ops.rounded(right)
         differences = []
 
         def pairs() -> Pairs:
             for start, count in chunks(n):
-                given = arrays.read(c, start, count)
+                given = ops.read(c, start, count)
                 same = np.array_equal(given, cpus[:count])
                 differences.append(0 if same else np.abs(given.astype(np.float64) - cpus[:count]).max())
                 yield given, right[:count]
 
-        error = relative_error(pairs())
-        details["max_difference"] = float(np.max(differences))
-        return verdict(error, arrays.precision)
+        judged = judge(pairs(), ops.precision)
+        ops.details["max_difference"] = float(np.max(differences))
+        return judged
 
-    call: Callable[[], object]
-    if bench.device["backend"] == "opencl":
-        from accelmon.workloads.kernels.opencl.vector_add import adder
-
-        call = adder(bench, arrays, a.data, b.data, c)
-    elif bench.device["backend"] == "torch":
-        import torch
-
-        call = partial(torch.add, a.data, b.data, out=c)
-    else:
-        call = partial(np.add, a.data, b.data, out=c)
-    measurement = bench.time(Trial(call, 3 * n * arrays.itemsize, "B/s", check, partial(arrays.poison, c)))
-    measurement.details |= details
-    return measurement
+    call = ops.add(a.data, b.data, c)
+    return ops.time(Trial(call, 3 * n * ops.itemsize, "B/s", check, partial(ops.poison, c)))

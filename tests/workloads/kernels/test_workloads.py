@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from accelmon.workloads.bench import Trial, Unsupported
-from accelmon.workloads.kernels import products, rehearsal
+from accelmon.workloads.bench import Trial
 from accelmon.workloads.kernels.burn import sag
+from accelmon.workloads.operations import on_numpy, products
 from tests.worker.driver import assert_right, bench_on, connection, run_here
 
 DEVICES = ("numpy", "cpu", "opencl:0")
@@ -27,7 +27,7 @@ def tamper(monkeypatch):
 
             return call
 
-        monkeypatch.setattr(products, "_numpy_multiplier", multiplier)
+        monkeypatch.setattr(on_numpy, "_multiply", multiplier)
         monkeypatch.setattr(products, "rehearse", lambda *_: None)
 
     return plant
@@ -134,26 +134,3 @@ def test_what_cannot_fit_is_refused_with_the_bytes_needed_and_free(device, workl
     outcome = run_here(device, workload, n=2**20, host_free_bytes=10**6)
     assert outcome["status"] == "out-of-memory"
     assert "Needs" in outcome["message"] and "(1,000,000 bytes)" in outcome["message"]
-
-
-def test_a_busy_host_does_not_get_a_fast_size_refused(monkeypatch):
-    monkeypatch.setattr(rehearsal, "seconds_of", lambda _, trial: 0.05 + trial.work / 1e11)
-    rehearsal.rehearse(bench := bench_on("numpy"), lambda size: Trial(print, size**3, ""), 8192, 8192**3)
-    assert bench.said[-1]["left_s"] < 1000
-
-
-def test_a_call_that_would_hang_or_trip_a_watchdog_is_refused_untried(monkeypatch):
-    monkeypatch.setattr(rehearsal, "seconds_of", lambda _, trial: trial.work / 1e9)
-    bench, tried = bench_on("numpy"), []
-
-    def rehearse(n):
-        rehearsal.rehearse(bench, lambda size: tried.append(size) or Trial(print, size**3, ""), n, n**3)
-
-    rehearse(2000)
-    assert bench.said[-1]["note"] == "about 8.00 s a call"
-    with pytest.raises(Unsupported, match="about 16:40"):
-        rehearse(10000)
-    bench.watchdog_s = 2
-    with pytest.raises(Unsupported, match="watchdog"):
-        rehearse(2000)
-    assert max(tried) == 1024

@@ -15,8 +15,8 @@ from tests.worker.driver import Worker, assert_right, bench_on, connection, run_
 pytest.importorskip("pyopencl")
 
 from accelmon.workloads.bench import CaseFailed, OutOfMemory
-from accelmon.workloads.kernels.arrays import arrays_for
-from accelmon.workloads.kernels.opencl import burn, families, program, tuner
+from accelmon.workloads.operations.base import operations_for
+from accelmon.workloads.operations.opencl import families, program, tuner
 
 ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "workloads.md").read_text(encoding="utf-8")
@@ -55,7 +55,7 @@ def test_every_kernel_is_clean_under_oclgrind():
         sys.executable,
         "-Wignore",
         "-m",
-        "tests.workloads.kernels.every_kernel",
+        "tests.workloads.operations.every_kernel",
     ]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stderr) == (0, "")
@@ -74,7 +74,8 @@ def test_oclgrind_would_see_a_race(tmp_path):
 
 
 def test_the_tuner_passes_over_wrong_and_broken_shapes_and_remembers_the_fastest(tmp_path, monkeypatch):
-    sound = families.multiplier_of(arrays := arrays_for(bench_on("opencl:0")), families.shapes_for(arrays)[0])
+    ops = operations_for(bench_on("opencl:0", cache_folder=tmp_path, once=False))
+    sound = families.multiplier_of(ops, families.shapes_for(ops)[0])
 
     def multiplier_of(_, shape):
         if "BROKEN" in shape:
@@ -91,14 +92,12 @@ def test_the_tuner_passes_over_wrong_and_broken_shapes_and_remembers_the_fastest
     monkeypatch.setattr(tuner, "shapes_for", lambda _: shapes)
     monkeypatch.setattr(tuner, "multiplier_of", multiplier_of)
     monkeypatch.setattr(tuner, "seconds_of", lambda _, trial: trial.call.seconds)
-    bench = bench_on("opencl:0", cache_folder=tmp_path, once=False)
 
     def choice(work):
-        shape, details = tuner.best_shape(bench, arrays, work)
-        return shape["SECONDS"], details["tuning"]
+        return tuner.best_shape(ops, work)["SECONDS"], ops.details["tuning"]
 
     assert [choice(1), choice(1e15), choice(1)] == [(3, "default"), (2, "tuned"), (2, "cached")]
-    assert "3 of 4" in bench.said[2]["note"]
+    assert "3 of 4" in ops.bench.said[2]["note"]
     (kept,) = tmp_path.glob("matmul-*.json")
     for damage in ("{", json.dumps({"SECONDS": "1\n#error"})):
         kept.write_text(damage)
@@ -161,17 +160,17 @@ def test_a_missing_file_and_too_large_a_group_say_why(tmp_path):
 
 def test_a_buffer_over_the_drivers_largest_is_out_of_memory():
     with pytest.raises(OutOfMemory, match="the largest that this driver"):
-        arrays_for(bench_on("opencl:0")).empty(connection("opencl:0").handle.device.max_mem_alloc_size)
+        operations_for(bench_on("opencl:0")).empty(connection("opencl:0").handle.device.max_mem_alloc_size)
 
 
 @pytest.mark.parametrize("place", [5, 32])
 def test_burns_comparison_on_the_device_remembers_one_bad_element(place):
-    arrays = arrays_for(bench_on("opencl:0"))
-    product, right = arrays.random(33, seed=1), arrays.random(33, seed=1)
-    compare, any_wrong = burn.comparison(arrays, product.data, right.data, limit=0.1)
+    ops = operations_for(bench_on("opencl:0"))
+    product, right = ops.random(33, seed=1), ops.random(33, seed=1)
+    compare, any_wrong = ops.compare(product.data, right.data, limit=0.1)
     seen = []
     for values in (product.period, product.period * float("nan"), product.period):
-        arrays.write(product.data, place, values[place : place + 1])
+        ops.write(product.data, place, values[place : place + 1])
         compare()
         seen.append(any_wrong())
     assert seen == [False, True, True]
@@ -188,7 +187,7 @@ def test_vkfft():
 
 
 def test_a_missing_library_says_what_to_install(monkeypatch):
-    monkeypatch.setattr("accelmon.workloads.kernels.opencl.clblast.find_library", lambda _: None)
+    monkeypatch.setattr("accelmon.workloads.operations.opencl.clblast.find_library", lambda _: None)
     monkeypatch.setitem(sys.modules, "pyvkfft.opencl", None)
     for workload, package in (("matmul", "libclblast1"), ("fft", "pyvkfft")):
         outcome = run_here("opencl:0", workload, n=8, kernel="library")

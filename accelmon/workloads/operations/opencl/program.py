@@ -2,28 +2,28 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
-from accelmon.workloads.bench import CaseFailed
-from accelmon.workloads.kernels.arrays import Arrays
+from accelmon.workloads.bench import Call, CaseFailed
+from accelmon.workloads.operations.base import Operations
 
 _FOLDER = Path(__file__).parent
 _LARGEST_SOURCE = 2**22
 _ARGUMENTS = "const int n, __global const real *a, __global const real *b, __global real *c"
 
 
-def _compile(arrays: Arrays, source: str, label: str, defines: Mapping[str, int]) -> cl.Program:
+def _compile(ops: Operations, source: str, label: str, defines: Mapping[str, int]) -> cl.Program:
     head = "".join(
-        f"#define {name} {value}\n" for name, value in {arrays.precision.upper(): 1, **defines}.items()
+        f"#define {name} {value}\n" for name, value in {ops.precision.upper(): 1, **defines}.items()
     )
     prelude = (_FOLDER / "prelude.cl").read_text(encoding="utf-8")
     # The #line makes the compiler's log count lines as the user's editor does.
     file_name = re.sub(r"[^\w.-]", "_", label, flags=re.ASCII)
-    program = cl.Program(arrays.handle.context, f'{head}{prelude}#line 1 "{file_name}"\n{source}')
+    program = cl.Program(ops.handle.context, f'{head}{prelude}#line 1 "{file_name}"\n{source}')
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
@@ -35,12 +35,12 @@ def _compile(arrays: Arrays, source: str, label: str, defines: Mapping[str, int]
     return program
 
 
-def built_in(arrays: Arrays, file_name: str, **defines: int) -> cl.Program:
+def ours(ops: Operations, file_name: str, **defines: int) -> cl.Program:
     source = (_FOLDER / file_name).read_text(encoding="utf-8")
-    return _compile(arrays, source, file_name, defines)
+    return _compile(ops, source, file_name, defines)
 
 
-def users_kernel(arrays: Arrays, path: Path, name: str) -> cl.Kernel:
+def users_kernel(ops: Operations, path: Path, name: str) -> cl.Kernel:
     signature = f"__kernel void {name}({_ARGUMENTS})"
     try:
         with path.open("rb") as file:
@@ -50,7 +50,7 @@ def users_kernel(arrays: Arrays, path: Path, name: str) -> cl.Kernel:
     source = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
     if len(raw) > _LARGEST_SOURCE or "\0" in source:
         raise CaseFailed(f"{path} is not OpenCL source: it is binary, or over 4 MiB.")
-    program = _compile(arrays, source, path.name, {})
+    program = _compile(ops, source, path.name, {})
     try:
         kernel = cl.Kernel(program, name)
     except cl.Error as error:
@@ -82,7 +82,7 @@ def launcher(
     items: tuple[int, ...],
     group: tuple[int, ...] | None,
     *arguments: Any,
-) -> Callable[[], object]:
+) -> Call:
     """The call that queues the kernel, with `items` rounded up to whole groups."""
     if group:
         items = tuple(-(-count // size) * size for count, size in zip(items, group, strict=True))

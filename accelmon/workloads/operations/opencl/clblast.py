@@ -1,30 +1,28 @@
 """Matmul by CLBlast, through its C interface, so that no compiler is needed to use it."""
 
 import ctypes
-from collections.abc import Callable
 from ctypes import c_int, c_size_t, c_void_p
 from ctypes.util import find_library
 from typing import Any
 
-from accelmon.workloads.bench import CaseFailed, Unsupported
-from accelmon.workloads.kernels.arrays import Arrays
-from accelmon.workloads.kernels.products import Multiplier
+from accelmon.workloads.bench import Call, CaseFailed, Unsupported
+from accelmon.workloads.operations.base import Multiplier, Operations
 
 _ROW_MAJOR, _NOT_TRANSPOSED = c_int(101), c_int(111)
 _SCALARS: dict[str, tuple[str, Any]] = {"fp32": ("S", ctypes.c_float), "fp64": ("D", ctypes.c_double)}
 
 
-def clblast_multiplier(arrays: Arrays) -> Multiplier:
+def multiplier_of(ops: Operations) -> Multiplier:
     path = find_library("clblast")
     if path is None:
         raise Unsupported("kernel=library needs CLBlast. Install your system's (libclblast1 on Debian).")
-    if arrays.precision not in _SCALARS:
+    if ops.precision not in _SCALARS:
         raise Unsupported(f"kernel=library multiplies in {' and '.join(_SCALARS)} only.")
     library = ctypes.CDLL(path)
-    letter, scalar = _SCALARS[arrays.precision]
-    queue = ctypes.pointer(c_void_p(arrays.handle.int_ptr))
+    letter, scalar = _SCALARS[ops.precision]
+    queue = ctypes.pointer(c_void_p(ops.handle.int_ptr))
 
-    def multiplier(a: Any, b: Any, c: Any, n: int, batch: int) -> Callable[[], object]:
+    def multiplier(a: Any, b: Any, c: Any, n: int, batch: int) -> Call:
         def matrix(buffer: Any) -> list[Any]:
             stride = [c_size_t(n * n)] if batch > 1 else []
             return [c_void_p(buffer.int_ptr), c_size_t(0), c_size_t(n), *stride]

@@ -7,15 +7,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
 import pyopencl as cl
 
-from accelmon.workloads.bench import Bench, CaseFailed, Trial
-from accelmon.workloads.kernels.arrays import Arrays
-from accelmon.workloads.kernels.opencl.families import Shape, multiplier_of, shapes_for
-from accelmon.workloads.kernels.products import Products
-from accelmon.workloads.kernels.rehearsal import seconds_of
+from accelmon.workloads.bench import CaseFailed, Trial
+from accelmon.workloads.operations.base import Operations
+from accelmon.workloads.operations.opencl.families import Shape, multiplier_of, shapes_for
+from accelmon.workloads.operations.products import Products, seconds_of
 
 # A case that does less work than one product of this size takes the likeliest shape, and starts at once.
 _WORTH_TUNING = {"cpu": 1024, "gpu": 4096}
@@ -26,10 +24,11 @@ _ROUNDS = 8
 _RACE_S = 4
 
 
-def _cache_file(bench: Bench, arrays: Arrays, shapes: list[Shape]) -> Path:
-    device = arrays.handle.device
-    key = [device.name, device.platform.version, device.driver_version, arrays.precision, shapes]
-    return bench.cache_folder / f"matmul-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]}.json"
+def _cache_file(ops: Operations, shapes: list[Shape]) -> Path:
+    device = ops.handle.device
+    key = [device.name, device.platform.version, device.driver_version, ops.precision, shapes]
+    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()
+    return ops.bench.cache_folder / f"matmul-{digest[:16]}.json"
 
 
 def _remember(path: Path, shape: Shape) -> None:
@@ -40,10 +39,10 @@ def _remember(path: Path, shape: Shape) -> None:
         draft.replace(path)
 
 
-def _entrants(bench: Bench, arrays: Arrays, shapes: list[Shape]) -> dict[int, Trial]:
+def _entrants(ops: Operations, shapes: list[Shape]) -> dict[int, Trial]:
     """A trial for each shape, by its place, that builds and is right."""
-    ragged = Products(arrays, _RAGGED_SIZE)
-    racing = Products(arrays, 1024 if bench.device["kind"] == "cpu" else 2048)
+    bench, ragged = ops.bench, Products(ops, _RAGGED_SIZE)
+    racing = Products(ops, 1024 if bench.device["kind"] == "cpu" else 2048)
     entrants: dict[int, Trial] = {}
     started = perf_counter()
     for place, shape in enumerate(shapes):
@@ -53,16 +52,16 @@ def _entrants(bench: Bench, arrays: Arrays, shapes: list[Shape]) -> dict[int, Tr
             place / (len(shapes) + 1), f"tuning, once for this device: {place + 1} of {len(shapes)}"
         )
         with suppress(CaseFailed, cl.Error):  # a shape may need more registers than the device has
-            multiplier = multiplier_of(arrays, shape)
-            arrays.poison(ragged.c)
+            multiplier = multiplier_of(ops, shape)
+            ops.poison(ragged.c)
             ragged.trial(multiplier).call()
             if ragged.check()["passed"]:
                 entrants[place] = racing.trial(multiplier)
     return entrants
 
 
-def tune(bench: Bench, arrays: Arrays, shapes: list[Shape]) -> Shape:
-    entrants = _entrants(bench, arrays, shapes)
+def tune(ops: Operations, shapes: list[Shape]) -> Shape:
+    bench, entrants = ops.bench, _entrants(ops, shapes)
     if not entrants:
         raise CaseFailed("No tuned kernel builds and gives right answers here. Try kernel=naive.")
     bench.progress(len(shapes) / (len(shapes) + 1), "tuning, once for this device: timing them")
@@ -76,19 +75,18 @@ def tune(bench: Bench, arrays: Arrays, shapes: list[Shape]) -> Shape:
     return shapes[min(best, key=best.__getitem__)]
 
 
-def best_shape(bench: Bench, arrays: Arrays, work: float) -> tuple[Shape, dict[str, Any]]:
-    """Also returns the details worth keeping."""
-    shapes = shapes_for(arrays)
-    path = _cache_file(bench, arrays, shapes)
-    shape, details = shapes[0], dict[str, Any](tuning="default")
+def best_shape(ops: Operations, work: float) -> Shape:
+    shapes, details = shapes_for(ops), ops.details
+    path = _cache_file(ops, shapes)
+    shape, details["tuning"] = shapes[0], "default"
     try:
-        shape = shapes[shapes.index(json.loads(path.read_bytes()))]
-        details["tuning"] = "cached"
+        shape, details["tuning"] = shapes[shapes.index(json.loads(path.read_bytes()))], "cached"
     except (OSError, ValueError):
-        if work >= 2 * _WORTH_TUNING[bench.device["kind"]] ** 3:
+        if work >= 2 * _WORTH_TUNING[ops.bench.device["kind"]] ** 3:
             started = perf_counter()
-            shape = tune(bench, arrays, shapes)
-            details = {"tuning": "tuned", "tuning_s": perf_counter() - started}
-            if not bench.stop_requested:
+            shape = tune(ops, shapes)
+            details |= {"tuning": "tuned", "tuning_s": perf_counter() - started}
+            if not ops.bench.stop_requested:
                 _remember(path, shape)
-    return shape, {**details, "shape": " ".join(f"{name.lower()}={value}" for name, value in shape.items())}
+    details["shape"] = " ".join(f"{name.lower()}={value}" for name, value in shape.items())
+    return shape

@@ -6,33 +6,32 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from accelmon.workloads.bench import Unsupported
-from accelmon.workloads.kernels.arrays import Arrays, chunks
-from accelmon.workloads.kernels.fft import Transform
-from accelmon.workloads.kernels.opencl import program
+from accelmon.workloads.bench import Call, Unsupported
+from accelmon.workloads.operations.base import Operations, chunks
+from accelmon.workloads.operations.opencl import program
 
 _CPU_LANES = 4
 
 
-def _turns(arrays: Arrays, count: int, circle: int) -> Any:
+def _turns(ops: Operations, count: int, circle: int) -> Any:
     """exp(-2 pi i k / circle) for k below `count`, worked out in float64."""
-    table = arrays.empty(2 * count)
+    table = ops.empty(2 * count)
     for start, length in chunks(count):
         turns = np.exp(np.arange(start, start + length) * (-2j * np.pi / circle))
-        arrays.write(table, 2 * start, arrays.rounded(turns.view(np.float64)))
+        ops.write(table, 2 * start, ops.rounded(turns.view(np.float64)))
     return table
 
 
-def stockham(arrays: Arrays, values: Any, n: int) -> Transform:
-    """`n` is a power of two."""
-    queue, m = arrays.handle, n // 2
+def stockham(ops: Operations, values: Any, n: int) -> tuple[Call, cl.Buffer]:
+    """The call, and where it leaves the spectrum. `n` is a power of two."""
+    queue, m = ops.handle, n // 2
     most_lanes = _CPU_LANES if program.is_cpu(queue) else 1
-    source, target, spare = values, arrays.empty(n + 2), arrays.empty(n + 2)
+    source, target, spare = values, ops.empty(n + 2), ops.empty(n + 2)
     passes = []
 
     @cache
     def built(radix: int, lanes: int) -> cl.Program:
-        return program.built_in(arrays, "fft.cl", RADIX=radix, LANES=lanes)
+        return program.ours(ops, "fft.cl", RADIX=radix, LANES=lanes)
 
     def add_pass(name: str, radix: int, lanes: int, items: int, *arguments: Any) -> None:
         kernel = cl.Kernel(built(radix, lanes), name)
@@ -42,44 +41,36 @@ def stockham(arrays: Arrays, values: Any, n: int) -> Transform:
     done = 1
     while done < m:
         radix, lanes = min(8, m // done), most_lanes if done >= most_lanes else 1
-        turns = _turns(arrays, done, radix * done)
+        turns = _turns(ops, done, radix * done)
         add_pass(
             "join", radix, lanes, m // radix // lanes, np.uint64(m), np.uint64(done), turns, source, target
         )
         source, target, spare = target, spare, target
         done *= radix
     lanes = most_lanes if m >= 2 * most_lanes else 1
-    add_pass(
-        "untangle",
-        8,
-        lanes,
-        max(m // 2 // lanes, 1),
-        np.uint64(m),
-        _turns(arrays, m // 2 + 1, n),
-        source,
-        target,
-    )
+    turns = _turns(ops, m // 2 + 1, n)
+    add_pass("untangle", 8, lanes, max(m // 2 // lanes, 1), np.uint64(m), turns, source, target)
 
     def call() -> None:
         for launch in passes:
             launch()
 
-    return call, lambda: target
+    return call, target
 
 
-def vkfft(arrays: Arrays, values: Any, n: int) -> Transform:
+def vkfft(ops: Operations, values: Any, n: int) -> tuple[Call, cl.Buffer]:
     try:
         from pyvkfft.opencl import VkFFTApp
     except (ImportError, OSError) as error:
         raise Unsupported("kernel=library needs VkFFT. Run: pip install pyvkfft") from error
     from pyopencl.array import Array
 
-    queue, output = arrays.handle, arrays.empty(2 * (n // 2 + 1))
-    source = Array(queue, (n,), arrays.host_type, data=values)
-    target = Array(queue, (n // 2 + 1,), np.result_type(arrays.host_type, np.complex64), data=output)
+    queue, output = ops.handle, ops.empty(2 * (n // 2 + 1))
+    source = Array(queue, (n,), ops.host_type, data=values)
+    target = Array(queue, (n // 2 + 1,), np.result_type(ops.host_type, np.complex64), data=output)
     try:
-        plan = VkFFTApp((n,), arrays.host_type, queue, ndim=1, inplace=False, r2c=True)
+        plan = VkFFTApp((n,), ops.host_type, queue, ndim=1, inplace=False, r2c=True)
     except RuntimeError as error:
         nearest = 2 ** round(np.log2(n))
         raise Unsupported(f"VkFFT cannot do this size here ({error}). A near one is n={nearest}.") from error
-    return lambda: plan.fft(source, target), lambda: output
+    return lambda: plan.fft(source, target), output

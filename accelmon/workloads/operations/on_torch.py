@@ -1,0 +1,50 @@
+"""The operations on a torch device."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from accelmon.workloads.bench import Call
+from accelmon.workloads.operations.base import Host, LibraryOperations, Multiplier
+from accelmon.workloads.torch_precision import DTYPES
+
+
+def _multiply(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, n: int, batch: int) -> Call:
+    multiply, shape = (torch.mm, (n, n)) if batch == 1 else (torch.bmm, (batch, n, n))
+    return partial(multiply, a.view(shape), b.view(shape), out=c.view(shape))
+
+
+class TorchOperations(LibraryOperations):
+    library = torch
+
+    def empty(self, count: int) -> torch.Tensor:
+        return torch.empty(count, dtype=DTYPES[self.precision], device=self.handle)
+
+    def write(self, data: torch.Tensor, start: int, values: Host) -> None:
+        data[start : start + len(values)].copy_(torch.from_numpy(values).to(data.dtype))
+
+    def read(self, data: torch.Tensor, start: int, count: int) -> Host:
+        values = data[start : start + count].cpu()
+        return (values.float() if self.precision == "bf16" else values).numpy()
+
+    def poison(self, data: torch.Tensor) -> None:
+        data.fill_(torch.nan)
+
+    def multiplier(self, work: float) -> Multiplier:
+        return _multiply
+
+    def fft(self, values: torch.Tensor, n: int) -> tuple[Call, Callable[[], torch.Tensor]]:
+        spectrum = torch.empty(0)
+
+        def call() -> None:
+            nonlocal spectrum
+            spectrum = torch.fft.rfft(values)  # given `out`, it would add a copy
+
+        return call, lambda: torch.view_as_real(spectrum).view(-1)
+
+    def link(self, size: int, pinned: bool) -> tuple[Host, Call, Call]:
+        there = torch.empty(size, dtype=torch.uint8, device=self.handle)
+        here = torch.empty(size, dtype=torch.uint8, pin_memory=pinned)
+        up = partial(there.copy_, here, non_blocking=pinned)
+        return here.numpy(), up, partial(here.copy_, there, non_blocking=pinned)

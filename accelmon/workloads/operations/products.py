@@ -1,0 +1,105 @@
+"""Square matrix products, one or a batch, on any back end: what matmul, batched-matmul and burn time."""
+
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+
+from accelmon.common.units import format_clock, format_seconds
+from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
+from accelmon.workloads.operations.base import PERIOD, Multiplier, Operations, chunks, operations_for
+from accelmon.workloads.operations.checking import Pairs, judge, sample
+
+_CHECK_FLOP = 2**33  # a fraction of a second of float64 on the host
+_LARGEST_STAND_IN = 4096  # a batch is rehearsed as one product that does as much work, up to this size
+_LONGEST_CALL_S = 300
+_TELLING_S = 0.02  # a call this long is no longer mostly overhead
+_CERTAIN_S = 0.2  # nor is it a moment's wait for a busy core, so a size can be refused on its word
+_SMALLEST = 256  # a multiple of any tile that a user's kernel is likely to assume
+
+
+class Products:
+    """Random operands, the place for their products, and the check of what is there."""
+
+    def __init__(self, ops: Operations, n: int, batch: int = 1) -> None:
+        self.ops, self.n, self.batch = ops, n, batch
+        self.c = ops.empty(batch * n * n)
+        self.a = ops.random(batch * n * n, seed=1)
+        self.b = ops.random(batch * n * n, seed=2)
+
+    def trial(self, multiplier: Multiplier) -> Trial:
+        call = multiplier(self.a.data, self.b.data, self.c, self.n, self.batch)
+        work = 2 * self.batch * self.n**3
+        return Trial(call, work, "FLOP/s", self.check, partial(self.ops.poison, self.c))
+
+    def check(self) -> Check:
+        matrices = sample(self.batch, min(_CHECK_FLOP // (2 * self.n**3), 256))
+        return judge((pair for matrix in matrices for pair in self._pairs(matrix)), self.ops.precision)
+
+    def _pairs(self, matrix: int) -> Pairs:
+        """Every row, or where that is too dear a sample and the rows that a checksum finds most amiss."""
+        n, first = self.n, matrix * self.n**2
+        b = self.b.values(first, n * n).reshape(n, n)
+        weights = np.random.default_rng(3).choice([-1.0, 1.0], n)
+        weighted_b = b @ weights
+        pieces = list(chunks(n, max(PERIOD // n, 1)))
+        affordable = _CHECK_FLOP // (2 * n * n * len(pieces))
+        for row, count in pieces:
+            a = self.a.values(first + row * n, count * n).reshape(count, n)
+            c = self.ops.read(self.c, first + row * n, count * n).reshape(count, n)
+            with np.errstate(invalid="ignore", over="ignore"):
+                # C·w = A·(B·w) covers every element in n² steps. argmax takes NaN as the largest.
+                suspect = int(np.abs(c @ weights - a @ weighted_b).argmax())
+            rows = [suspect, *sample(count, affordable)]
+            yield c[rows], a[rows] @ b
+
+
+def seconds_of(bench: Bench, trial: Trial) -> float:
+    bench.wait()
+    started = perf_counter()
+    trial.call()
+    bench.wait()
+    return perf_counter() - started
+
+
+def rehearse(bench: Bench, trial_of_size: Callable[[int], Trial], size: int, work: float) -> None:
+    """Refuses a call that does `work` if it would hang, going by ever larger ones up to half of `size`."""
+    small, predicted_s = _SMALLEST, 0.0
+    while 2 * small <= size:
+        trial = trial_of_size(small)
+        seconds = min(seconds_of(bench, trial) for _ in range(2))  # the first may compile
+        predicted_s = seconds * work / trial.work
+        harmless = predicted_s <= (bench.watchdog_s or _LONGEST_CALL_S)
+        if seconds >= (_TELLING_S if harmless else _CERTAIN_S):
+            break
+        small *= 2
+    if predicted_s > _LONGEST_CALL_S:
+        raise Unsupported(
+            f"One call would take about {format_clock(predicted_s)} here, going by a smaller size. "
+            "Choose a smaller size, or a precision or kernel that is fast on this device."
+        )
+    if bench.watchdog_s and predicted_s > bench.watchdog_s:
+        raise Unsupported(
+            f"One call would take about {format_seconds(predicted_s)}, and the display's watchdog may reset "
+            f"this GPU after {bench.watchdog_s:g} s. Choose a smaller size."
+        )
+    if predicted_s > 1:
+        bench.progress(0, f"about {format_seconds(predicted_s)} a call", left_s=4 * predicted_s)
+
+
+def prepare(ops: Operations, batch: int, copies: int = 3) -> tuple[Products, Trial]:
+    """Sees that `copies` batches fit and that a call will end."""
+    bench, n = ops.bench, int(ops.bench.params["n"])
+    bench.need(copies * batch * n * n * ops.itemsize, host_bytes=8 * (n * n + 8 * PERIOD))
+    multiplier = ops.multiplier(work := 2 * batch * n**3)
+    as_one = min(round(n * batch ** (1 / 3)), max(n, _LARGEST_STAND_IN))
+    rehearse(bench, lambda size: Products(ops, size).trial(multiplier), as_one, work)
+    products = Products(ops, n, batch)
+    return products, products.trial(multiplier)
+
+
+def run(bench: Bench) -> Measurement:
+    ops = operations_for(bench)
+    _, trial = prepare(ops, int(bench.params.get("batch", 1)))
+    return ops.time(trial)
