@@ -14,19 +14,15 @@ from accelmon.common.text import counted, printable
 from accelmon.common.units import format_clock
 from accelmon.jobs.events import Event
 from accelmon.jobs.follower import Follower
-from accelmon.jobs.records import Case, Job
+from accelmon.jobs.records import Job
 from accelmon.jobs.service import JobService
 from accelmon.metering.records import Result
-from accelmon.reports.cells import describe_case, format_rate
+from accelmon.reports.cells import case_label, format_rate
 from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
 
 _POLL_S = 0.1
 INTERRUPTED = 130
-
-
-def case_label(case: Case | Result) -> str:
-    return f"{describe_case(case['workload'], case['params'])} on {case['device']}"
 
 
 def job_label(job: Job) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from accelmon.cli.completion import complete_device, complete_parameter, complete_workload
-from accelmon.cli.following import announce_detached, case_label, finish
+from accelmon.cli.following import announce_detached, finish
 from accelmon.cli.options import Number, detach_option, json_option, name_option, python_option
 from accelmon.cli.output import print_json, user_settings, warn
 from accelmon.cli.torchrun import run_under_torchrun
@@ -15,6 +15,7 @@ from accelmon.jobs.planning.plan import MAX_CASES, Plan, Request
 from accelmon.jobs.service import JobService
 from accelmon.jobs.torchrun.node import this_node
 from accelmon.metering.records import UNFINISHED
+from accelmon.reports.cells import case_label
 from accelmon.workloads.spec import PRESETS
 
 

@@ -8,13 +8,14 @@ from accelmon.metering.records import SCHEMA, UNFINISHED, DeviceState, Result, c
 from accelmon.metering.rules import lasts, slowdowns
 from accelmon.metering.tally import best_link
 from accelmon.telemetry.sample import FAULTS, Problem
+from accelmon.workloads.catalogue import described
 
 Level = Literal["pass", "warn", "fail"]
 
 _LEVELS: tuple[Level, ...] = ("pass", "warn", "fail")
 # A rate below these shares of a like card's warns, then fails.
 _SLOW = (0.9, 0.7)
-_SLOW_TRANSFER = (0.45, 0.0)  # two sound cards behind one PCIe switch get half each
+_SLOW_CONTENDED = (0.45, 0.0)  # two sound cards behind one PCIe switch get half each
 
 
 class Reason(TypedDict):
@@ -36,8 +37,9 @@ class Verdict(TypedDict):
     results: list[Result]
 
 
-def case_label(result: Result) -> str:
-    return " ".join([result["workload"], str(result["params"].get("direction", ""))]).strip()
+def step_label(result: Result) -> str:
+    swept = described(result["workload"]).health.sweeps
+    return " ".join([result["workload"], *(str(result["params"].get(name, "")) for name in swept)]).strip()
 
 
 def _reason(level: Level, code: str, message: str) -> Reason:
@@ -45,7 +47,7 @@ def _reason(level: Level, code: str, message: str) -> Reason:
 
 
 def _case_reasons(result: Result) -> Iterator[Reason]:
-    status, label = result["status"], case_label(result)
+    status, label = result["status"], step_label(result)
     if status != "ok":
         level: Level = "fail" if status in ("wrong", "failed", "timeout") else "warn"
         what = "gave wrong results" if status == "wrong" else f"ended as {status}"
@@ -53,10 +55,9 @@ def _case_reasons(result: Result) -> Iterator[Reason]:
     for flag in ("shared", "implausible"):
         if flag in result["flags"]:
             yield _reason("warn", flag, advice(flag))
-    if result["details"].get("sagged"):
-        yield _reason(
-            "warn", "sagged", "The rate sagged during the burn. Check the cooling, and for other load."
-        )
+    for detail, warning in described(result["workload"]).health.warnings.items():
+        if result["details"].get(detail):
+            yield _reason("warn", detail, warning)
 
 
 def _throttle_reasons(results: Sequence[Result]) -> Iterator[Reason]:
@@ -79,13 +80,13 @@ def _slowness(result: Result, everyone: Sequence[Result]) -> Iterator[Reason]:
         if other["rate"] and kind(other) == kind(result) and "implausible" not in other["flags"]
     ]
     if result["rate"] and likes:
-        # Transfers made at once share the host unevenly, so the best of them is no fair measure.
-        is_transfer = result["workload"] == "transfer"
-        rate, like = sorted(likes)[len(likes) // 2 if is_transfer else -1]
+        # Where they share a path unevenly, the best of them is no fair measure.
+        contended = described(result["workload"]).health.contended
+        rate, like = sorted(likes)[len(likes) // 2 if contended else -1]
         share = result["rate"]["value"] / rate
-        warn_below, fail_below = _SLOW_TRANSFER if is_transfer else _SLOW
+        warn_below, fail_below = _SLOW_CONTENDED if contended else _SLOW
         if share < warn_below:
-            message = f"{case_label(result)} ran at {share:.0%} of the rate of {like}, the same model."
+            message = f"{step_label(result)} ran at {share:.0%} of the rate of {like}, the same model."
             yield _reason("fail" if share < fail_below else "warn", "slow", message)
 
 
@@ -130,54 +131,46 @@ def _unchecked(results: Sequence[Result], state: DeviceState, has_like: bool) ->
     return [name for name, seen in known.items() if not seen]
 
 
-def _verdict(device: str, everyone: Sequence[Result]) -> Verdict:
-    results = [result for result in everyone if result["device"] == device]
-    state, name = _state_of(results), results[0]["device_name"]
-    found = [reason for r in results for reason in (*_case_reasons(r), *_slowness(r, everyone))]
-    found += [*_throttle_reasons(results), *_state_reasons(state)]
-    if results[-1]["workload"] != "burn" and results[-1]["status"] not in UNFINISHED:
-        found.append(_reason("warn", "incomplete", "The check ended before its burn. Run it again."))
-    reasons = list({reason["message"]: reason for reason in found}.values())
-    has_like = any(other["device"] != device and other["device_name"] == name for other in everyone)
-    return Verdict(
-        schema=SCHEMA,
-        job=results[0]["job"],
-        device=device,
-        name=name,
-        uuid=state.get("uuid"),
-        pci=state.get("pci"),
-        verdict=max((reason["level"] for reason in reasons), key=_LEVELS.index, default="pass"),
-        reasons=reasons,
-        unchecked=_unchecked(results, state, has_like),
-        results=results,
-    )
-
-
-def left_out(results: Sequence[Result]) -> list[Problem]:
-    return [
-        problem
-        for details in map(check_details, results[:1])
-        if details
-        for problem in details.get("left_out") or ()
-    ]
-
-
-def _out_of_use(fault: Problem, job: int | None) -> Verdict:
+def _verdict(job: int | None, device: str, reasons: list[Reason]) -> Verdict:
     return Verdict(
         schema=SCHEMA,
         job=job,
-        device=fault["device"] or "gpu",
+        device=device,
         name=None,
         uuid=None,
         pci=None,
-        verdict="fail",
-        reasons=[_reason("fail", fault["code"], fault["message"])],
+        verdict=max((reason["level"] for reason in reasons), key=_LEVELS.index, default="pass"),
+        reasons=reasons,
         unchecked=[],
         results=[],
     )
 
 
+def _judged(device: str, everyone: Sequence[Result]) -> Verdict:
+    results = [result for result in everyone if result["device"] == device]
+    state, name = _state_of(results), results[0]["device_name"]
+    found = [reason for r in results for reason in (*_case_reasons(r), *_slowness(r, everyone))]
+    found += [*_throttle_reasons(results), *_state_reasons(state)]
+    if not described(results[-1]["workload"]).health.sustained and results[-1]["status"] not in UNFINISHED:
+        found.append(_reason("warn", "incomplete", "The check ended before its burn. Run it again."))
+    reasons = list({reason["message"]: reason for reason in found}.values())
+    has_like = any(other["device"] != device and other["device_name"] == name for other in everyone)
+    verdict = _verdict(results[0]["job"], device, reasons)
+    verdict["name"], verdict["uuid"], verdict["pci"] = name, state.get("uuid"), state.get("pci")
+    verdict["unchecked"], verdict["results"] = _unchecked(results, state, has_like), results
+    return verdict
+
+
+def left_out(results: Sequence[Result]) -> list[Problem]:
+    details = check_details(results[0]) if results else None
+    return (details.get("left_out") if details else None) or []
+
+
+def _out_of_use(fault: Problem, job: int | None) -> Verdict:
+    return _verdict(job, fault["device"] or "gpu", [_reason("fail", fault["code"], fault["message"])])
+
+
 def verdicts(results: Sequence[Result]) -> list[Verdict]:
     ordered = sorted(results, key=lambda result: result["case"])
-    ran = [_verdict(device, ordered) for device in dict.fromkeys(result["device"] for result in ordered)]
+    ran = [_judged(device, ordered) for device in dict.fromkeys(result["device"] for result in ordered)]
     return ran + [_out_of_use(p, results[0]["job"]) for p in left_out(results) if p["code"] in FAULTS]

@@ -5,11 +5,12 @@ from typing import Any, Literal, TypedDict, cast
 from accelmon.telemetry.metrics import FOLDED, Metric
 from accelmon.telemetry.sample import Link, Problem
 from accelmon.worker.protocol import ResultStatus, Seconds
+from accelmon.workloads import command
 from accelmon.workloads.bench import Check, Rate
 from accelmon.workloads.spec import Params
 
 SCHEMA = 1
-COMMAND = "exec"  # the workload of a result of the user's own command, process or block of Python
+COMMAND = command.WORKLOAD.id
 UNFINISHED: tuple[ResultStatus, ...] = ("cancelled", "interrupted")  # `resume` runs these cases again
 ADDED_KEYS = frozenset({"ran_on"})  # since the first release; `completed` gives them to older results
 

@@ -8,14 +8,13 @@ from typing import TypeVar
 from accelmon.jobs.records import Job
 from accelmon.metering.records import Result
 from accelmon.workloads.bench import Rate
+from accelmon.workloads.catalogue import role_of
 from accelmon.workloads.spec import Params
 
 Key = TypeVar("Key", bound=Hashable)
 JobResults = tuple[Job, list[Result]]
 
 CPUS = ("cpu", "numpy")
-# These say how the work is done, not what it is: OpenCL's own, `exec`'s, and that of imported logs.
-IMPLEMENTATION = ("kernel", "group", "command", "framework")
 
 
 def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
@@ -35,14 +34,13 @@ def params_as_run(result: Result) -> Params:
 
 def work_params(result: Result) -> Params:
     """An option that is off is the same as one that an older version did not have."""
-    params = params_as_run(result)
-    return {
-        name: value for name, value in params.items() if name not in IMPLEMENTATION and value is not False
-    }
+    params = without(params_as_run(result), implementation_params(result))
+    return {name: value for name, value in params.items() if value is not False}
 
 
 def implementation_params(result: Result) -> Params:
-    return {name: value for name, value in result["params"].items() if name in IMPLEMENTATION}
+    workload, how = result["workload"], ("implementation", "tuning")
+    return {name: value for name, value in result["params"].items() if role_of(workload, name) in how}
 
 
 def work_key(result: Result) -> str:

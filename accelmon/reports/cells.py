@@ -1,30 +1,26 @@
 """One result as short texts, for every table and for the screen. All of them are safe to print."""
 
 import time
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from accelmon.common.text import printable
-from accelmon.common.units import UNKNOWN, format_number, format_quantity, format_seconds
-from accelmon.jobs.records import Job
+from accelmon.common.units import (
+    UNKNOWN,
+    format_bytes,
+    format_number,
+    format_quantity,
+    format_seconds,
+    significant,
+)
+from accelmon.jobs.records import Case, Job
 from accelmon.metering.flags import advice
 from accelmon.metering.records import Result
-from accelmon.workloads.bench import Rate
+from accelmon.workloads.bench import TIMING_DETAILS, Rate
+from accelmon.workloads.catalogue import described, role_of
 from accelmon.workloads.spec import Params
 
 Tone = Literal["plain", "good", "warn", "bad", "dim", "strong"]
-
-# Parameters whose values explain themselves: `fp32`, not `precision=fp32`.
-_SELF_EXPLAINING = (
-    "model",
-    "precision",
-    "kernel",
-    "method",
-    "mode",
-    "phase",
-    "direction",
-    "command",
-    "framework",
-)
 
 
 class Cells(NamedTuple):
@@ -44,7 +40,7 @@ def result_cells(result: Result) -> Cells:
     return Cells(
         id=format_number(result["id"]),
         workload=printable(result["workload"]),
-        params=describe_params(result["params"]),
+        params=describe_params(result["workload"], result["params"]),
         device=printable(result["device"]),
         time=_time(result),
         rate=format_rate(result["rate"]),
@@ -54,23 +50,29 @@ def result_cells(result: Result) -> Cells:
     )
 
 
-def describe_params(params: Params) -> str:
+def describe_params(workload: str, params: Params) -> str:
     words = []
     for name, value in params.items():
         if value is True:
             words.append(name)
         elif value is not False:
-            words.append(str(value) if name in _SELF_EXPLAINING else f"{name}={value}")
+            speaks_for_itself = role_of(workload, name) in ("variant", "implementation")
+            words.append(str(value) if speaks_for_itself else f"{name}={value}")
     return printable(" ".join(words))
 
 
 def describe_case(workload: str, params: Params) -> str:
-    return f"{printable(workload)} {describe_params(params)}".strip()
+    return f"{printable(workload)} {describe_params(workload, params)}".strip()
 
 
-def describe_contender(device: str, implementation: Params) -> str:
+def case_label(case: Case | Result) -> str:
+    return f"{describe_case(case['workload'], case['params'])} on {printable(case['device'])}"
+
+
+def describe_contender(workload: str, device: str, implementation: Params) -> str:
     """`opencl:0 tuned`."""
-    return describe_case(device, {name: value for name, value in implementation.items() if value != "auto"})
+    chosen = {name: value for name, value in implementation.items() if value != "auto"}
+    return f"{printable(device)} {describe_params(workload, chosen)}".strip()
 
 
 def describe_job(job: Job) -> str:
@@ -93,6 +95,34 @@ def format_efficiency(work_per_joule: float | None, rate: Rate | None) -> str:
     if rate is None:
         return UNKNOWN
     return printable(format_quantity(work_per_joule, rate["unit"].removesuffix("/s") + "/J"))
+
+
+def format_ratio(ratio: float | None) -> str:
+    return UNKNOWN if ratio is None else f"{significant(ratio)}×"
+
+
+def format_detail(value: float, unit: str) -> str:
+    if unit in ("%", "share"):
+        return format_number(value if unit == "%" else 100 * value, "%", 1)
+    if special := {"s": format_seconds, "B": format_bytes, "×": format_ratio}.get(unit):
+        return special(value)
+    if isinstance(value, int):
+        return f"{value:,} {unit}".strip()
+    return format_quantity(value, unit) if unit else significant(value)
+
+
+def labelled_details(result: Result) -> Iterator[tuple[str, str]]:
+    """(label, text) for each detail that is a single value. One that is not declared goes by its key."""
+    declared = {**TIMING_DETAILS, **described(result["workload"]).details}
+    rate_unit = result["rate"]["unit"] if result["rate"] else ""
+    for key, value in result["details"].items():
+        label, unit = declared.get(key, (key.replace("_", " "), None))
+        if isinstance(value, bool):
+            value = "yes" if value else "no"
+        elif isinstance(value, int | float) and unit is not None:
+            value = format_detail(value, rate_unit if unit == "rate" else unit)
+        if isinstance(value, str | int | float):
+            yield printable(label), printable(f"{value:.4g}" if isinstance(value, float) else str(value))
 
 
 def _time(result: Result) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from accelmon.common.text import printable
 from accelmon.common.units import format_number, format_quantity
 from accelmon.jobs.records import Job
-from accelmon.metering.health import case_label, left_out, verdicts
+from accelmon.metering.health import left_out, step_label, verdicts
 from accelmon.metering.records import Result, figure
 from accelmon.telemetry.metrics import POWER, TEMPERATURE
 from accelmon.telemetry.sample import FAULTS
@@ -15,7 +15,7 @@ from accelmon.telemetry.sample import FAULTS
 def _figures(result: Result) -> str:
     rate = result["rate"]
     cells = [
-        f"{case_label(result):<24}",
+        f"{step_label(result):<24}",
         format_quantity(rate["value"], rate["unit"]) if rate else result["status"],
     ]
     pairs = ((figure(result, POWER), " W"), (figure(result, TEMPERATURE), " C"))

@@ -13,7 +13,7 @@ from accelmon.common.units import (
     format_seconds,
 )
 from accelmon.metering.flags import advice
-from accelmon.metering.records import CommandDetails, Result, Telemetry
+from accelmon.metering.records import CommandDetails, Result
 
 if TYPE_CHECKING:
     from accelmon.reports.blocks import Block
@@ -52,16 +52,16 @@ def observed_text(result: Result) -> str:
 
 
 def _duration(seconds: float | None) -> str:
-    return (
-        format_clock(seconds) if seconds and seconds >= 600 else format_seconds(seconds) if seconds else "0 s"
-    )
+    if seconds == 0:
+        return "0 s"
+    return format_clock(seconds) if seconds and seconds >= 600 else format_seconds(seconds)
 
 
 def _totals(details: CommandDetails) -> Iterator[str]:
     wall_s, cpu_s = details["wall_s"], details["cpu_s"]
     cores = f" ({cpu_s / wall_s:.1f} cores)" if cpu_s and wall_s >= 0.1 else ""
-    cpu = UNKNOWN if cpu_s is None else _duration(cpu_s)
-    yield f"{'watched' if details['mode'] == 'attach' else 'wall'} {_duration(wall_s)}, CPU {cpu}{cores}"
+    clock = "watched" if details["mode"] == "attach" else "wall"
+    yield f"{clock} {_duration(wall_s)}, CPU {_duration(cpu_s)}{cores}"
     yield f"peak {_memory(details, details['peak_host_memory_bytes'], details['peak_gpu_memory_bytes'])}"
 
 
@@ -76,21 +76,19 @@ def _memory(details: CommandDetails, host_bytes: int | None, gpu_bytes: int | No
 
 
 def _device_rows(result: Result) -> list[tuple[str, ...]]:
-    readings = (result["telemetry"] or {}).items()
-    rows = [(device, *_figures(device, telemetry)) for device, telemetry in readings]
-    return [row for row in rows if set(row[1:-1]) != {UNKNOWN}]
-
-
-def _figures(device: str, telemetry: Telemetry) -> tuple[str, ...]:
-    whole = "the whole machine" if device == "cpu" else "the whole device"
-    return (
-        format_number(telemetry["mean_utilization_percent"], "%"),
-        format_number(telemetry["mean_power_w"], " W"),
-        format_quantity(telemetry["energy_j"], "J"),
-        format_bytes(telemetry["peak_memory_bytes"]),
-        UNKNOWN if telemetry["throttled_s"] is None else _duration(telemetry["throttled_s"]),
-        "this job alone" if telemetry["scope"] == "process" else whole,
-    )
+    rows: list[tuple[str, ...]] = []
+    for device, telemetry in (result["telemetry"] or {}).items():
+        figures = (
+            format_number(telemetry["mean_utilization_percent"], "%"),
+            format_number(telemetry["mean_power_w"], " W"),
+            format_quantity(telemetry["energy_j"], "J"),
+            format_bytes(telemetry["peak_memory_bytes"]),
+            _duration(telemetry["throttled_s"]),
+        )
+        whole = "the whole machine" if device == "cpu" else "the whole device"
+        if set(figures) != {UNKNOWN}:
+            rows.append((device, *figures, "this job alone" if telemetry["scope"] == "process" else whole))
+    return rows
 
 
 def _aligned(rows: list[tuple[str, ...]]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from accelmon.common.units import UNKNOWN, format_number, significant
+from accelmon.common.units import format_number
 from accelmon.metering.records import Result, figure
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.cases import (
@@ -17,8 +17,15 @@ from accelmon.reports.cases import (
     work_key,
     work_params,
 )
-from accelmon.reports.cells import describe_case, describe_contender, describe_params, format_rate
+from accelmon.reports.cells import (
+    describe_case,
+    describe_contender,
+    describe_params,
+    format_rate,
+    format_ratio,
+)
 from accelmon.telemetry.metrics import LOAD
+from accelmon.workloads.catalogue import described
 
 Contenders = dict[str, list[Result]]  # "opencl:0 tuned" -> its repeats of one piece of work
 
@@ -33,30 +40,22 @@ def speedups(results: list[Result]) -> Iterator[Block]:
         if len(work) > 1 and any(map(median_rate, work.values())):
             fields.setdefault(tuple(sorted(work)), []).append(work)
     for works in fields.values():
-        yield from _field(works)
-
-
-def _field(works: list[Contenders]) -> Iterator[Block]:
-    names = list(works[0])
-    measured = [name for name in names if any(median_rate(work[name]) for work in works)]
-    baseline = next((name for name in CPUS if name in measured), measured[0])
-    if len(works) > 1:
-        yield _side_by_side(works, names, baseline)
-    else:
-        yield _bars(works[0], baseline)
-        yield from _answers(works[0], baseline)
-
-
-def format_ratio(ratio: float | None) -> str:
-    return UNKNOWN if ratio is None else f"{significant(ratio)}×"
+        names = list(works[0])
+        measured = [name for name in names if any(median_rate(work[name]) for work in works)]
+        baseline = next((name for name in CPUS if name in measured), measured[0])
+        if len(works) > 1:
+            yield _side_by_side(works, names, baseline)
+        else:
+            yield _bars(works[0], baseline)
+            yield from _answers(works[0], baseline)
 
 
 def _contender(result: Result) -> str:
-    return describe_contender(result["device"], implementation_params(result))
+    return describe_contender(result["workload"], result["device"], implementation_params(result))
 
 
-def _load(result: Result) -> float | None:
-    return figure(result, LOAD)
+def _load(repeats: list[Result]) -> float | None:
+    return median_of(repeats, lambda result: figure(result, LOAD))
 
 
 def _sample(work: Contenders) -> Result:
@@ -97,7 +96,7 @@ def _bars(work: Contenders, baseline: str) -> Table:
                 _rate_cell(repeats),
                 Cell(tone="good" if ratio == top else "plain", bar=ratio / top if ratio else None),
                 Cell(format_ratio(ratio), "strong" if ratio == top else "plain"),
-                Cell(format_number(median_of(repeats, _load), "%")),
+                Cell(format_number(_load(repeats), "%")),
             ]
         )
     return table
@@ -106,10 +105,10 @@ def _bars(work: Contenders, baseline: str) -> Table:
 def _side_by_side(works: list[Contenders], names: list[str], baseline: str) -> Table:
     columns = [Column("case", wrap_at=20), *(Column(name, right=True) for name in names)]
     common = common_params([work_params(_sample(work)) for work in works])
-    title = describe_case(_sample(works[0])["workload"], common)
-    table = Table(f"{title}: rate, and speed-up over {baseline}", columns)
+    workload = _sample(works[0])["workload"]
+    table = Table(f"{describe_case(workload, common)}: rate, and speed-up over {baseline}", columns)
     for work in works:
-        row = [Cell(describe_params(without(work_params(_sample(work)), common)))]
+        row = [Cell(describe_params(workload, without(work_params(_sample(work)), common)))]
         for name in names:
             cell, ratio = _rate_cell(work[name]), _ratio(work, name, baseline)
             if ratio is not None and name != baseline:
@@ -121,7 +120,8 @@ def _side_by_side(works: list[Contenders], names: list[str], baseline: str) -> T
 
 def _answers(work: Contenders, baseline: str) -> Iterator[Note]:
     """Is the GPU really faster, and what did tuning buy? The biggest speed-up comes first."""
-    pairs = [(name, name.removesuffix("tuned") + "naive") for name in work if name.endswith(" tuned")]
+    better, plainer = described(_sample(work)["workload"]).versus
+    pairs = [(name, name.removesuffix(better) + plainer) for name in work if name.endswith(f" {better}")]
     others = [name for name in work if name not in CPUS and _ratio(work, name, baseline)]
     if others and baseline in CPUS:
         pairs.append((max(others, key=lambda name: _ratio(work, name, baseline) or 0), baseline))
@@ -137,7 +137,7 @@ def _answer(work: Contenders, ratio: float, name: str, other: str) -> str:
         text = f"{name} is slower here: {other} is {format_ratio(1 / ratio)} as fast"
     else:
         text = f"{name} is about as fast as {other}"
-    loads = {who: median_of(work[who], _load) for who in (name, other)}
+    loads = {who: _load(work[who]) for who in (name, other)}
     apart = work[name][0]["ran_on"] != work[other][0]["ran_on"]
     if apart and None not in loads.values():
         text += f" (load: {', '.join(f'{who} {load:.0f}%' for who, load in loads.items())})"

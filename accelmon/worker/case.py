@@ -15,7 +15,6 @@ from typing import Literal
 from accelmon.common.units import format_bytes
 from accelmon.worker import timing
 from accelmon.worker.backends.base import Connection
-from accelmon.worker.blocks import is_noisy, summarise
 from accelmon.worker.protocol import Order, Outcome, Progress, Span, without_timings
 from accelmon.workloads.bench import CaseFailed, Measurement, OutOfMemory, Rate, Trial, Unsupported
 from accelmon.workloads.catalogue import broken_plug_ins, built_in, catalogue
@@ -126,9 +125,9 @@ def _judge(bench: CaseBench, measured: Measurement) -> Outcome:
         outcome = without_timings("wrong", measured.message or f"The output is wrong: it has {how}.")
     elif measured.timings and 0 < measured.rate["value"] < math.inf:
         outcome = without_timings("ok", "")
-        seconds = summarise(measured.timings)
-        threads = bench.connection.threads() or 0
-        seen = {"noisy": is_noisy(seconds), "oversubscribed": threads > math.ceil(bench.order["cores"])}
+        seconds = timing.summarise(measured.timings)
+        oversubscribed = (bench.connection.threads() or 0) > math.ceil(bench.order["cores"])
+        seen = {"noisy": timing.is_noisy(seconds), "oversubscribed": oversubscribed}
         outcome["message"] = measured.message
         outcome["seconds"], outcome["timings"] = seconds, measured.timings
         outcome["rate"], outcome["work_done"] = measured.rate, measured.work_done

@@ -1,23 +1,84 @@
-"""The measuring loop. docs/timing.md gives the method and its reasons."""
+"""The measuring loop, and when it has timed enough. docs/timing.md gives the method and its reasons."""
 
 import math
 from collections.abc import Callable
-from statistics import median
+from statistics import median, quantiles
 from time import perf_counter
 
 from accelmon.worker.backends.base import Connection
-from accelmon.worker.blocks import Blocks
 from accelmon.worker.ceiling import ceiling
+from accelmon.worker.protocol import Seconds
 from accelmon.workloads.bench import Bench, CaseFailed, Measurement, Rate, Trial
 
 DEVICE_WARM_UP_S = 0.5
 CASE_WARM_UP_S = 0.03
+MOST_TIMINGS = 2048
+NOISY_SPREAD = 0.10  # the interquartile range, over the median
 
 _BLOCK_S = 0.025  # long beside the cost of a wait, short beside a user's patience
 _SHORTEST_BLOCK_S = 0.005
 _LONG_BLOCK_S = 0.004  # below this the cost of the wait alone could part the two clocks
 _TELLING_S = 0.1  # a busy host can hold up every block of a shorter span
 _PROGRESS_EVERY_S = 0.1
+_TARGET_ERROR = 0.01
+_ENOUGH_TO_CONVERGE = 5
+_FEWEST = 3
+_PATIENCE_S = 5  # a call so slow that it cannot make the fewest blocks in this time makes fewer
+
+
+def summarise(timings: list[float]) -> Seconds:
+    iqr = None
+    if len(timings) >= _FEWEST:
+        lower, _, upper = quantiles(timings, n=4, method="inclusive")
+        iqr = upper - lower
+    return {"median": median(timings), "iqr": iqr, "min": min(timings), "n": len(timings)}
+
+
+def is_noisy(seconds: Seconds) -> bool:
+    return (seconds["iqr"] or 0) > NOISY_SPREAD * seconds["median"]
+
+
+def median_error(timings: list[float]) -> float:
+    """The median's standard error over the median, estimated from the quartiles as for a normal spread."""
+    seconds = summarise(timings)
+    return 0.93 * (seconds["iqr"] or 0) / math.sqrt(seconds["n"]) / seconds["median"]
+
+
+class Blocks:
+    """Seconds a call, in order. Past MOST_TIMINGS, neighbours are averaged: none is dropped."""
+
+    def __init__(self, min_time_s: float) -> None:
+        self.min_time_s = min_time_s
+        self.cap_s = min_time_s + min(max(min_time_s / 4, 0.2), 2)
+        self.calls = 0
+        self.elapsed_s = 0.0
+        self.merged = 1  # how many blocks each timing stands for
+        self._full: list[float] = []
+        self._filling: list[float] = []
+
+    def add(self, seconds: float, calls: int) -> None:
+        self.calls += calls
+        self.elapsed_s += seconds
+        self._filling.append(seconds / calls)
+        if len(self._filling) == self.merged:
+            self._full, self._filling = self.timings, []
+        if len(self._full) == MOST_TIMINGS:
+            self._full = [(a + b) / 2 for a, b in zip(self._full[::2], self._full[1::2], strict=True)]
+            self.merged *= 2
+
+    @property
+    def timings(self) -> list[float]:
+        return self._full + ([sum(self._filling) / len(self._filling)] if self._filling else [])
+
+    def why_enough(self) -> str | None:
+        if self.elapsed_s < self.min_time_s:
+            return None
+        timings = self.timings
+        if len(timings) >= _ENOUGH_TO_CONVERGE and median_error(timings) <= _TARGET_ERROR:
+            return "converged"
+        if self.elapsed_s >= self.cap_s and (len(timings) >= _FEWEST or self.elapsed_s >= _PATIENCE_S):
+            return "time-cap"
+        return None
 
 
 class Stopwatch:

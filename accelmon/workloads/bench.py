@@ -6,9 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypedDict
 
-from accelmon.workloads.spec import Backend, Params
+from accelmon.workloads.spec import Backend, Details, Params
 
 Call = Callable[[], object]
+
+# Those that `Bench.time` gives every result.
+TIMING_DETAILS: Details = {
+    "first_call_s": ("first call", "s"),
+    "calls": ("timed calls", ""),
+    "device_clock_ratio": ("device clock to host's", "×"),
+    "ceiling_rate": ("most it could reach", "rate"),
+}
 
 
 class Unsupported(Exception):

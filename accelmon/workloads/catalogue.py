@@ -6,8 +6,10 @@ from contextlib import redirect_stdout
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import cast, get_args
 
-from accelmon.workloads.spec import BACKENDS, Parameter, Workload
+from accelmon.workloads import command
+from accelmon.workloads.spec import BACKENDS, USUAL_ROLES, Parameter, Role, Workload
 
 ENTRY_POINT_GROUP = "accelmon.workloads"
 
@@ -16,15 +18,16 @@ _FIRST = ("matmul", "vector_add", "cifar10")  # lead their group; the rest follo
 
 
 @cache
+def _modules() -> dict[str, str]:
+    """Each file in those folders assigns WORKLOAD, and is named after its id."""
+    folders = (sorted((Path(__file__).parent / folder).glob("[a-z]*.py")) for folder in _FOLDERS)
+    paths = (path for folder in folders for path in sorted(folder, key=lambda path: path.stem not in _FIRST))
+    return {path.stem.replace("_", "-"): f"{__package__}.{path.parent.name}.{path.stem}" for path in paths}
+
+
+@cache
 def built_in() -> dict[str, Workload]:
-    """A module that assigns WORKLOAD is one. No other is imported, so those may load what they like."""
-    found = []
-    for folder in _FOLDERS:
-        paths = (Path(__file__).parent / folder).glob("*.py")
-        for path in sorted(paths, key=lambda path: (path.stem not in _FIRST, path.stem)):
-            if re.search(rb"^WORKLOAD\b", path.read_bytes(), re.MULTILINE):
-                found.append(import_module(f"{__package__}.{folder}.{path.stem}").WORKLOAD)
-    return {workload.id: workload for workload in found}
+    return {name: described(name) for name in _modules()}
 
 
 def _vet(workload: object) -> None:
@@ -42,6 +45,11 @@ def _vet(workload: object) -> None:
         raise TypeError("parameters must be a tuple of accelmon.Parameter")
     if not workload.backends or not set(workload.backends) <= set(BACKENDS):
         raise ValueError(f"backends must be a tuple drawn from {', '.join(BACKENDS)}")
+    if any(parameter.role not in (None, *get_args(Role)) for parameter in parameters):
+        raise ValueError(f"a role must be one of {', '.join(get_args(Role))}")
+    pairs = workload.details.values()
+    if not all(isinstance(pair, tuple) and list(map(type, pair)) == [str, str] for pair in pairs):
+        raise TypeError("details must give each key a label and a unit")
 
 
 @cache
@@ -55,7 +63,7 @@ def _plug_ins() -> tuple[dict[str, Workload], dict[str, str]]:
             with redirect_stdout(sys.stderr):  # stdout may be carrying JSON
                 workload = entry.load()
             _vet(workload)
-            if workload.id in built_in() or workload.id in loaded:
+            if workload.id in _modules() or workload.id in loaded:
                 raise ValueError(f"there is already a workload named {workload.id!r}")
             loaded[workload.id] = workload
         except (Exception, SystemExit) as error:
@@ -70,6 +78,22 @@ def _plug_ins() -> tuple[dict[str, Workload], dict[str, str]]:
 def catalogue() -> dict[str, Workload]:
     """In the order to show them."""
     return built_in() | _plug_ins()[0]
+
+
+def described(name: str) -> Workload:
+    """What is known of a result's workload, which may be nothing. It loads no more than it must."""
+    if name == command.WORKLOAD.id:
+        return command.WORKLOAD
+    if name in _modules():
+        return cast(Workload, import_module(_modules()[name]).WORKLOAD)
+    return _plug_ins()[0].get(name) or Workload(name, "", "")
+
+
+@cache
+def role_of(workload: str, parameter: str) -> Role:
+    known = described(workload)
+    declared = {each.name: each.role for each in (*known.parameters, *known.imported_parameters)}
+    return declared.get(parameter) or USUAL_ROLES.get(parameter, "amount")
 
 
 def broken_plug_ins() -> dict[str, str]:

@@ -1,17 +1,29 @@
 """How a workload describes itself. Nothing here, or in a description, imports a framework."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Value = int | float | str | bool
 Params = dict[str, Value]
 Grid = Mapping[str, Sequence[Value]]  # multiplies out into cases
 Backend = Literal["numpy", "torch", "opencl"]
+# An amount (`n=4096`) and a variant (`fp32`) say what the work is. An implementation (`tuned`) and a tuning
+# (`group=64`) say how it is done, so results that differ only in those are held against each other.
+Role = Literal["amount", "variant", "implementation", "tuning"]
+# A key of a result's details -> its label and unit. "rate" is the unit of its rate; a "share" is of 1.
+Details = Mapping[str, tuple[str, str]]
+Remark = tuple[str, Literal["plain", "warn"]]
 
 BACKENDS: tuple[Backend, ...] = ("numpy", "torch", "opencl")
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16")
 PRESETS = ("quick", "full")
+# Where no role is declared, or the workload is not installed. Changing these would regroup stored results.
+USUAL_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("model", "precision", "method", "mode", "phase", "direction"), "variant"),
+    **dict.fromkeys(("kernel", "command", "framework"), "implementation"),
+    "group": "tuning",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Parameter:
     minimum: float = 1
     maximum: float = 2**40
     backends: tuple[Backend, ...] = BACKENDS  # elsewhere it is dropped, and adds no cases
+    role: Role | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,41 @@ class Preset:
     min_time_s: float = 2.0
     repeat: int = 1
     where_it_fits: bool = False  # a size of its own that does not fit is `unsupported`, and so no failure
+
+
+class Pivot(NamedTuple):
+    """A table of the time a call, with the best of each row marked. The fields name parameters."""
+
+    rows: tuple[str, ...]
+    columns: str
+    sections: str  # a count, named in the plural
+
+
+class Figures(NamedTuple):
+    """A table of details, with a row for each case that has the detail `needs`."""
+
+    title: str
+    columns: Details
+    needs: str
+    estimated: str  # the detail that, if true, marks a case's times with ~
+    footnotes: Mapping[str, str]  # by the detail that calls for each
+
+
+class Finished(NamedTuple):
+    """A result, as its workload's `remarks` sees it."""
+
+    case: str  # "burn n=4096 fp32 on cuda:0"
+    unit: str | None  # of its rate, if it has one
+    details: Mapping[str, float]  # the numbers and truths among them
+
+
+class Health(NamedTuple):
+    """How `accelmon check` treats a workload."""
+
+    sweeps: tuple[str, ...] = ()  # parameters whose every choice is run, and named in the verdict
+    contended: bool = False  # devices that run it at once share a path, and unevenly
+    sustained: bool = False  # a check that did not end with such a workload is incomplete
+    warnings: Mapping[str, str] = {}  # by the detail that calls for each
 
 
 @dataclass(frozen=True)
@@ -51,3 +99,10 @@ class Workload:
     several_devices: bool = False  # one case may span devices, a rank on each
     needs_own_memory: bool = False  # makes no sense on `cpu` or `numpy`
     complete: Callable[[Params], Params] | None = None  # fills in defaults that depend on other values
+    details: Details = field(default_factory=dict)
+    # What a job of it ends with.
+    table: Pivot | Figures | None = None
+    remarks: Callable[[Sequence[Finished]], Iterable[Remark]] | None = None
+    versus: tuple[str, str] = ("tuned", "naive")  # an implementation, and the one that it should beat
+    health: Health = field(default_factory=Health)
+    imported_parameters: tuple[Parameter, ...] = ()  # which only results of other programs have

@@ -50,6 +50,7 @@ def burn(index, rate=100e12, state=None, throttle=(), **known):
         (burn(1, state={"pcie": LINK | {"generation": 1}}), "warn", ["pcie"]),
         (burn(1, state={"corrected_errors": 3}), "warn", ["ecc"]),
         (burn(1, state={"uncorrected_errors": 1}), "fail", ["ecc"]),
+        (burn(1, details={"device_state": SOUND, "sagged": True}), "warn", ["sagged"]),
         (burn(1, workload="matmul"), "warn", ["incomplete"]),
     ],
 )
@@ -78,6 +79,11 @@ def test_transfers_are_held_to_the_middle_card_and_not_the_luckiest():
     ]
     slow = [v["device"] for v in verdicts(copies) if "slow" in (reason["code"] for reason in v["reasons"])]
     assert slow == ["cuda:4"]
+
+
+def test_a_transfer_is_named_with_its_direction():
+    copy = burn(0, workload="transfer", params={"bytes": 8, "direction": "to-host"})
+    assert "  transfer to-host  " in health_text(JOB, [copy])
 
 
 def test_a_lost_card_fails_and_one_that_was_left_out_is_named():

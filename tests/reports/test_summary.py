@@ -1,5 +1,7 @@
 from itertools import product
 
+import pytest
+
 from accelmon.metering.flags import ADVICE
 from accelmon.reports.summary import job_summary
 from tests.reports.made_up import broken, case, drawn, job_of, readings, words
@@ -96,10 +98,18 @@ def test_burn_says_whether_the_rate_sagged():
     )
 
 
-def test_training_shows_epochs_loss_accuracy_and_scaling():
+def test_vector_add_gives_the_largest_difference_of_all_its_cases():
+    details = [{"max_difference": value} for value in (0, 0.25, None, "much")]
+    assert summary(*(case(workload="vector-add", details=each) for each in details))[1:] == [
+        "vector-add: the largest difference from the CPU's sum was 0.25."
+    ]
+
+
+@pytest.mark.parametrize("workload", ["cifar10", "not-installed"])
+def test_training_shows_epochs_loss_accuracy_and_scaling(workload):
     details = {"first_epoch_s": 41.0, "epoch_s": 35.5, "loss": 0.912, "validation_accuracy": 0.674}
     details |= {"scaling": 1.8, "epoch_estimated": True, "synthetic": True}
-    lines = summary(case(device="cpu+cpu", workload="cifar10", params={"model": "vgg19"}, details=details))
+    lines = summary(case(device="cpu+cpu", workload=workload, params={"model": "vgg19"}, details=details))
     assert "cpu+cpu ~41.0 s ~35.5 s 0.912 67.4% 1.80×" in lines
     assert any("Estimated" in line for line in lines)
     assert any("synthetic" in line for line in lines)

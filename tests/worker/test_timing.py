@@ -8,8 +8,8 @@ import pytest
 from accelmon.worker import timing
 from accelmon.worker.backends.base import Connection
 from accelmon.worker.backends.host import cpu_device
-from accelmon.worker.blocks import MOST_TIMINGS, Blocks, is_noisy, summarise
 from accelmon.worker.ceiling import GPU_LANES, Hardware, ceiling
+from accelmon.worker.timing import MOST_TIMINGS, Blocks, is_noisy, summarise
 from accelmon.workloads.bench import CaseFailed, Trial
 from tests.worker.driver import assert_right, bench_on, connection, run_here
 

@@ -8,7 +8,8 @@ import pytest
 
 from accelmon.common.settings import tomllib
 from accelmon.workloads.catalogue import ENTRY_POINT_GROUP, built_in
-from accelmon.workloads.spec import PRESETS
+from accelmon.workloads.spec import PRESETS, USUAL_ROLES, Pivot
+from tests.reports.made_up import case, stored, words
 
 PAGE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")
 
@@ -48,6 +49,50 @@ def test_presets_name_only_parameters_that_exist(workload):
             assert set(grid) <= {parameter.name for parameter in workload.parameters}
 
 
+@pytest.mark.parametrize(("name", "workload"), built_in().items(), ids=built_in())
+def test_a_built_in_declares_all_that_is_known_of_it(name, workload):
+    assert workload.id == name  # which comes from the name of its file
+    parameters = {parameter.name: parameter for parameter in workload.parameters}
+    # A role that differed from the usual one would regroup the results that users have stored.
+    for parameter in (*workload.parameters, *workload.imported_parameters):
+        assert parameter.role == USUAL_ROLES.get(parameter.name)
+    assert all(parameters[swept].choices for swept in workload.health.sweeps)
+    if isinstance(table := workload.table, Pivot):
+        assert {*table.rows, table.columns, table.sections} <= parameters.keys()
+
+
+def test_showing_a_built_ins_result_loads_only_its_own_file(install):
+    install("loud", "plug_loud:W", "W = 3")
+    script = (
+        "import sys; from accelmon.reports.cells import describe_case;"
+        "print(describe_case('matmul', {'n': 1, 'kernel': 'naive'}));"
+        "print(describe_case('exec', {'command': 'ls'}));"
+        "print(*sys.modules.keys() & {'numpy', 'torch', 'plug_loud', 'accelmon.workloads.kernels.burn'})"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True) == "matmul n=1 naive\nexec ls\n\n"
+    )
+
+
+def test_a_plug_ins_roles_decide_how_its_results_are_shown_and_compared(install, accelmon):
+    def result(rate, **params):
+        return case(rate, workload="search", params={"order": "random", "kernel": "rbf"} | params)
+
+    job = stored(result(1e9, how="scan", block=8), result(3e9, how="bisect", block=8))
+    absent = accelmon("results", "--job", job).stdout
+    assert "search order=random rbf how=scan block=8" in absent and "3.00×" not in absent
+    roles = {"order": "variant", "kernel": "amount", "how": "implementation", "block": "tuning"}
+    parameters = "".join(f"Parameter({name!r}, '', '', role={role!r})," for name, role in roles.items())
+    install(
+        "search",
+        "plug_search:W",
+        f"from accelmon import *\nW = Workload('search', '', 'a:b', ({parameters}))",
+    )
+    shown = words(accelmon("results", "--job", job).stdout)
+    assert "search random kernel=rbf" in shown
+    assert any(line.startswith("cpu bisect block=8") and "3.00×" in line for line in shown)
+
+
 def test_the_plug_in_on_the_docs_page_runs(install, accelmon):
     pytest.importorskip("torch")
     ((name, target),) = tomllib.loads(block("toml"))["project"]["entry-points"][ENTRY_POINT_GROUP].items()
@@ -67,6 +112,8 @@ def test_broken_plug_ins_say_why_and_spoil_nothing(install):
         "twin": (head + "Workload('matmul', '', 'a:b')", "already a workload"),
         "function": (head + "Workload('f', '', print)", "module:function"),
         "comma": (head + "Workload('c', '', 'a:b', (Parameter('n', '', 1)))", "tuple of"),
+        "role": (head + "Workload('r', '', 'a:b', (Parameter('n', '', 1, role='size'),))", "role must"),
+        "label": (head + "Workload('l', '', 'a:b', details={'x': 'ms'})", "a label and a unit"),
         "cuda": (head + "Workload('d', '', 'a:b', backends=('cuda',))", "backends must"),
     }
     for name, (source, _) in broken.items():

@@ -63,7 +63,7 @@ def plan_check(request: Request, inventory: Inventory) -> Plan:
             if target not in inventory.usable_by(workload):
                 continue
             grid = dict(on_gpu if target["device"]["kind"] == "gpu" else on_cpu)
-            grid |= {p.name: p.choices for p in workload.parameters if p.name == "direction"}
+            grid |= {p.name: p.choices for p in workload.parameters if p.name in workload.health.sweeps}
             cases += [
                 Case(workload=workload_id, device=name, params=params, repeat=1, min_time_s=seconds)
                 for params in points(workload, target["device"]["backend"], [grid], {})

@@ -19,10 +19,10 @@ from accelmon.reports.cells import (
     describe_params,
     format_efficiency,
     format_rate,
+    format_ratio,
 )
 from accelmon.reports.compare.comparison import Comparison, Side, compare_two
 from accelmon.reports.compare.uncertainty import CONFIDENCE, Verdict
-from accelmon.reports.speedups import format_ratio
 
 _TONES: dict[Verdict, Tone] = {"faster": "good", "slower": "bad", "same": "plain", "unclear": "warn"}
 
@@ -56,7 +56,8 @@ def _short(job: Job) -> str:
 
 def _where(comparison: Comparison) -> str:
     sides = (comparison["baseline"], comparison["other"])
-    return " → ".join(dict.fromkeys(describe_contender(s["device"], s["implementation"]) for s in sides if s))
+    names = (describe_contender(comparison["workload"], s["device"], s["implementation"]) for s in sides if s)
+    return " → ".join(dict.fromkeys(names))
 
 
 def _table(title: str, names: list[str], comparisons: list[Comparison]) -> Table:
@@ -74,7 +75,7 @@ def _table(title: str, names: list[str], comparisons: list[Comparison]) -> Table
         common = common_params([item["params"] for item in group])
         table.rows.append(Note(describe_case(workload, common)))
         for item in group:
-            table.rows += _rows(item, describe_params(without(item["params"], common)))
+            table.rows += _rows(item, describe_params(workload, without(item["params"], common)))
     return table
 
 

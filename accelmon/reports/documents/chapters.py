@@ -60,7 +60,7 @@ def rate_charts(jobs: list[JobResults]) -> Iterator[Table]:
             first, flags = repeats[0], flags_of(repeats)
             table.rows.append(
                 [
-                    Cell(describe_params(params_as_run(first))),
+                    Cell(describe_params(workload, params_as_run(first))),
                     Cell(" · ".join(filter(None, [first["device"], first["device_name"]]))),
                     Cell(str(first["job"]) if len(jobs) > 1 else ""),
                     Cell(tone="warn" if flags else "plain", bar=rate["value"] / top),

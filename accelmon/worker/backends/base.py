@@ -1,11 +1,12 @@
 """What the worker asks of any back end."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from accelmon.worker.ceiling import Hardware
 from accelmon.worker.protocol import BackendState
 from accelmon.workloads.bench import CaseFailed, ComputeDevice
+from accelmon.workloads.spec import Backend
 
 
 class Survey(TypedDict):
@@ -53,6 +54,11 @@ class Connection:
     def why_unsupported(self, error: Exception) -> str | None:
         """What to do, if the error means that the software does not suit a sound device."""
         return None
+
+
+def new_device(device_id: str, backend: Backend, name: str, **known: Any) -> ComputeDevice:
+    unknown = dict.fromkeys(("kind", "vendor", "uuid", "pci", "memory_bytes"))
+    return cast(ComputeDevice, {"id": device_id, "backend": backend, "name": name} | unknown | known)
 
 
 def pick(devices: Sequence[ComputeDevice], device_id: str) -> ComputeDevice:

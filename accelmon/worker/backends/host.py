@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from accelmon.worker.backends.base import new_device
 from accelmon.worker.ceiling import Hardware
 from accelmon.workloads.bench import ComputeDevice
 from accelmon.workloads.spec import Backend
@@ -51,17 +52,7 @@ def _name() -> str:
 
 
 def cpu_device(device_id: str, backend: Backend, precisions: list[str]) -> ComputeDevice:
-    return ComputeDevice(
-        id=device_id,
-        backend=backend,
-        name=_name(),
-        kind="cpu",
-        vendor=None,
-        uuid=None,
-        pci=None,
-        memory_bytes=None,
-        precisions=precisions,
-    )
+    return new_device(device_id, backend, _name(), kind="cpu", precisions=precisions)
 
 
 def cpu_hardware() -> Hardware | None:

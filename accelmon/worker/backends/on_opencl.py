@@ -11,7 +11,7 @@ os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
 import pyopencl as cl
 
 from accelmon.worker.backends import host
-from accelmon.worker.backends.base import Connection, Survey, pick
+from accelmon.worker.backends.base import Connection, Survey, new_device, pick
 from accelmon.worker.ceiling import GPU_LANES, Hardware
 from accelmon.workloads.bench import ComputeDevice
 
@@ -65,13 +65,12 @@ def _pci(device: cl.Device) -> str | None:
 def _describe(index: int, device: cl.Device) -> ComputeDevice:
     maker = device.vendor.lower()
     vendor = next((name for word, name in _VENDORS.items() if word in maker), None)
-    return ComputeDevice(
-        id=f"opencl:{index}",
-        backend="opencl",
+    return new_device(
+        f"opencl:{index}",
+        "opencl",
         name=(_optional(device, "board_name_amd") or device.name).strip(),
         kind="cpu" if _is_cpu(device) else "gpu",
         vendor=None if _is_cpu(device) else vendor,
-        uuid=None,
         pci=_pci(device),
         memory_bytes=device.global_mem_size,
         precisions=[*(["fp64"] if "cl_khr_fp64" in device.extensions else []), "fp32", "fp16"],

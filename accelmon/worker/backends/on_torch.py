@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from accelmon.worker.backends import host
-from accelmon.worker.backends.base import Connection, Survey, pick
+from accelmon.worker.backends.base import Connection, Survey, new_device, pick
 from accelmon.worker.ceiling import GPU_LANES, Hardware
 from accelmon.workloads.bench import ComputeDevice
 from accelmon.workloads.torch_precision import use_precision
@@ -35,16 +35,8 @@ def _build() -> str:
 
 
 def _gpu(device_id: str, vendor: str, name: str, memory: int | None, precisions: list[str]) -> ComputeDevice:
-    return ComputeDevice(
-        id=device_id,
-        backend="torch",
-        name=name,
-        kind="gpu",
-        vendor=vendor,
-        uuid=None,
-        pci=None,
-        memory_bytes=memory,
-        precisions=precisions,
+    return new_device(
+        device_id, "torch", name, kind="gpu", vendor=vendor, memory_bytes=memory, precisions=precisions
     )
 
 

@@ -2,7 +2,7 @@
 
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
 from accelmon.workloads.kernels import GROUP, PRECISION
-from accelmon.workloads.spec import Parameter, Preset, Workload
+from accelmon.workloads.spec import Parameter, Pivot, Preset, Workload
 
 _METHODS = ("mul-sum", "bmm")
 _SIZES = (1, 64, 1024, 10000)
@@ -18,7 +18,7 @@ WORKLOAD = Workload(
     parameters=(
         Parameter("batch", "rows", 1024, "int"),
         Parameter("length", "elements in a row", 1024, "int"),
-        Parameter("method", "how it is written", "mul-sum", choices=_METHODS),
+        Parameter("method", "how it is written", "mul-sum", choices=_METHODS, role="variant"),
         Parameter("threads", "torch's CPU threads", 1, "int", maximum=1024),
         PRECISION,
     ),
@@ -29,6 +29,7 @@ WORKLOAD = Workload(
             min_time_s=0.1,
         ),
     },
+    table=Pivot(rows=("batch", "length"), columns="method", sections="threads"),
 )
 
 
@@ -36,8 +37,7 @@ def run(bench: Bench) -> Measurement:
     import numpy as np
     import torch
 
-    from accelmon.workloads.operations.base import operations_for
-    from accelmon.workloads.operations.checking import judge, sample
+    from accelmon.workloads.operations.base import operations_for, sample
 
     batch, length, ops = int(bench.params["batch"]), int(bench.params["length"]), operations_for(bench)
     if ops.precision == "fp16" and length > _LONGEST_FP16_ROW:
@@ -60,7 +60,7 @@ def run(bench: Bench) -> Measurement:
     def check() -> Check:
         rows = sample(batch, min(_CHECKED_VALUES // length, 1024))
         right = np.array([np.square(operand.values(row * length, length)).sum() for row in rows])
-        return judge([(ops.read(sums, 0, batch)[rows], right)], ops.precision)
+        return ops.judge([(ops.read(sums, 0, batch)[rows], right)])
 
     call = bmm if bench.params["method"] == "bmm" else mul_sum
     return bench.time(Trial(call, size, "B/s", check, lambda: ops.poison(sums)))

@@ -1,6 +1,6 @@
 """batched-matmul: many matrix products in one call."""
 
-from accelmon.workloads.kernels import GROUP, MATRIX_SIZE, PRECISION
+from accelmon.workloads.kernels import GROUP, MATRIX_SIZE, PRECISION, PRODUCT_DETAILS, kernel_parameter
 from accelmon.workloads.spec import Parameter, Preset, Workload
 
 WORKLOAD = Workload(
@@ -12,12 +12,11 @@ WORKLOAD = Workload(
         Parameter("batch", "how many products", 64, "int", maximum=2**30),
         MATRIX_SIZE,
         PRECISION,
-        Parameter(
-            "kernel", "OpenCL kernel", "tuned", choices=("tuned", "naive", "library"), backends=("opencl",)
-        ),
+        kernel_parameter(("tuned", "naive", "library")),
     ),
     presets={
         "quick": Preset([{"batch": [64], "n": [256]}], [{"batch": [64], "n": [1024]}]),
         "full": Preset([{"batch": [1024], "n": [1024]}]),
     },
+    details=PRODUCT_DETAILS,
 )

@@ -1,6 +1,7 @@
 """burn: matrix products for a long time, with every one compared to a product known to be right."""
 
 from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from statistics import median
@@ -9,10 +10,24 @@ from typing import Any
 from accelmon.common.text import counted
 from accelmon.common.units import format_quantity
 from accelmon.workloads.bench import Bench, Measurement
-from accelmon.workloads.kernels import GROUP, MATRIX_SIZE, PRECISION
-from accelmon.workloads.spec import Preset, Workload
+from accelmon.workloads.kernels import GROUP, MATRIX_SIZE, PRECISION, PRODUCT_DETAILS
+from accelmon.workloads.spec import Finished, Health, Preset, Remark, Workload
 
 SAG_PERCENT = 10  # a healthy card loses a few percent of its boost clock as it warms
+_SAG_ADVICE = "Check the cooling, and for other load."
+
+
+def _remarks(results: Sequence[Finished]) -> Iterator[Remark]:
+    for case, unit, details in results:
+        first, last, sagged = map(details.get, ("first_tenth_rate", "last_tenth_rate", "sagged"))
+        if first and last and unit:
+            text = (
+                f"{case}: the rate {'sagged' if sagged else 'did not sag'}, "
+                f"from {format_quantity(first, unit)} in the first tenth "
+                f"to {format_quantity(last, unit)} in the last ({last / first - 1:+.1%})."
+            )
+            yield text, "warn" if sagged else "plain"
+
 
 WORKLOAD = Workload(
     id="burn",
@@ -24,6 +39,14 @@ WORKLOAD = Workload(
         "quick": Preset(accelerator_grids=[{"n": [4096]}], min_time_s=10),
         "full": Preset([{"n": [2048]}], [{"n": [8192]}], min_time_s=600),
     },
+    details={
+        **PRODUCT_DETAILS,
+        "first_tenth_rate": ("first tenth", "rate"),
+        "last_tenth_rate": ("last tenth", "rate"),
+        "sag_percent": ("sag", "%"),
+    },
+    remarks=_remarks,
+    health=Health(sustained=True, warnings={"sagged": f"The rate sagged during the burn. {_SAG_ADVICE}"}),
 )
 
 
@@ -47,8 +70,7 @@ def sag(timings: list[float], work: float) -> dict[str, Any]:
 def run(bench: Bench) -> Measurement:
     import numpy as np
 
-    from accelmon.workloads.operations.base import chunks, operations_for
-    from accelmon.workloads.operations.checking import TOLERANCES
+    from accelmon.workloads.operations.base import TOLERANCES, chunks, operations_for
     from accelmon.workloads.operations.products import prepare
 
     ops = operations_for(bench)
@@ -85,10 +107,6 @@ def run(bench: Bench) -> Measurement:
         return measurement
     measurement.details |= (found := sag(measurement.timings, trial.work))
     if found["sagged"]:
-        first_rate, last_rate = (
-            format_quantity(found[f"{end}_tenth_rate"], trial.unit) for end in ("first", "last")
-        )
-        measurement.message = (
-            f"The rate sagged from {first_rate} to {last_rate}. Check the cooling, and for other load."
-        )
+        rates = (format_quantity(found[f"{end}_tenth_rate"], trial.unit) for end in ("first", "last"))
+        measurement.message = f"The rate sagged from {' to '.join(rates)}. {_SAG_ADVICE}"
     return measurement

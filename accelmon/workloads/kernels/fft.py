@@ -3,7 +3,7 @@
 import math
 
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
-from accelmon.workloads.kernels import GROUP, PRECISION
+from accelmon.workloads.kernels import GROUP, PRECISION, kernel_parameter
 from accelmon.workloads.spec import Parameter, Preset, Workload
 
 WORKLOAD = Workload(
@@ -14,7 +14,7 @@ WORKLOAD = Workload(
     parameters=(
         Parameter("n", "real values", 2**22, "int", maximum=2**36),
         PRECISION,
-        Parameter("kernel", "OpenCL kernel", "tuned", choices=("tuned", "library"), backends=("opencl",)),
+        kernel_parameter(("tuned", "library")),
     ),
     presets={"quick": Preset(accelerator_grids=[{"n": [2**24]}]), "full": Preset([{"n": [2**25]}])},
 )
@@ -52,7 +52,6 @@ def run(bench: Bench) -> Measurement:
     import numpy as np
 
     from accelmon.workloads.operations.base import chunks, operations_for
-    from accelmon.workloads.operations.checking import judge
 
     n, ops = int(bench.params["n"]), operations_for(bench)
     _refuse_what_cannot_run(bench, n)
@@ -67,7 +66,7 @@ def run(bench: Bench) -> Measurement:
     def check() -> Check:
         right = np.fft.rfft(given.astype(np.float64), norm=ops.fft_norm).view(np.float64)
         pairs = ((ops.read(output(), at, count), right[at : at + count]) for at, count in chunks(len(right)))
-        return judge(pairs, ops.precision)
+        return ops.judge(pairs)
 
     ops.details["convention"] = "2.5 n log2(n) FLOP"
     return ops.time(Trial(call, 2.5 * n * math.log2(n), "FLOP/s", check, lambda: ops.poison(output())))

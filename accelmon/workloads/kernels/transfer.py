@@ -2,7 +2,7 @@
 
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial
 from accelmon.workloads.kernels import GROUP
-from accelmon.workloads.spec import Parameter, Preset, Workload
+from accelmon.workloads.spec import Health, Parameter, Preset, Workload
 
 _DIRECTIONS = ("to-device", "to-host")
 
@@ -15,13 +15,14 @@ WORKLOAD = Workload(
     needs_own_memory=True,
     parameters=(
         Parameter("bytes", "size of each copy", 2**27, "int"),
-        Parameter("direction", "which way", "to-device", choices=_DIRECTIONS),
+        Parameter("direction", "which way", "to-device", choices=_DIRECTIONS, role="variant"),
         Parameter("pinned", "from host memory that cannot be paged out", True, "bool"),
     ),
     presets={
         "quick": Preset([{"direction": _DIRECTIONS}]),
         "full": Preset([{"bytes": [2**30], "direction": _DIRECTIONS}]),
     },
+    health=Health(sweeps=("direction",), contended=True),
 )
 
 

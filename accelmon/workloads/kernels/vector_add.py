@@ -1,10 +1,18 @@
 """vector-add: the sum of two vectors, which measures memory bandwidth."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
-from accelmon.workloads.kernels import GROUP, PRECISION
-from accelmon.workloads.spec import Parameter, Preset, Workload
+from accelmon.workloads.kernels import GROUP, PRECISION, kernel_parameter
+from accelmon.workloads.spec import Finished, Parameter, Preset, Remark, Workload
+
+
+def _remarks(results: Sequence[Finished]) -> Iterator[Remark]:
+    known = [details["max_difference"] for _, _, details in results if "max_difference" in details]
+    if known:
+        yield f"vector-add: the largest difference from the CPU's sum was {max(known):.3g}.", "plain"
+
 
 WORKLOAD = Workload(
     id="vector-add",
@@ -14,23 +22,24 @@ WORKLOAD = Workload(
     parameters=(
         Parameter("n", "elements in each vector", 2**24, "int"),
         PRECISION,
-        Parameter("group", "OpenCL work-group size", "auto", "int", ("auto",), backends=("opencl",)),
         Parameter(
-            "kernel", "OpenCL kernel, or your own .cl file", "tuned", "path", ("tuned",), backends=("opencl",)
+            "group", "OpenCL work-group size", "auto", "int", ("auto",), backends=("opencl",), role="tuning"
         ),
+        kernel_parameter(("tuned",), or_file=True),
     ),
     presets={
         "quick": Preset(accelerator_grids=[{"n": [2**26]}]),
         "full": Preset([{"precision": ["fp32", "fp64"], "n": [2**power for power in range(6, 27, 2)]}]),
     },
+    details={"max_difference": ("largest difference", "")},
+    remarks=_remarks,
 )
 
 
 def run(bench: Bench) -> Measurement:
     import numpy as np
 
-    from accelmon.workloads.operations.base import chunks, operations_for
-    from accelmon.workloads.operations.checking import Pairs, judge
+    from accelmon.workloads.operations.base import Pairs, chunks, operations_for
 
     if bench.params["precision"] == "tf32":
         raise Unsupported("tf32 changes only matrix products, so this would be fp32 by another name.")
@@ -50,7 +59,7 @@ def run(bench: Bench) -> Measurement:
                 differences.append(0 if same else np.abs(given.astype(np.float64) - cpus[:count]).max())
                 yield given, right[:count]
 
-        judged = judge(pairs(), ops.precision)
+        judged = ops.judge(pairs())
         ops.details["max_difference"] = float(np.max(differences))
         return judged
 

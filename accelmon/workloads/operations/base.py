@@ -1,18 +1,19 @@
-"""What a kernel workload asks of any back end: flat arrays, and the calls to time on them."""
+"""What a kernel workload asks of any back end: flat arrays, the calls to time on them, and their check."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from accelmon.workloads.bench import Bench, Call, Measurement, Trial, Unsupported
+from accelmon.workloads.bench import Bench, Call, Check, Measurement, Trial, Unsupported
 
 Host = NDArray[Any]
+Pairs = Iterable[tuple[Host, Host]]  # (what the device gave, what is right), a piece at a time
 Multiplier = Callable[[Any, Any, Any, int, int], Call]  # of a, b, c, n and batch: makes each c its a times b
 
 # By name, so that only the framework in use is loaded.
@@ -26,6 +27,8 @@ IMPLEMENTATIONS = {
 # checked against. The length is prime, so no wrong stride or tile lands on the same values.
 PERIOD = 1_048_573
 
+# Of the largest error over the largest right value. fp32's is tight enough to catch TF32 in its place.
+TOLERANCES = {"fp64": 1e-12, "fp32": 5e-5, "tf32": 5e-3, "fp16": 1e-2, "bf16": 3e-2}
 _HOST_TYPES = {"fp64": np.float64, "fp16": np.float16}  # the others are held as float32
 
 
@@ -34,8 +37,14 @@ def chunks(count: int, size: int = PERIOD) -> Iterator[tuple[int, int]]:
     return ((start, min(size, count - start)) for start in range(0, count, size))
 
 
-@dataclass(frozen=True)
-class Operand:
+def sample(count: int, most: int) -> list[int]:
+    """All the places below `count`, or about `most` of them, with both ends, where faults gather."""
+    if count <= max(most, 2):
+        return list(range(count))
+    return sorted({0, count - 1, *np.random.default_rng(0).integers(count, size=max(most - 2, 0)).tolist()})
+
+
+class Operand(NamedTuple):
     data: Any  # on the device
     period: Host
 
@@ -95,6 +104,18 @@ class Operations(ABC):
         measurement = self.bench.time(trial)
         measurement.details |= self.details
         return measurement
+
+    def judge(self, pairs: Pairs) -> Check:
+        """A NaN fails with no figure. So does a poisoned value that the device never wrote."""
+        worst = scale = 0.0
+        for given, right in pairs:
+            with np.errstate(invalid="ignore", over="ignore"):
+                error = float(np.abs(given - right).max())
+            if not math.isfinite(error):
+                return {"method": "float64", "passed": False, "relative_error": None}
+            worst, scale = max(worst, error), max(scale, float(np.abs(right).max()))
+        error = worst / (scale or 1)
+        return {"method": "float64", "passed": error <= TOLERANCES[self.precision], "relative_error": error}
 
     def rounded(self, values: Host) -> Host:
         """To the nearest that this precision holds, ties to even."""

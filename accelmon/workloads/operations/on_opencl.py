@@ -10,7 +10,7 @@ import pyopencl as cl
 from accelmon.common.units import format_bytes
 from accelmon.workloads.bench import Call, OutOfMemory, Unsupported
 from accelmon.workloads.operations.base import Host, Multiplier, Operations
-from accelmon.workloads.operations.opencl import clblast, families, fft, program, tuner
+from accelmon.workloads.operations.opencl import clblast, fft, program, tuned
 
 _PAGE = 4096
 _USUAL_GROUP = 256
@@ -51,11 +51,11 @@ class OpenclOperations(Operations):
         return str(self.bench.params.get("kernel", "tuned"))
 
     def add(self, a: cl.Buffer, b: cl.Buffer, c: cl.Buffer) -> Call:
-        queue, n, asked = self.handle, c.size // self.itemsize, self.bench.params.get("group", "auto")
+        n, asked = c.size // self.itemsize, self.bench.params.get("group", "auto")
         count: Any
         if (choice := self._chosen_kernel()) == "tuned":
-            width = 16 if program.is_cpu(queue) else 4
-            kernel = cl.Kernel(program.ours(self, "vector_add.cl", WIDTH=width), "vector_add")
+            width = 16 if program.is_cpu(self.handle) else 4
+            kernel = program.our_kernel(self, "vector_add.cl", "vector_add", WIDTH=width)
             items, count = -(-n // width), np.uint64(n)
         elif n < 2**31:
             kernel = program.users_kernel(self, Path(choice), "vector_add")
@@ -63,31 +63,29 @@ class OpenclOperations(Operations):
         else:
             raise Unsupported(f"Your kernel takes n as an int, so it must be under {2**31}.")
 
-        largest, required = program.largest_group(queue, kernel), program.required_group(queue, kernel)
+        largest, required = kernel.largest_group, kernel.required_group
         group = int(asked) if asked != "auto" else required[0] if required else min(_USUAL_GROUP, largest)
         if required and group != required[0]:
             raise Unsupported(f"The kernel's reqd_work_group_size allows only group={required[0]}.")
         if group > largest:
             raise Unsupported(f"The largest work-group for this kernel on this device is group={largest}.")
-        return program.launcher(queue, kernel, (items,), (group,), count, a, b, c)
+        return kernel.launcher((items,), (group,), count, a, b, c)
 
     def multiplier(self, work: float) -> Multiplier:
-        queue, choice = self.handle, self._chosen_kernel()
+        choice = self._chosen_kernel()
         if choice == "tuned":
-            return families.multiplier_of(self, tuner.best_shape(self, work))
+            return tuned.multiplier_of(self, tuned.best_shape(self, work))
         if choice == "library":
             self.details["library"] = "CLBlast"
             return clblast.multiplier_of(self)
         group: tuple[int, ...] | None
         if choice == "naive":
-            kernel = cl.Kernel(program.ours(self, "matmul_naive.cl"), "matmul")
-            group = (8, 8, 1) if program.largest_group(queue, kernel) >= 64 else None
+            kernel = program.our_kernel(self, "matmul_naive.cl", "matmul")
+            group = (8, 8, 1) if kernel.largest_group >= 64 else None
         else:
             kernel = program.users_kernel(self, Path(choice), "matmul")
-            group = program.required_group(queue, kernel)
-        return lambda a, b, c, n, batch: program.launcher(
-            queue, kernel, (n, n, batch), group, np.int32(n), a, b, c
-        )
+            group = kernel.required_group
+        return lambda a, b, c, n, batch: kernel.launcher((n, n, batch), group, np.int32(n), a, b, c)
 
     def fft(self, values: cl.Buffer, n: int) -> tuple[Call, Callable[[], cl.Buffer]]:
         call, spectrum = (fft.vkfft if self._chosen_kernel() == "library" else fft.stockham)(self, values, n)
@@ -95,7 +93,7 @@ class OpenclOperations(Operations):
 
     def compare(self, given: cl.Buffer, right: cl.Buffer, limit: float) -> tuple[Call, Callable[[], bool]]:
         queue, count = self.handle, given.size // self.itemsize
-        kernel = cl.Kernel(program.ours(self, "compare.cl"), "compare")
+        kernel = program.our_kernel(self, "compare.cl", "compare")
         seen = np.zeros(1, np.int32)
         wrong = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=seen)
 
@@ -103,9 +101,9 @@ class OpenclOperations(Operations):
             cl.enqueue_copy(queue, seen, wrong)
             return bool(seen[0])
 
-        group = min(_USUAL_GROUP, program.largest_group(queue, kernel))
+        group = min(_USUAL_GROUP, kernel.largest_group)
         arguments = np.uint64(count), given, right, np.float32(limit), wrong
-        return program.launcher(queue, kernel, (-(-count // 16),), (group,), *arguments), any_wrong
+        return kernel.launcher((-(-count // 16),), (group,), *arguments), any_wrong
 
     def link(self, size: int, pinned: bool) -> tuple[Host, Call, Call]:
         queue, there = self.handle, _allocate(self.handle, size)

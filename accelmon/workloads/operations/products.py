@@ -8,8 +8,15 @@ import numpy as np
 
 from accelmon.common.units import format_clock, format_seconds
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
-from accelmon.workloads.operations.base import PERIOD, Multiplier, Operations, chunks, operations_for
-from accelmon.workloads.operations.checking import Pairs, judge, sample
+from accelmon.workloads.operations.base import (
+    PERIOD,
+    Multiplier,
+    Operations,
+    Pairs,
+    chunks,
+    operations_for,
+    sample,
+)
 
 _CHECK_FLOP = 2**33  # a fraction of a second of float64 on the host
 _LARGEST_STAND_IN = 4096  # a batch is rehearsed as one product that does as much work, up to this size
@@ -35,7 +42,7 @@ class Products:
 
     def check(self) -> Check:
         matrices = sample(self.batch, min(_CHECK_FLOP // (2 * self.n**3), 256))
-        return judge((pair for matrix in matrices for pair in self._pairs(matrix)), self.ops.precision)
+        return self.ops.judge(pair for matrix in matrices for pair in self._pairs(matrix))
 
     def _pairs(self, matrix: int) -> Pairs:
         """Every row, or where that is too dear a sample and the rows that a checksum finds most amiss."""

@@ -1,10 +1,46 @@
 """Internal. Training workloads. Each module here describes one; the packages below hold their code."""
 
-from accelmon.workloads.spec import PRECISIONS, Parameter
+from functools import partial
 
-PRECISION = Parameter("precision", "fp16 and bf16 train with fp32 weights", "fp32", choices=PRECISIONS)
+from accelmon.workloads.spec import PRECISIONS, Details, Figures, Parameter, Workload
+
+PRECISION = Parameter(
+    "precision", "fp16 and bf16 train with fp32 weights", "fp32", choices=PRECISIONS, role="variant"
+)
+_MODES = ("replicated", "parameter-server")
 MODE = Parameter(
-    "mode", "How several devices share the weights", "replicated", choices=("replicated", "parameter-server")
+    "mode", "How several devices share the weights", "replicated", choices=_MODES, role="variant"
 )
 WARMUP = Parameter("warmup", "Steps before the timed ones", 10, "int")
 STEPS = Parameter("steps", "Timed steps, at least", 100, "int")
+
+TABLE = Figures(
+    title="Training",
+    columns={
+        "first_epoch_s": ("first epoch", "s"),
+        "epoch_s": ("an epoch", "s"),
+        "loss": ("loss", ""),
+        "validation_accuracy": ("accuracy", "share"),
+        "scaling": ("scaling", "×"),
+    },
+    needs="loss",
+    estimated="epoch_estimated",
+    footnotes={
+        "epoch_estimated": "~ Estimated: fewer steps were run than an epoch has.",
+        "synthetic": "The data is synthetic: loss and accuracy say nothing of real data.",
+        "scaling": "Scaling is the total rate over that of one of the devices alone.",
+    },
+)
+_DETAILS: Details = {
+    **TABLE.columns,
+    "first_step_s": ("first step", "s"),
+    "one_device_rate": ("one device alone", "rate"),
+    "input_size": ("an image's side", "pixels"),
+    "parameters": ("weights", ""),
+    "parameter_bytes": ("weights in fp32", "B"),
+    "feature_bytes": ("features an image", "B"),
+    "multiply_adds": ("multiply-adds an image", ""),
+}
+training_workload = partial(
+    Workload, backends=("torch",), group="Training", several_devices=True, details=_DETAILS, table=TABLE
+)

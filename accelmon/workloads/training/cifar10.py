@@ -1,17 +1,17 @@
 """Epochs of CIFAR-10, with validation."""
 
-from accelmon.workloads.spec import Parameter, Preset, Workload
-from accelmon.workloads.training import MODE, PRECISION
+from accelmon.workloads.spec import Parameter, Preset
+from accelmon.workloads.training import MODE, PRECISION, training_workload
 
 # With Adam's usual step, VGG19 never leaves chance: it has no batch norm.
 LEARNING_RATES = {"small-cnn": 1e-3, "vgg19": 1e-4, "resnet50v2": 1e-3}
 
-WORKLOAD = Workload(
+WORKLOAD = training_workload(
     id="cifar10",
     summary="Seconds an epoch, loss and accuracy of a small image classifier",
     run="accelmon.workloads.training.engine.cifar10:run",
     parameters=(
-        Parameter("model", "The network", "small-cnn", choices=tuple(LEARNING_RATES)),
+        Parameter("model", "The network", "small-cnn", choices=tuple(LEARNING_RATES), role="variant"),
         Parameter("batch", "Images a step on each device", 100, "int"),
         Parameter("epochs", "Each is followed by validation", 3, "int"),
         Parameter(
@@ -27,11 +27,8 @@ WORKLOAD = Workload(
         PRECISION,
         MODE,
     ),
-    backends=("torch",),
     presets={
         "quick": Preset(grids=({"epochs": [2], "steps": [10]},), accelerator_grids=({"epochs": [2]},)),
         "full": Preset(grids=({"model": tuple(LEARNING_RATES)},)),
     },
-    group="Training",
-    several_devices=True,
 )

@@ -1,7 +1,7 @@
 """The seven models of Lambda's TensorFlow benchmark."""
 
-from accelmon.workloads.spec import Parameter, Params, Preset, Workload
-from accelmon.workloads.training import MODE, PRECISION, STEPS, WARMUP
+from accelmon.workloads.spec import Parameter, Params, Preset
+from accelmon.workloads.training import MODE, PRECISION, STEPS, WARMUP, training_workload
 
 # The suite's models in its own order, with its batch for one device.
 BATCHES = {
@@ -19,12 +19,12 @@ def _with_standard_batch(params: Params) -> Params:
     return params | {"batch": BATCHES[str(params["model"])]} if params["batch"] == "standard" else params
 
 
-WORKLOAD = Workload(
+WORKLOAD = training_workload(
     id="cnn",
     summary="Training speed of Lambda's seven image models, in images/s",
     run="accelmon.workloads.training.engine.cnn:run",
     parameters=(
-        Parameter("model", "The network", "resnet50", choices=tuple(BATCHES)),
+        Parameter("model", "The network", "resnet50", choices=tuple(BATCHES), role="variant"),
         PRECISION,
         MODE,
         Parameter(
@@ -39,7 +39,6 @@ WORKLOAD = Workload(
         Parameter("channels_last", "Lay images and filters out as NHWC", False, "bool"),
         Parameter("compile", "Run the model through torch.compile", False, "bool"),
     ),
-    backends=("torch",),
     presets={
         "quick": Preset(
             grids=({"batch": [2], "steps": [5], "warmup": [1]},),
@@ -49,7 +48,6 @@ WORKLOAD = Workload(
             grids=({"precision": ["fp32", "fp16"], "mode": MODE.choices, "model": tuple(BATCHES)},), repeat=10
         ),
     },
-    group="Training",
-    several_devices=True,
     complete=_with_standard_batch,
+    imported_parameters=(Parameter("framework", "What wrote a log of the suite", "", role="implementation"),),
 )

@@ -1,11 +1,11 @@
 """A GPT-style decoder with random weights."""
 
-from accelmon.workloads.spec import Parameter, Preset, Workload
-from accelmon.workloads.training import MODE, PRECISION, STEPS, WARMUP
+from accelmon.workloads.spec import Parameter, Preset
+from accelmon.workloads.training import MODE, PRECISION, STEPS, WARMUP, training_workload
 
 _PHASES = ("train", "decode")
 
-WORKLOAD = Workload(
+WORKLOAD = training_workload(
     id="transformer",
     summary="Training and decoding speed of a GPT-style model, in tokens/s",
     run="accelmon.workloads.training.engine.transformer:run",
@@ -13,7 +13,9 @@ WORKLOAD = Workload(
         Parameter(
             "size", "From small up, GPT-2's sizes", "small", choices=("tiny", "small", "medium", "large")
         ),
-        Parameter("phase", "Train, or generate with a key-value cache", "train", choices=_PHASES),
+        Parameter(
+            "phase", "Train, or generate with a key-value cache", "train", choices=_PHASES, role="variant"
+        ),
         PRECISION,
         Parameter("batch", "Sequences a step on each device", 4, "int"),
         Parameter("length", "Tokens in a sequence", 1024, "int", minimum=2, maximum=2**20),
@@ -21,7 +23,6 @@ WORKLOAD = Workload(
         STEPS,
         WARMUP,
     ),
-    backends=("torch",),
     presets={
         "quick": Preset(
             grids=({"size": ["tiny"], "phase": _PHASES, "length": [128], "steps": [5], "warmup": [2]},),
@@ -29,6 +30,4 @@ WORKLOAD = Workload(
         ),
         "full": Preset(grids=({"phase": _PHASES, "precision": ["fp32", "bf16"]},)),
     },
-    group="Training",
-    several_devices=True,
 )

@@ -16,7 +16,7 @@ pytest.importorskip("pyopencl")
 
 from accelmon.workloads.bench import CaseFailed, OutOfMemory
 from accelmon.workloads.operations.base import operations_for
-from accelmon.workloads.operations.opencl import families, program, tuner
+from accelmon.workloads.operations.opencl import program, tuned
 
 ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "workloads.md").read_text(encoding="utf-8")
@@ -37,7 +37,7 @@ def own(tmp_path):
 @pytest.mark.parametrize("is_cpu", [True, False], ids=["for CPUs", "for GPUs"])
 def test_both_families_are_right_at_sizes_that_fit_no_tile(is_cpu, monkeypatch):
     monkeypatch.setattr(program, "is_cpu", lambda _: is_cpu)
-    monkeypatch.setitem(tuner._WORTH_TUNING, "cpu", 10**6)
+    monkeypatch.setitem(tuned._WORTH_TUNING, "cpu", 10**6)
     for n in (1, 7, 1000, 1025):
         outcome = run_here("opencl:0", "matmul", n=n)
         assert_right(outcome)
@@ -75,7 +75,7 @@ def test_oclgrind_would_see_a_race(tmp_path):
 
 def test_the_tuner_passes_over_wrong_and_broken_shapes_and_remembers_the_fastest(tmp_path, monkeypatch):
     ops = operations_for(bench_on("opencl:0", cache_folder=tmp_path, once=False))
-    sound = families.multiplier_of(ops, families.shapes_for(ops)[0])
+    sound = tuned.multiplier_of(ops, tuned.shapes_for(ops)[0])
 
     def multiplier_of(_, shape):
         if "BROKEN" in shape:
@@ -89,12 +89,12 @@ def test_the_tuner_passes_over_wrong_and_broken_shapes_and_remembers_the_fastest
         return multiplier
 
     shapes = [{"SECONDS": 3}, {"SECONDS": 1, "WRONG": 1}, {"SECONDS": 2}, {"SECONDS": 1, "BROKEN": 1}]
-    monkeypatch.setattr(tuner, "shapes_for", lambda _: shapes)
-    monkeypatch.setattr(tuner, "multiplier_of", multiplier_of)
-    monkeypatch.setattr(tuner, "seconds_of", lambda _, trial: trial.call.seconds)
+    monkeypatch.setattr(tuned, "shapes_for", lambda _: shapes)
+    monkeypatch.setattr(tuned, "multiplier_of", multiplier_of)
+    monkeypatch.setattr(tuned, "seconds_of", lambda _, trial: trial.call.seconds)
 
     def choice(work):
-        return tuner.best_shape(ops, work)["SECONDS"], ops.details["tuning"]
+        return tuned.best_shape(ops, work)["SECONDS"], ops.details["tuning"]
 
     assert [choice(1), choice(1e15), choice(1)] == [(3, "default"), (2, "tuned"), (2, "cached")]
     assert "3 of 4" in ops.bench.said[2]["note"]

@@ -16,9 +16,8 @@ from hypothesis import strategies as st
 
 from accelmon.workloads.bench import CaseFailed
 from accelmon.workloads.training.cifar import download
-from accelmon.workloads.training.cifar.batches import from_pickle
 from accelmon.workloads.training.cifar.dataset import synthetic
-from accelmon.workloads.training.cifar.files import read_dataset
+from accelmon.workloads.training.cifar.files import from_pickle, read_dataset
 
 
 def as_python2_did(pixels, labels):

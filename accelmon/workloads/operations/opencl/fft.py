@@ -1,6 +1,6 @@
 """FFTs of real values on an OpenCL device: our own passes, and VkFFT's."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,16 +27,13 @@ def stockham(ops: Operations, values: Any, n: int) -> tuple[Call, cl.Buffer]:
     queue, m = ops.handle, n // 2
     most_lanes = _CPU_LANES if program.is_cpu(queue) else 1
     source, target, spare = values, ops.empty(n + 2), ops.empty(n + 2)
+    built = cache(partial(program.our_program, ops, "fft.cl"))
     passes = []
 
-    @cache
-    def built(radix: int, lanes: int) -> cl.Program:
-        return program.ours(ops, "fft.cl", RADIX=radix, LANES=lanes)
-
     def add_pass(name: str, radix: int, lanes: int, items: int, *arguments: Any) -> None:
-        kernel = cl.Kernel(built(radix, lanes), name)
-        largest = 1 << (program.largest_group(queue, kernel).bit_length() - 1)
-        passes.append(program.launcher(queue, kernel, (items,), (min(items, 128, largest),), *arguments))
+        kernel = program.Kernel(queue, built(RADIX=radix, LANES=lanes), name)
+        largest = 1 << (kernel.largest_group.bit_length() - 1)
+        passes.append(kernel.launcher((items,), (min(items, 128, largest),), *arguments))
 
     done = 1
     while done < m:

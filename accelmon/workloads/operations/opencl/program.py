@@ -16,6 +16,33 @@ _LARGEST_SOURCE = 2**22
 _ARGUMENTS = "const int n, __global const real *a, __global const real *b, __global real *c"
 
 
+class Kernel:
+    def __init__(self, queue: cl.CommandQueue, program: cl.Program, name: str) -> None:
+        self._queue, self._program, self._name = queue, program, name
+        kernel, info = cl.Kernel(program, name), cl.kernel_work_group_info
+        largest: Any = kernel.get_work_group_info(info.WORK_GROUP_SIZE, queue.device)
+        required: Any = kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, queue.device)
+        self.arguments = kernel.num_args
+        self.largest_group = min(int(largest), queue.device.max_work_item_sizes[0])
+        self.required_group = tuple(required) if any(required) else None  # its reqd_work_group_size
+
+    def launcher(self, items: tuple[int, ...], group: tuple[int, ...] | None, *arguments: Any) -> Call:
+        """The call that queues it, with `items` rounded up to whole groups."""
+        if group:
+            items = tuple(-(-count // size) * size for count, size in zip(items, group, strict=True))
+        # A kernel of its own, since arguments belong to the kernel; setting them once keeps the call cheap.
+        queue, own = self._queue, cl.Kernel(self._program, self._name)
+        try:
+            own.set_args(*arguments)
+        except cl.Error as error:
+            raise CaseFailed(f"{self._name} does not take the documented arguments: {error}") from error
+
+        def launch(_kept_alive: object = arguments) -> object:
+            return cl.enqueue_nd_range_kernel(queue, own, items, group)
+
+        return launch
+
+
 def _compile(ops: Operations, source: str, label: str, defines: Mapping[str, int]) -> cl.Program:
     head = "".join(
         f"#define {name} {value}\n" for name, value in {ops.precision.upper(): 1, **defines}.items()
@@ -35,12 +62,15 @@ def _compile(ops: Operations, source: str, label: str, defines: Mapping[str, int
     return program
 
 
-def ours(ops: Operations, file_name: str, **defines: int) -> cl.Program:
-    source = (_FOLDER / file_name).read_text(encoding="utf-8")
-    return _compile(ops, source, file_name, defines)
+def our_program(ops: Operations, file_name: str, **defines: int) -> cl.Program:
+    return _compile(ops, (_FOLDER / file_name).read_text(encoding="utf-8"), file_name, defines)
 
 
-def users_kernel(ops: Operations, path: Path, name: str) -> cl.Kernel:
+def our_kernel(ops: Operations, file_name: str, name: str, **defines: int) -> Kernel:
+    return Kernel(ops.handle, our_program(ops, file_name, **defines), name)
+
+
+def users_kernel(ops: Operations, path: Path, name: str) -> Kernel:
     signature = f"__kernel void {name}({_ARGUMENTS})"
     try:
         with path.open("rb") as file:
@@ -52,48 +82,14 @@ def users_kernel(ops: Operations, path: Path, name: str) -> cl.Kernel:
         raise CaseFailed(f"{path} is not OpenCL source: it is binary, or over 4 MiB.")
     program = _compile(ops, source, path.name, {})
     try:
-        kernel = cl.Kernel(program, name)
+        kernel = Kernel(ops.handle, program, name)
     except cl.Error as error:
         raise CaseFailed(f"{path.name} has no kernel named {name}. It must have: {signature}") from error
-    if kernel.num_args != 4:
-        raise CaseFailed(f"{name} in {path.name} takes {kernel.num_args} arguments. It must be: {signature}")
+    if kernel.arguments != 4:
+        raise CaseFailed(f"{name} in {path.name} takes {kernel.arguments} arguments. It must be: {signature}")
     return kernel
 
 
 def is_cpu(queue: cl.CommandQueue) -> bool:
     """Oclgrind claims to be every kind of device. It gets the GPU's kernels, since those can race."""
     return not queue.device.type & (cl.device_type.GPU | cl.device_type.ACCELERATOR)
-
-
-def required_group(queue: cl.CommandQueue, kernel: cl.Kernel) -> tuple[int, ...] | None:
-    """The kernel's reqd_work_group_size, if it has one."""
-    size: Any = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, queue.device)
-    return tuple(size) if any(size) else None
-
-
-def largest_group(queue: cl.CommandQueue, kernel: cl.Kernel) -> int:
-    size: Any = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, queue.device)
-    return min(int(size), queue.device.max_work_item_sizes[0])
-
-
-def launcher(
-    queue: cl.CommandQueue,
-    kernel: cl.Kernel,
-    items: tuple[int, ...],
-    group: tuple[int, ...] | None,
-    *arguments: Any,
-) -> Call:
-    """The call that queues the kernel, with `items` rounded up to whole groups."""
-    if group:
-        items = tuple(-(-count // size) * size for count, size in zip(items, group, strict=True))
-    # A kernel of its own, since arguments belong to the kernel; setting them once keeps the call cheap.
-    own = cl.Kernel(kernel.program, kernel.function_name)
-    try:
-        own.set_args(*arguments)
-    except cl.Error as error:
-        raise CaseFailed(f"{own.function_name} does not take the documented arguments: {error}") from error
-
-    def launch(_kept_alive: object = arguments) -> object:
-        return cl.enqueue_nd_range_kernel(queue, own, items, group)
-
-    return launch
