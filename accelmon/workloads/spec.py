@@ -16,6 +16,8 @@ Details = Mapping[str, tuple[str, str]]
 Remark = tuple[str, Literal["plain", "warn"]]
 
 BACKENDS: tuple[Backend, ...] = ("numpy", "torch", "opencl")
+_BACKEND_OF: dict[str, Backend] = {"numpy": "numpy", "opencl": "opencl"}  # by what a device's id starts with
+_BACKEND_OF |= dict.fromkeys(("cpu", "cuda", "mps", "xpu"), "torch")
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16")
 PRESETS = ("quick", "full")
 # Where no role is declared, or the workload is not installed. Changing these would regroup stored results.
@@ -24,6 +26,10 @@ USUAL_ROLES: dict[str, Role] = {
     **dict.fromkeys(("kernel", "command", "framework"), "implementation"),
     "group": "tuning",
 }
+
+
+def backend_of(device_id: str) -> Backend | None:
+    return _BACKEND_OF.get(device_id.partition(":")[0])
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.matching import Target
 from accelmon.metering.records import ranks_of
 from accelmon.metering.rules import holder, is_taken
-from accelmon.worker.backends import backend_of
-from accelmon.workloads.spec import BACKENDS, Backend, Workload
+from accelmon.workloads.spec import BACKENDS, Backend, Workload, backend_of
 
 GROUPS = ("auto", "gpu", "gpus", "all")
 

@@ -5,10 +5,7 @@ from typing import Protocol
 
 from accelmon.worker.backends.base import Connection, Survey
 from accelmon.workloads.spec import Backend
-
-# By what a device's id starts with.
-_BACKENDS: dict[str, Backend] = {"numpy": "numpy", "opencl": "opencl"}
-_BACKENDS |= dict.fromkeys(("cpu", "cuda", "mps", "xpu"), "torch")
+from accelmon.workloads.spec import backend_of as backend_of
 
 
 class BackendModule(Protocol):
@@ -19,7 +16,3 @@ class BackendModule(Protocol):
 
 def load(backend: Backend) -> BackendModule:
     return import_module(f"{__package__}.on_{backend}")
-
-
-def backend_of(device_id: str) -> Backend | None:
-    return _BACKENDS.get(device_id.partition(":")[0])

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from statistics import median
 from typing import Any
 
 from accelmon.common.text import counted
@@ -52,6 +51,7 @@ WORKLOAD = Workload(
 
 def sag(timings: list[float], work: float) -> dict[str, Any]:
     """The median rates over the first and the last tenth of the time."""
+    from statistics import median  # slow to load, and listing results imports this file
 
     def opening_rate(timings: list[float]) -> float:
         ends = list(accumulate(timings))

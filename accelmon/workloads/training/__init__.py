@@ -33,6 +33,7 @@ TABLE = Figures(
 )
 _DETAILS: Details = {
     **TABLE.columns,
+    "first_loss": ("first loss", ""),
     "first_step_s": ("first step", "s"),
     "one_device_rate": ("one device alone", "rate"),
     "input_size": ("an image's side", "pixels"),
