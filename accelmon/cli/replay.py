@@ -38,8 +38,10 @@ def replay_command(file: str, theme: str | None, ascii_only: bool) -> None:
     if file == "-" or not (sys.stdin.isatty() and sys.stdout.isatty()):
         _print_summary(file)
         return
-    from accelmon.cli.screen import open_replay
+    from accelmon.common.settings import load_settings
+    from accelmon.tui.drawing.themes import choose_looks
     from accelmon.tui.playback.player import Replay
+    from accelmon.tui.screens.replay import ReplayScreen
 
     with Replay(file) as replay:
-        open_replay(replay, theme, ascii_only)
+        ReplayScreen(replay).show(replay, choose_looks(load_settings(), theme, ascii_only))

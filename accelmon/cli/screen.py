@@ -4,15 +4,11 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from accelmon.cli.output import warn
-from accelmon.common.settings import Settings, load_settings
+from accelmon.common.settings import load_settings
 from accelmon.jobs.planning.interpreters import interpreters
-from accelmon.tui.themes import Looks, choose_looks
-
-if TYPE_CHECKING:
-    from accelmon.tui.playback.player import Replay
+from accelmon.tui.drawing.themes import choose_looks
 
 _HINT = "The screen needs a terminal: use `ssh -t HOST accelmon`, or `srun --pty accelmon` under Slurm."
 
@@ -33,35 +29,22 @@ def open_screen(
 
         print_snapshot(hosts)
         warn(_HINT)
+    # Each stream is started before the screen is imported, so that the two get ready side by side.
     elif hosts:
-        _open_hosts(hosts, settings, looks)
+        from accelmon.telemetry.remote import Hosts
+
+        with Hosts(hosts, settings.interval) as stream:
+            from accelmon.tui.screens.monitor import MonitorScreen
+            from accelmon.tui.state.watchlist import Watchlist
+
+            MonitorScreen(Watchlist(settings.interval, stream.names)).show(stream, looks)
     else:
-        _open_this_machine(settings, looks)
+        from accelmon.telemetry.sampler import Sampler
 
+        interpreters(settings.python)  # refuses a bad one while that can still be printed
+        with Sampler(settings.interval) as sampler:
+            from accelmon.jobs.service import JobService
+            from accelmon.tui.screens.main import MainScreen
+            from accelmon.tui.state.watchlist import Watchlist
 
-# Each stream is started before the screen is imported, so that the two get ready side by side.
-
-
-def _open_this_machine(settings: Settings, looks: Looks) -> None:
-    from accelmon.telemetry.sampler import Sampler
-
-    interpreters(settings.python)  # refuses a bad one while that can still be printed
-    with Sampler(settings.interval) as stream:
-        from accelmon.tui.app import show_this_machine
-
-        show_this_machine(stream, settings, looks)
-
-
-def _open_hosts(hosts: Sequence[str], settings: Settings, looks: Looks) -> None:
-    from accelmon.telemetry.remote import Hosts
-
-    with Hosts(hosts, settings.interval) as stream:
-        from accelmon.tui.app import show_hosts
-
-        show_hosts(stream, stream.names, settings.interval, looks)
-
-
-def open_replay(replay: "Replay", theme: str | None = None, ascii_only: bool = False) -> None:
-    from accelmon.tui.app import show_replay
-
-    show_replay(replay, choose_looks(load_settings(), theme, ascii_only))
+            MainScreen(JobService(), Watchlist(settings.interval), settings).show(sampler, looks)

@@ -45,7 +45,8 @@ class Column:
     title: str
     right: bool = False
     spare: int = 0  # where space is short the highest is left out first, and 0 never is
-    wrap_at: int | None = None  # it is wrapped to this before a spare column is left out
+    wrap_at: int | None = None  # it is wrapped to this before a spare column is left out; a pane cuts it
+    reserve: int = 0  # cells kept for a figure that changes, so that the columns hold still
 
     def __post_init__(self) -> None:
         self.title = printable(self.title)
@@ -86,7 +87,7 @@ class Table:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield Note(self.title, "strong")
-        for widths in self._layouts(options.max_width):
+        for widths in self.layouts(options.max_width):
             yield from self._draw([Cell(column.title, "dim") for column in self.columns], widths, options)
             for row in self.rows:
                 if isinstance(row, Note):
@@ -94,39 +95,36 @@ class Table:
                 else:
                     yield from self._draw(row, widths, options)
 
-    def _layouts(self, room: int) -> Iterator[dict[int, int]]:
+    def layouts(self, room: int, gap: int = _GAP) -> Iterator[dict[int, int]]:
         """Widths by column. Columns that cannot fit go on in another block, beside the first one again."""
+
+        def left_over(widths: dict[int, int]) -> int:
+            return room - sum(widths.values()) - gap * (len(widths) - 1)
+
         natural = {place: self._natural_width(place) for place in self.filled_columns()}
         least = {place: min(width, self.columns[place].wrap_at or width) for place, width in natural.items()}
         for place in sorted(least, key=lambda place: -self.columns[place].spare):
-            if self.columns[place].spare and _span(least) > room:
+            if self.columns[place].spare and left_over(least) < 0:
                 del least[place]
-        least = self._squeezed(least, room) or least
+        able = [place for place in least if self.columns[place].wrap_at and least[place] > _NARROWEST]
+        if left_over(least | dict.fromkeys(able, _NARROWEST)) >= 0:  # squeezing those that wrap is enough
+            while left_over(least) < 0:
+                least[max(able, key=least.__getitem__)] -= 1
         first, *others = least
         blocks = [{first: least[first]}]
         for place in others:
-            if len(blocks[-1]) > 1 and _span(blocks[-1] | {place: least[place]}) > room:
+            if len(blocks[-1]) > 1 and left_over(blocks[-1] | {place: least[place]}) < 0:
                 blocks.append({first: least[first]})
             blocks[-1][place] = least[place]
         for widths in blocks:
             for place in widths:
-                widths[place] = min(natural[place], widths[place] + max(0, room - _span(widths)))
+                widths[place] = min(natural[place], widths[place] + max(0, left_over(widths)))
             yield widths
-
-    def _squeezed(self, widths: dict[int, int], room: int) -> dict[int, int] | None:
-        """Takes from the widest columns that wrap, if that is enough."""
-        widths = dict(widths)
-        while _span(widths) > room:
-            able = [place for place in widths if self.columns[place].wrap_at and widths[place] > _NARROWEST]
-            if not able:
-                return None
-            widths[max(able, key=widths.__getitem__)] -= 1
-        return widths
 
     def _natural_width(self, place: int) -> int:
         cells = (row[place] for row in self.rows if isinstance(row, list))
         widths = (cell_len(cell.text) if cell.bar is None else _BAR_WIDTH for cell in cells)
-        return max(cell_len(self.columns[place].title), max(widths, default=0), 1)
+        return max(cell_len(self.columns[place].title), self.columns[place].reserve, *widths, 1)
 
     def _draw(self, row: list[Cell], widths: dict[int, int], options: ConsoleOptions) -> Iterator[Segment]:
         stacks = [_cell_lines(row[place], width, options) for place, width in widths.items()]
@@ -154,10 +152,6 @@ def spaced(sections: list[list[Block]]) -> list[RenderableType]:
         for place, block in enumerate(section):
             items += [block] if place and isinstance(block, Note) else ["", block]
     return items
-
-
-def _span(widths: dict[int, int]) -> int:
-    return sum(widths.values()) + _GAP * (len(widths) - 1)
 
 
 def _segment(text: str, tone: Tone, options: ConsoleOptions) -> Segment:

@@ -1,15 +1,16 @@
-"""Samples as a snapshot's tables, and as the lines that `watch` prints."""
+"""Devices and processes in words: for a snapshot's tables, the lines that `watch` prints, and the screen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, cast
 
 from accelmon.common.text import counted, printable
-from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_number
+from accelmon.common.units import UNKNOWN, format_bytes, format_number
+from accelmon.metering.rules import slowdowns
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.exchange.spreadsheet import csv_line
-from accelmon.telemetry.metrics import METRICS
-from accelmon.telemetry.sample import SLOWDOWNS, Device, Link, Sample, all_devices
+from accelmon.telemetry.metrics import LOAD, MEMORY, METRICS, POWER, TEMPERATURE, Metric
+from accelmon.telemetry.sample import Device, Link, Process, Sample, all_devices
 
 _MIB = 2**20
 _FIRST_KEYS = (
@@ -23,6 +24,23 @@ _LINE = "{:<23} {:<9} {:<6} {:>5} {:>7} {:>8} {:>5} {:>5} {:>4}"
 _LINE_HEADER = _LINE.format(
     "time", "device", "status", "load%", "usedMiB", "totalMiB", "tempC", "watts", "MHz"
 )
+
+CLOCK, _GTT = METRICS["clock_mhz"], METRICS["gtt_used_bytes"]
+_HEADLINE = (LOAD, MEMORY, TEMPERATURE, POWER, CLOCK)
+_RARELY_WANTED = (METRICS["default_power_limit_w"], METRICS["energy_counter_j"])  # only in `all_facts`
+_ERRORS = (METRICS["uncorrected_errors"], METRICS["corrected_errors"])
+_CEILINGS = [METRICS[metric.limit] for metric in METRICS.values() if metric.limit]
+# Any metric with no place of its own, such as a new one, is shown where there is room to spare.
+_OTHERS = [m for m in METRICS.values() if m not in (*_HEADLINE, *_RARELY_WANTED, *_ERRORS, *_CEILINGS, _GTT)]
+PROCESS_COLUMNS = [
+    Column("PID", right=True),
+    Column("user", spare=1, wrap_at=12),
+    Column("device"),
+    Column("GPU memory", right=True),
+    Column("GPU", right=True, spare=3, reserve=4),
+    Column("CPU", right=True, spare=2, reserve=4),
+    Column("command", wrap_at=16),
+]
 
 
 def _local_time(sample: Sample) -> datetime | None:
@@ -45,10 +63,7 @@ def text_lines(sample: Sample, with_host: bool) -> Iterator[str]:
     moment = _local_time(sample)
     time = moment.isoformat(timespec="milliseconds") if moment else UNKNOWN
     for device in all_devices(sample):
-        memory = [
-            None if m is None else m / _MIB
-            for m in (device["memory_used_bytes"], device["memory_total_bytes"])
-        ]
+        memory = [m and m / _MIB for m in (device["memory_used_bytes"], device["memory_total_bytes"])]
         power = device["power_w"]
         line = _LINE.format(
             time,
@@ -61,20 +76,13 @@ def text_lines(sample: Sample, with_host: bool) -> Iterator[str]:
         yield printable(f"{line} {sample['host']}" if with_host else line)
 
 
-def _share(used: int | None, total: int | None) -> str:
-    if total is None:
-        return format_bytes(used)
-    number, _, unit = format_bytes(used).partition(" ")
-    whole = format_bytes(total)
-    return f"{number}/{whole}" if whole.endswith(f" {unit}") else f"{format_bytes(used)}/{whole}"
-
-
-def _power(device: Device) -> str:
-    power, limit = device["power_w"], device["power_limit_w"]
-    drawn = format_number(power, decimals=1 if (power or 0) < 10 else 0)
-    if limit is not None:
-        return f"{drawn}/{limit:.0f} W"
-    return UNKNOWN if power is None else f"{drawn} W"
+def _reading(device: Mapping[str, Any], metric: Metric) -> str:
+    """With its ceiling, where that is known: `165/320 W`."""
+    text, ceiling = metric.text(metric.of(device)), device.get(metric.limit)
+    if ceiling is None:
+        return text
+    number, _, unit = text.partition(" ")
+    return f"{number if metric.text(ceiling).endswith(f' {unit}') else text}/{metric.text(ceiling)}"
 
 
 def _link(link: Link | None) -> str:
@@ -85,57 +93,86 @@ def _link(link: Link | None) -> str:
     return now if now == best or UNKNOWN in best else f"{now} of {best}"
 
 
+def _errors(device: Device) -> list[str]:
+    return [counted(int(count), m.label.removesuffix("s")) for m in _ERRORS if (count := m.of(device))]
+
+
+def is_troubled(device: Device) -> bool:
+    return bool(device["uncorrected_errors"] or slowdowns(device["throttle"]))
+
+
+def status_cell(device: Device) -> Cell:
+    """Why there are no figures, if there are none."""
+    if device["status"] == "stale":
+        return Cell(f"stale: no answer for {device['age_s']:.0f} s", "warn")
+    if device["status"] == "asleep":
+        return Cell("asleep: left so, to save power", "dim")
+    return Cell(device["status"], "plain" if device["status"] == "ok" else "bad")
+
+
+def particulars(device: Device) -> dict[str, str]:
+    """What only some devices report, by name."""
+    cores, seen = device["core_limit"], len(device["core_utilization_percent"] or ())
+    found = {
+        "GTT": device["gtt_total_bytes"] and _reading(device, _GTT),
+        "memory is": device["memory_shared"] and "shared with the host",
+        "MIG": device["slices"] and counted(len(device["slices"]), "slice"),
+        **{metric.label: _reading(device, metric) for metric in _OTHERS},
+        "PCIe": _link(device["pcie"]),
+        "ECC": ", ".join(_errors(device)) or (device["uncorrected_errors"] == 0 and "no errors"),
+        "limit": cores and cores != seen and f"{cores:g} cores",
+    }
+    return {name: str(text) for name, text in found.items() if text and text != UNKNOWN}
+
+
+def all_facts(device: Device) -> dict[str, str]:
+    throttle, slices = device["throttle"], enumerate(device["slices"] or ())
+    return {
+        "name": device["name"] or UNKNOWN,
+        "status": status_cell(device).text,
+        **{metric.label: _reading(device, metric) for metric in (*_HEADLINE, *_RARELY_WANTED)},
+        "held back by": UNKNOWN if throttle is None else ", ".join(throttle) or "nothing",
+        **particulars(device),
+        **{f"slice {n}": f"{part['name'] or UNKNOWN}  {_reading(part, MEMORY)}" for n, part in slices},
+        "PCI address": device["pci"] or UNKNOWN,
+        "UUID": device["uuid"] or UNKNOWN,
+        "driver": device["driver"] or UNKNOWN,
+        "read through": device["source"],
+    }
+
+
 def _notes(device: Device) -> Cell:
     if device["status"] != "ok":
-        age = f" for {format_clock(device['age_s'])}" if device["age_s"] >= 1 else ""
-        return Cell(device["status"] + age, "dim" if device["status"] == "asleep" else "bad")
-    notes = list(device["throttle"] or ())
-    for kind, count in (
-        ("uncorrected", device["uncorrected_errors"]),
-        ("corrected", device["corrected_errors"]),
-    ):
-        notes += [counted(count, f"{kind} error")] if count else []
+        return status_cell(device)
+    notes = [*(device["throttle"] or ()), *_errors(device)]
     if device["memory_shared"]:
         notes.append("shared memory")
-    if (
-        device["gtt_total_bytes"] and device["memory_shared"] is not False
-    ):  # a tool does not say if it is an APU
-        notes.append(f"GTT {_share(device['gtt_used_bytes'], device['gtt_total_bytes'])}")
+    if device["gtt_total_bytes"] and device["memory_shared"] is not False:  # a tool does not say if it is
+        notes.append(f"GTT {_reading(device, _GTT)}")
     if cores := device["core_limit"]:
         notes.append(f"{cores:g} core{'' if cores == 1 else 's'}")
-    faulty = device["uncorrected_errors"] or SLOWDOWNS.intersection(notes)
-    return Cell(", ".join(notes), "warn" if faulty else "dim")
+    return Cell(", ".join(notes), "warn" if is_troubled(device) else "dim")
 
 
 def _device_rows(device: Device) -> Iterator[list[Cell]]:
-    figures = (
-        format_number(device["utilization_percent"], "%"),
-        _share(device["memory_used_bytes"], device["memory_total_bytes"]),
-        format_number(device["temperature_c"], "°C"),
-        _power(device),
-        format_number(device["clock_mhz"], " MHz"),
-        format_number(device["fan_percent"], "%"),
-        _link(device["pcie"]),
-        device["source"],
-    )
+    figures = [_reading(device, metric) for metric in (*_HEADLINE, *_OTHERS)]
+    figures += [_link(device["pcie"]), device["source"]]
     yield [Cell(device["id"], "strong"), Cell(device["name"] or UNKNOWN), *map(Cell, figures), _notes(device)]
     for part in device["slices"] or ():
-        memory = _share(part["memory_used_bytes"], part["memory_total_bytes"])
-        cells = ["  slice", (part["name"] or UNKNOWN).removeprefix(f"{device['name']} "), "", memory]
-        yield [Cell(text) for text in cells + [""] * (len(figures) - 1)]
+        name = (part["name"] or UNKNOWN).removeprefix(f"{device['name']} ")
+        yield [Cell(text) for text in ["  slice", name, "", _reading(part, MEMORY), *[""] * len(figures[1:])]]
 
 
 def _devices(sample: Sample) -> Table:
     moment = _local_time(sample)
-    title = "  ".join(
-        filter(None, [sample["host"], moment.strftime("%Y-%m-%d %H:%M:%S") if moment else None])
-    )
+    when = moment.strftime("%Y-%m-%d %H:%M:%S") if moment else None
+    title = "  ".join(filter(None, [sample["host"], when]))
     columns = [
         Column("device"),
         Column("name", wrap_at=18),
         *(Column(title, right=True) for title in ("load", "memory", "temp", "power")),
         Column("clock", right=True, spare=2),
-        Column("fan", right=True, spare=3),
+        *(Column(metric.label, right=True, spare=3) for metric in _OTHERS),
         Column("PCIe", spare=4),
         Column("source", spare=5),
         Column("", wrap_at=12),
@@ -143,23 +180,24 @@ def _devices(sample: Sample) -> Table:
     return Table(title, columns, [row for device in all_devices(sample) for row in _device_rows(device)])
 
 
+def process_row(process: Process, device: str, longest: int = 120) -> list[Cell]:
+    command = process["command"] or UNKNOWN
+    return [
+        Cell(str(process["pid"]), "dim"),
+        Cell(process["user"] or UNKNOWN),
+        Cell(device),
+        Cell(format_bytes(process["memory_bytes"])),
+        Cell(format_number(process["utilization_percent"], "%")),
+        Cell(format_number(process["cpu_percent"], "%")),
+        Cell(command if len(command) <= longest else f"{command[: longest - 3]}..."),
+    ]
+
+
 def _processes(sample: Sample) -> Table:
-    table = Table("Processes", [Column("PID", right=True), Column("user"), Column("device")])
-    table.columns += [Column(title, right=True) for title in ("GPU memory", "GPU", "CPU")]
-    table.columns.append(Column("command", wrap_at=20))
+    table = Table("Processes", PROCESS_COLUMNS)
     for device in sample["devices"]:
         for process in sorted(device["processes"] or (), key=lambda p: -(p["memory_bytes"] or 0)):
-            command = process["command"] or UNKNOWN
-            cells = (
-                str(process["pid"]),
-                process["user"] or UNKNOWN,
-                device["id"],
-                format_bytes(process["memory_bytes"]),
-                format_number(process["utilization_percent"], "%"),
-                format_number(process["cpu_percent"], "%"),
-                command if len(command) <= 120 else f"{command[:117]}...",
-            )
-            table.rows.append([Cell(text) for text in cells])
+            table.rows.append(process_row(process, device["id"]))
     return table
 
 

@@ -9,30 +9,29 @@ from accelmon.reports.cells import describe_job, format_date, result_cells
 from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER
 
 # A metric that is not named here is shown where there is room to spare.
-_SHOWN = [(LOAD, 1), (POWER, 2), (MEMORY, 3), *((m, 9) for m in FOLDED if m not in (LOAD, POWER, MEMORY))]
+_SHOWN = {LOAD: 3, POWER: 4, MEMORY: 5}
+_SHOWN |= {metric: 9 for metric in FOLDED if metric not in _SHOWN}
+RESULT_COLUMNS = [
+    Column("#", right=True),
+    Column("case", wrap_at=24),
+    Column("device", wrap_at=13),
+    Column("time", right=True),
+    Column("rate", right=True),
+    *(Column(metric.label, right=True, spare=spare) for metric, spare in _SHOWN.items()),
+    Column("per joule", right=True, spare=7),
+    Column("check", wrap_at=14),
+]
 
 
 def results_table(results: Iterable[Result], jobs: Mapping[str, Job] | None = None) -> Table:
     """Fits itself to the width that it is drawn at. With `jobs`, by UUID, each job's rows get a heading."""
-    table = Table(
-        "",
-        [
-            Column("#", right=True),
-            Column("case", wrap_at=24),
-            Column("device", wrap_at=13),
-            Column("time", right=True),
-            Column("rate", right=True),
-            *(Column(metric.label, right=True, spare=spare) for metric, spare in _SHOWN),
-            Column("per joule", right=True, spare=4),
-            Column("check", wrap_at=14),
-        ],
-    )
+    table = Table("", list(RESULT_COLUMNS))
     heading_for = None
     for result in results:
         if jobs and result["job_uuid"] != heading_for and result["job_uuid"] in jobs:
             heading_for = result["job_uuid"]
             table.rows.append(job_heading(jobs[heading_for]))
-        table.rows.append(_row(result))
+        table.rows.append(result_row(result))
     return table
 
 
@@ -41,9 +40,9 @@ def job_heading(job: Job) -> Note:
     return Note(" · ".join(facts), "strong")
 
 
-def _row(result: Result) -> list[Cell]:
+def result_row(result: Result) -> list[Cell]:
     cells = result_cells(result)
-    readings = (metric.text(figure(result, metric)) for metric, _ in _SHOWN)
+    readings = (metric.text(figure(result, metric)) for metric in _SHOWN)
     figures = (cells.device, cells.time, cells.rate, *readings, cells.efficiency)
     return [
         Cell(cells.id, "dim"),

@@ -1,1 +1,1 @@
-"""Internal. The screen."""
+"""Internal. The screen. Imports run: screens, panes, dialogs, state, app.py, drawing."""

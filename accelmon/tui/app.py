@@ -1,64 +1,180 @@
-"""Wires a stream of samples to a board, and runs it."""
+"""The application: themes, keys in order, notices and work in threads. It knows no particular screen."""
 
+import asyncio
+import gc
 import os
+import signal
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import psutil
+from rich.text import Text
+from textual import events
+from textual.app import App as TextualApp
+from textual.binding import Binding
+from textual.dom import DOMNode
+from textual.screen import Screen
+from textual.timer import Timer
 
+from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import process_tree
-from accelmon.common.settings import Settings
-from accelmon.telemetry.sample import Sample, SampleStream
-from accelmon.tui import terminal
-from accelmon.tui.board import Board
-from accelmon.tui.readings import Readings
-from accelmon.tui.shell import Shell
-from accelmon.tui.themes import Looks
+from accelmon.reports.cells import Tone
+from accelmon.telemetry.sample import SampleStream
+from accelmon.tui.drawing import terminal
+from accelmon.tui.drawing.palette import Palette
+from accelmon.tui.drawing.themes import DEFAULT, TERMINAL, Looks, keep_choice
 
-if TYPE_CHECKING:
-    from accelmon.tui.playback.player import Replay
+T = TypeVar("T")
 
 
-def show_this_machine(stream: SampleStream, settings: Settings, looks: Looks) -> None:
-    from accelmon.jobs.service import JobService
-    from accelmon.tui.workbench import Workbench
+class App(TextualApp[None], inherit_bindings=False):
+    TITLE = "accelmon"
+    ENABLE_COMMAND_PALETTE = False  # it searches in the background, so it would miss an Enter typed ahead
+    BINDINGS = [
+        Binding("ctrl+z", "app.suspend_process", tooltip="Suspend", priority=True),
+        Binding("ctrl+c", "app.quit", tooltip="Quit; twice leaves jobs running", priority=True),
+    ]
 
-    _run(
-        Workbench(JobService(), Readings(settings.interval), settings.python, settings.commands),
-        stream,
-        stream,
-        looks,
-    )
+    def __init__(self, screen: Screen[None], redraw: Callable[[], None], looks: Looks) -> None:
+        driver = terminal.AsciiDriver if looks.ascii_only else terminal.Driver
+        super().__init__(driver, ansi_color="NO_COLOR" in os.environ or None)
+        self._home, self._redraw_home, self.looks = screen, redraw, looks
+        self.notice: tuple[str, Tone] | None = None
+        self.animation_level = "none"
+        self._notice_timer: Timer | None = None
+        few_colours = self.console.color_system not in ("256", "truecolor")
+        self._use_theme(looks.theme or (TERMINAL if few_colours else DEFAULT))
+
+    def get_default_screen(self) -> Screen[None]:
+        return self._home
+
+    def on_ready(self) -> None:
+        gc.freeze()  # spares the collector all that start-up made
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
+        if sys.platform != "win32" and not self.is_headless:  # so that the terminal is restored
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Textual sends each key to the focus at once, and acts on it only when it has bubbled back, by when
+        the keys typed ahead have gone to the wrong place. Here each is done with before the next."""
+        if isinstance(event, events.Key | events.Paste | events.MouseDown) and not event.is_forwarded:
+            self.app_focus = True
+            await self._catch_up()
+        focused = self.focused if isinstance(event, events.Key) else None
+        if not isinstance(event, events.Key) or (
+            focused and focused.check_consume_key(event.key, event.character)
+        ):
+            await super().on_event(event)
+        elif active := self.screen.active_bindings.get(event.key):
+            await self.run_action(active.binding.action, active.node)
+
+    async def _catch_up(self) -> None:
+        screen = None
+        while screen is not self.screen:  # a dialog may close, and open another
+            screen = self.screen
+            await _drained(screen)  # only then has a new one its focus
+            for node in screen.focused.ancestors_with_self[:-1] if screen.focused else ():
+                await _drained(node)
+
+    def _use_theme(self, name: str) -> None:
+        self.theme_name = TERMINAL if self.no_color else name
+        self.palette = Palette(self.looks.themes[self.theme_name], self.console.color_system, self.no_color)
+        self.register_theme(self.palette.widget_theme(f"accelmon-{self.theme_name}"))
+        self.theme = f"accelmon-{self.theme_name}"
+
+    def choose_theme(self, name: str) -> None:
+        if self.no_color:
+            raise AccelmonError("NO_COLOR is set, so there are no colours to change.")
+        self._use_theme(name)
+        keep_choice(name)
+        self.say(f"Theme: {name}")
+        self._home.refresh()
+
+    def paint(self, codes: str) -> None:
+        if self._driver:
+            self._driver.write(codes)
+            self._driver.flush()
+
+    def is_stalled(self) -> bool:
+        return not self.is_headless and terminal.is_stalled()
+
+    def redraw(self) -> None:
+        if self.is_running and self.screen_stack:
+            self._redraw_home()
+
+    async def run_action(self, *arguments: Any, **options: Any) -> bool:
+        handled, notice = True, self.notice
+        with self.reporting():
+            handled = await super().run_action(*arguments, **options)
+        if self.notice is notice:  # it has been read
+            self.notice = None
+        self.redraw()
+        return handled
+
+    def say(self, text: str, tone: Tone = "plain") -> None:
+        """In place of the keys, for long enough to read it."""
+        self.notice = text, tone
+        if self._notice_timer:
+            self._notice_timer.stop()
+        self._notice_timer = self.set_timer(2 + len(text) / 15, partial(setattr, self, "notice", None))
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (AccelmonError, OSError) as error:
+            self.say(str(error), "bad")
+
+    def soon(self, call: Callable[[], object]) -> None:
+        """From any thread, without waiting: calls it on the event loop, then redraws."""
+
+        def call_and_redraw() -> None:
+            with self.reporting():
+                call()
+            self.redraw()
+
+        with suppress(RuntimeError):  # the loop has closed
+            self.call_later(call_and_redraw)
+
+    def in_background(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
+        """Unlike one of Textual's workers, a call that hangs here does not hold up quitting."""
+
+        def throw(error: Exception) -> None:
+            raise error
+
+        def run() -> None:
+            try:
+                outcome = work()
+            except Exception as error:
+                self.soon(partial(throw, error))
+            else:
+                self.soon(lambda: then and then(outcome))
+
+        threading.Thread(target=run, name="background", daemon=True).start()
+
+    async def action_quit(self) -> None:
+        await self.run_action("leave", self._home)
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which may hold a job's environment."""
+        self.panic(Text("".join(traceback.format_exception(self._exception))))
 
 
-def show_hosts(stream: SampleStream, hosts: Iterable[str], interval_s: float, looks: Looks) -> None:
-    _run(Board(Readings(interval_s, hosts)), stream, stream, looks)
+async def _drained(node: DOMNode) -> None:
+    """Until it has handled the messages that it has now. One that is closing may never do so."""
+    done = asyncio.Event()
+    if node.call_later(done.set):
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(done.wait(), 1)
 
 
-def show_replay(replay: "Replay", looks: Looks) -> None:
-    from accelmon.tui.replay import ReplayBoard, replayed
-
-    readings = Readings(interval_s=0)
-    _run(ReplayBoard(readings, replay), replay, replayed(replay, readings), looks)
-
-
-def _run(board: Board, stream: SampleStream, samples: Iterable[Sample], looks: Looks) -> None:
-    looks.ascii_only = looks.ascii_only or not terminal.locale_is_utf8()
-    # SQLite lets go of the interpreter at every row, and would wait 5 ms each time while the screen draws.
-    sys.setswitchinterval(0.0005)
-    terminal.buffer_output()
-    shell = Shell(board, looks)
-    terminal.on_hangup(partial(_end, stream, 129))
-    board.readings.follow(samples, on_first=lambda: shell.soon(board.take_processes))
-    shell.run()
-    sys.stderr.flush()
-    _end(stream, shell.return_code or 0)
-
-
-def _end(stream: SampleStream, status: int) -> NoReturn:
+def end(stream: SampleStream, status: int) -> NoReturn:
     """At once: an orderly exit would wait for whatever is still looking for devices."""
     stream.close()
     for child in process_tree(os.getpid())[1:]:

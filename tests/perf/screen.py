@@ -23,8 +23,8 @@ import psutil
 from accelmon.common.processes import process_tree, start_time
 from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.storage.store import Store
-from accelmon.tui.board import Board
-from accelmon.tui.readings import Readings
+from accelmon.tui.screens.monitor import MonitorScreen
+from accelmon.tui.state.watchlist import Watchlist
 from tests.rigs.machine import Machine
 from tests.rigs.terminal import ACCELMON, Terminal
 from tests.tui.scene import NOW, begin_job, card, sample, showing
@@ -268,11 +268,11 @@ def day(_):
     """a day of 8 cards, a reading a second, through the screen with no terminal, drawn each simulated 20 s"""
 
     async def live_it():
-        async with showing(Board(readings := Readings(1)), (160, 48)) as scene:
+        async with showing(MonitorScreen(watchlist := Watchlist(1)), (160, 48)) as scene:
             for second in range(86401):
-                readings.add(sample([card(index, NOW + second) for index in range(8)], NOW + second))
+                watchlist.add(sample([card(index, NOW + second) for index in range(8)], NOW + second))
                 if second % 20 == 0:
-                    scene.board.redraw()
+                    scene.screen.redraw()
                 if second % 1800 == 0:
                     await scene.press("minus" if second < 43200 else "plus", "g")
                 if second in (3600, 21600, 43200, 86400):

@@ -26,9 +26,9 @@ def staged(monkeypatch):
         patch.setattr(socket, "gethostname", lambda: HOST)
         patch.setattr(time, "localtime", time.gmtime)
         patch.setattr("accelmon.tui.panes.job.time", SimpleNamespace(time=lambda: NOW))
-        patch.setattr("accelmon.tui.jobs._IDLE_S", 0.03)
-        patch.setattr("accelmon.tui.jobs._BUSY_S", 0.03)
-        patch.setattr("accelmon.tui.launching.broken_plug_ins", dict)
+        patch.setattr("accelmon.tui.state.jobs._IDLE_S", 0.03)
+        patch.setattr("accelmon.tui.state.jobs._BUSY_S", 0.03)
+        patch.setattr("accelmon.tui.state.launching.broken_plug_ins", dict)
         for module in ("tui.panes.launcher", "jobs.planning.plan"):
             patch.setattr(f"accelmon.{module}.catalogue", lambda: WORKLOADS)
         patch.setenv("TERM", "xterm-256color")

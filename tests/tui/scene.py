@@ -12,10 +12,10 @@ from accelmon.jobs.running.launch import register
 from accelmon.jobs.running.recorder import Recorder
 from accelmon.jobs.service import JobService
 from accelmon.telemetry.sample import new_device, new_process
-from accelmon.tui.readings import Readings
-from accelmon.tui.shell import Shell
-from accelmon.tui.themes import choose_looks
-from accelmon.tui.workbench import Workbench
+from accelmon.tui.app import App
+from accelmon.tui.drawing.themes import choose_looks
+from accelmon.tui.screens.main import MainScreen
+from accelmon.tui.state.watchlist import Watchlist
 from accelmon.workloads.spec import Parameter, Workload
 
 NOW = 1_800_000_000.0
@@ -73,12 +73,12 @@ def holder(pid, command, user="ada", gib=2, **known):
     return new_process(pid, user=user, command=command, memory_bytes=gib * GIB, kind="compute", **known)
 
 
-def readings_of(count, seconds=40):
-    readings = Readings(0.5)
+def watchlist_of(count, seconds=40):
+    watchlist = Watchlist(0.5)
     for step in range(-2 * seconds, 1):
         at = NOW + step / 2
-        readings.add(sample([card(index, at) for index in range(count)], at))
-    return readings
+        watchlist.add(sample([card(index, at) for index in range(count)], at))
+    return watchlist
 
 
 def inventory_of(count):
@@ -140,18 +140,18 @@ def ended_job(title="matmul", name=None, **known):
 
 
 class Scene:
-    def __init__(self, shell, pilot):
-        self.shell, self.board, self.pilot = shell, shell.board, pilot
+    def __init__(self, app, screen, pilot):
+        self.app, self.screen, self.pilot = app, screen, pilot
 
     @property
     def text(self):
         """Of a dialog alone, while one is open."""
-        strips = self.shell.screen._compositor.render_strips()
+        strips = self.app.screen._compositor.render_strips()
         return "\n".join(strip.text.rstrip() for strip in strips).strip("\n")
 
     async def press(self, *keys):
         for key in keys:
-            self.shell.simulate_key(key)
+            self.app.simulate_key(key)
             await self.pilot.pause(0)
 
     async def type(self, text):
@@ -170,23 +170,23 @@ class Scene:
         """The text, once the layout has caught up."""
         texts = []
         while len(texts) < 3 or len(set(texts[-3:])) > 1:
-            self.shell.redraw()
+            self.app.redraw()
             await self.pilot.pause(0.01)
             texts.append(self.text)
         return texts[-1]
 
 
 @asynccontextmanager
-async def showing(board, size=(120, 35), settings=Settings()):  # noqa: B008
-    shell = Shell(board, choose_looks(settings, None, False))
-    async with shell.run_test(size=size) as pilot:
-        yield Scene(shell, pilot)
+async def showing(screen, size=(120, 35), settings=Settings()):  # noqa: B008
+    app = App(screen, screen.redraw, choose_looks(settings, None, False))
+    async with app.run_test(size=size) as pilot:
+        yield Scene(app, screen, pilot)
 
 
 @asynccontextmanager
-async def workbench(cards=1, size=(120, 35), readings=None, commands=None, **options):
-    board = Workbench(JobService(), readings or readings_of(cards), None, commands or {})
-    board.launching.inventory = inventory_of(cards)
-    async with showing(board, size, **options) as scene:
-        await scene.until(board.results.state)
+async def main_screen(cards=1, size=(120, 35), watchlist=None, settings=Settings()):  # noqa: B008
+    screen = MainScreen(JobService(), watchlist or watchlist_of(cards), settings)
+    screen.launching.inventory = inventory_of(cards)
+    async with showing(screen, size, settings) as scene:
+        await scene.until(screen.results.state)
         yield scene

@@ -1,1 +1,1 @@
-"""Internal. What opens over the main screen."""
+"""Internal. What opens over a screen, made of Textual's own widgets."""

@@ -11,7 +11,7 @@ from accelmon.jobs.planning.selection import accelerators
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.drawing.lines import pad
-from accelmon.tui.launching import Launching
+from accelmon.tui.state.launching import Launching
 from accelmon.workloads.spec import PRESETS, Parameter, Preset, Workload
 
 _UNTIL_STOPPED = "until stopped"
@@ -66,7 +66,7 @@ class Choices:
         }
         choices[f"{'several…':<9} side by side, or joined for one case"] = self._type_devices
         start = list(about).index(self.device) if self.device in about else len(about)
-        self._launching.shell.push_screen(Menu("Device", choices, "\n".join(self._launching.advice()), start))
+        self._launching.app.push_screen(Menu("Device", choices, "\n".join(self._launching.advice()), start))
 
     def _type_devices(self) -> None:
         def accept(texts: dict[str, str]) -> None:
@@ -74,7 +74,7 @@ class Choices:
 
         advice = "cpu,cuda:0 runs on each in turn. cuda:0+cuda:1 trains on both at once."
         field = Field("devices", self.device, "auto", advice)
-        self._launching.shell.push_screen(Form("Devices", [field], "choose", accept))
+        self._launching.app.push_screen(Form("Devices", [field], "choose", accept))
 
     def parameter_form(self, workload: Workload) -> Form:
         def accept(texts: dict[str, str]) -> None:
@@ -112,13 +112,9 @@ class Choices:
 
         device = self.device if device is None else device
         pinned = "" if device == "auto" else device
+        advice = "Your shell runs it in this folder. It goes on if you leave."
         fields = [
-            Field(
-                "command",
-                line or self._last_command,
-                "python train.py",
-                "Your shell runs it in this folder. It goes on if you leave.",
-            ),
+            Field("command", line or self._last_command, "python train.py", advice),
             Field("device", pinned, "any", "The only card that it may see, such as cuda:0."),
             Field("name", "", "none", "A name for the job."),
         ]

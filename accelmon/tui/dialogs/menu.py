@@ -1,113 +1,128 @@
-"""Questions with a few answers."""
+"""Lists to choose from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from inspect import isawaitable
 
-from rich.cells import cell_len
-from textual import events
+from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.content import Content
+from textual.strip import Strip
+from textual.widgets import Input, OptionList, Static
 
-from accelmon.common.text import printable
+from accelmon.common.text import printable, printable_lines
 from accelmon.tui.dialogs.dialog import Dialog
-from accelmon.tui.drawing.lines import DOT, Line, joined
-from accelmon.tui.drawing.renderables import wrapped
-from accelmon.tui.panes.pane import ListPane
+from accelmon.tui.drawing.lines import cell_len
+
+Answers = Mapping[str, Callable[[], object] | None]
 
 
-class _Options(ListPane):
-    BINDINGS = [Binding("enter", "open")]
+class _Options(OptionList):
+    def show(self, labels: Iterable[str], cursor: int | None) -> None:
+        self.set_options(Content(f"  {printable(label)}") for label in labels).highlighted = cursor
 
-    def __init__(self, title: str, labels: list[str], question: str, choose: Callable[[int], None]) -> None:
-        super().__init__()
-        self.HEADING = title
-        self.labels = [printable(label) for label in labels]
-        self.verb = "choose"
-        self._question, self._choose = question, choose
-        self._first_row = 0
-
-    def dialog_width(self) -> int:
-        return min(100, max([46, min(66, len(self._question) + 4), *(cell_len(x) + 10 for x in self.labels)]))
-
-    def _preamble(self, width: int) -> list[Line]:
-        return [*wrapped(self._question, width), []] if self._question else []
-
-    def count(self) -> int:
-        return len(self.labels)
-
-    def wanted_height(self, width: int) -> int:
-        return len(self._preamble(width - 4)) + max(1, len(self.labels)) + 2
-
-    def row_at(self, x: int, y: int) -> int | None:
-        return self.top + y - self._first_row if y >= self._first_row else None
-
-    def foot(self) -> Line:
-        keys = [("enter", "accent"), (f" {self.verb}  ", "muted"), ("esc", "accent"), (" close", "muted")]
-        return joined([super().foot(), keys], DOT)
-
-    def body(self, width: int, height: int) -> list[Line]:
-        lines = self._preamble(width)[: max(0, height - min(3, len(self.labels)))]
-        self._first_row = len(lines)
-        places = self.around(self.cursor, len(self.labels), height - len(lines))
-        return lines + [self.marked([(self.labels[at], "text")], at == self.cursor, width) for at in places]
-
-    def on_click(self, event: events.Click) -> None:
-        """One click is enough here."""
-        event.prevent_default()
-        row = self.row_at(0, event.y - 1)
-        if row is not None and row < self.count() and event.y < self.size.height - 1:
-            self.cursor = row
-            self.action_open()
-            self.redraw()
-
-    def action_open(self) -> None:
-        if self.labels:
-            with self.shell.reporting():
-                self._choose(self.cursor)
+    def render_line(self, y: int) -> Strip:
+        """The cursor has a sign, as in the panes, so that it does not depend on colour."""
+        line = super().render_line(y)
+        if y + self.scroll_offset.y != self.highlighted:
+            return line
+        return Strip([*(first._replace(text="▸") for first in line.crop(0, 1)), *line.crop(1)])
 
 
 class Menu(Dialog):
     """Closes, then calls what was chosen. Put the harmless answer first."""
 
-    def __init__(
-        self,
-        title: str,
-        choices: Mapping[str, Callable[[], object] | None],
-        question: str = "",
-        start: int = 0,
-    ) -> None:
-        self._calls = list(choices.values())
-        options = _Options(title, list(choices), question, self._choose)
-        options.cursor = start
-        super().__init__(options, options.dialog_width())
+    VERB = "choose"
+    DEFAULT_CSS = """
+    Menu Static { margin-bottom: 1; }
+    Menu OptionList {
+        max-height: 70vh; text-wrap: nowrap; text-overflow: ellipsis;
+        background: $background !important; background-tint: transparent !important;
+    }
+    Menu OptionList > .option-list--option-highlighted {
+        color: $foreground !important; background: $selection !important;
+        text-style: $selection-style !important;
+    }
+    """
 
-    def _choose(self, place: int) -> None:
+    def __init__(self, title: str, answers: Answers, question: str = "", start: int = 0) -> None:
+        widths = [46, min(66, len(question) + 4), *(cell_len(label) + 10 for label in answers)]
+        super().__init__(title, min(100, max(widths)), self.VERB)
+        self._calls, self._question = list(answers.values()), question
+        self._options = _Options(compact=True)
+        self._options.show(answers, start)
+
+    def compose(self) -> ComposeResult:
+        with self.box:
+            if self._question:
+                yield Static(Content(printable_lines(self._question)))
+            yield self._options
+        self.box.anchor()  # where there is no room for both, the answers are in view
+
+    async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if self.is_active:
+            with self.app.reporting():
+                await self.choose(event.option_index)
+            self.app.redraw()
+
+    async def choose(self, place: int) -> None:
         self.dismiss()
-        if call := self._calls[place]:
-            call()
+        if (call := self._calls[place]) and isawaitable(outcome := call()):
+            await outcome
 
 
-class Checklist(Dialog):
-    BINDINGS = [Binding("space", "focused.open"), Binding("a", "all")]
+class Checklist(Menu):
+    """Textual's own tells ticked from unticked by colour alone."""
 
-    def __init__(
-        self, title: str, names: list[str], ticked: list[bool], keep: Callable[[list[bool]], None]
-    ) -> None:
-        self._names, self._ticked, self._keep = names, ticked, keep
-        self._options = _Options(title, self._labels(), "Press a for all or none.", self._toggle)
-        self._options.verb = "tick"
-        super().__init__(self._options, self._options.dialog_width())
+    VERB = "tick"
+    BINDINGS = [("space", "focused.select"), ("a", "all")]
 
-    def _labels(self) -> list[str]:
-        return [
-            f"[{'x' if tick else ' '}] {name}" for name, tick in zip(self._names, self._ticked, strict=True)
-        ]
+    def __init__(self, title: str, names: list[str], off: set[int], keep: Callable[[set[int]], None]) -> None:
+        super().__init__(title, dict.fromkeys(names), "Press a for all or none.")
+        self._names, self._keep = names, keep
+        self._set(off)
 
-    def _set(self, ticked: list[bool]) -> None:
-        self._ticked = ticked
-        self._options.labels = self._labels()
-        self._keep(ticked)
+    def _set(self, off: set[int]) -> None:
+        self._off = off
+        labels = (f"[{' ' if place in off else 'x'}] {name}" for place, name in enumerate(self._names))
+        self._options.show(labels, self._options.highlighted or 0)
+        self._keep(off)
 
-    def _toggle(self, place: int) -> None:
-        self._set([tick != (at == place) for at, tick in enumerate(self._ticked)])
+    async def choose(self, place: int) -> None:
+        self._set(self._off ^ {place})
 
     def action_all(self) -> None:
-        self._set([not all(self._ticked)] * len(self._ticked))
+        self._set(set() if self._off else set(range(len(self._names))))
+
+
+class Search(Menu):
+    """A menu that is narrowed by typing."""
+
+    AUTO_FOCUS = "Input"
+    DEFAULT_CSS = "Search Input { margin-bottom: 1; } Search OptionList { height: 14; max-height: 60vh; }"
+    BINDINGS = [
+        Binding("up", "list('cursor_up')"),
+        Binding("down", "list('cursor_down')"),
+        Binding("pageup", "list('page_up')", priority=True),
+        Binding("pagedown", "list('page_down')", priority=True),
+        Binding("enter", "list('select')", priority=True),
+    ]
+
+    def __init__(self, title: str, answers: Answers) -> None:
+        super().__init__(title, answers)
+        self._answers = answers
+        self._options.can_focus = False
+
+    def compose(self) -> ComposeResult:
+        with self.box:
+            yield Input(placeholder="type to search", compact=True)
+            yield self._options
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        words = event.value.lower().split()
+        found = [label for label in self._answers if all(word in label.lower() for word in words)]
+        found.sort(key=lambda label: not label.lower().startswith(tuple(words[:1])))
+        self._calls = [self._answers[label] for label in found]
+        self._options.show(found, 0)
+
+    async def action_list(self, action: str) -> None:
+        await self._options.run_action(action)

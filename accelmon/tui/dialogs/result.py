@@ -1,51 +1,38 @@
-"""One result with its trace, and a comparison of jobs. These read the store: call them in a thread."""
+"""One result, with its trace."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity, format_seconds
 from accelmon.jobs.records import Job
-from accelmon.jobs.service import JobService
 from accelmon.metering.records import Result, Trace, energy, figure, is_command
 from accelmon.reports.cells import describe_case, describe_job, format_date, result_cells
-from accelmon.reports.compare.view import comparison_summary
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
 from accelmon.telemetry.metrics import FOLDED
-from accelmon.tui.dialogs.viewer import Viewer, facts
-from accelmon.tui.drawing.charts import GAP
-from accelmon.tui.drawing.lines import Line
-from accelmon.tui.drawing.plot import AXIS_WIDTH, plot, time_axis
-from accelmon.tui.drawing.renderables import rendered
-from accelmon.tui.timeline import METRICS, Mark
+from accelmon.tui.dialogs.dialog import Viewer
+from accelmon.tui.drawing.charts import AXIS_WIDTH, GAP, Mark, ceiling_of, plot, time_axis
+from accelmon.tui.drawing.lines import Line, facts, rendered
+from accelmon.tui.state.timeline import GRAPHED
 
 
-def comparison_viewer(service: JobService, job_ids: list[int]) -> Callable[[], Viewer]:
-    blocks = comparison_summary([(service.job(job_id), service.results(job_id)) for job_id in job_ids])
-    return partial(Viewer, "Comparison", partial(rendered, blocks), width=130)
-
-
-def result_viewer(service: JobService, result: Result, job: Job | None) -> Callable[[], Viewer]:
-    trace = None if result["id"] is None else service.evidence(result["id"])["trace"]
+def result_viewer(result: Result, job: Job | None, trace: Trace | None) -> Viewer:
     title = f"Result {format_number(result['id'])}: {describe_case(result['workload'], result['params'])}"
-    return partial(Viewer, title, partial(_describe, result, job, trace), width=110)
+    return Viewer(title, partial(_describe, result, job, trace), width=110)
 
 
 def _describe(result: Result, job: Job | None, trace: Trace | None, width: int) -> list[Line]:
     observed = is_command(result)
     sections: list[list[Line]] = [
-        rendered(observed_summary(result), width) if observed else facts(list(_figures(result)), width),
+        rendered(observed_summary(result), width) if observed else facts(dict(_figures(result)), width),
         rendered(result_notes([result]), width),
         *(_traces(result, trace, width) if trace and trace["offsets_s"] and width > 2 * AXIS_WIDTH else ()),
-        facts(list(_circumstances(result, job)), width),
+        facts(dict(_circumstances(result, job)), width),
     ]
-    lines: list[Line] = []
-    for section in filter(None, sections):
-        lines += [[], *section]
-    return lines[1:]
+    return [line for section in sections if section for line in ([], *section)][1:]
 
 
 def _figures(result: Result) -> Iterator[tuple[str, str]]:
@@ -53,22 +40,14 @@ def _figures(result: Result) -> Iterator[tuple[str, str]]:
     yield "device", f"{result['device']}  {result['device_name'] or ''}"
     yield "rate", cells.rate if result["status"] == "ok" else result["status"]
     if seconds:
-        yield (
-            "time",
-            f"{cells.time}, the median of {seconds['n']:,}; best {format_seconds(seconds['min'])}",
-        )
+        yield "time", f"{cells.time}, the median of {seconds['n']:,}; best {format_seconds(seconds['min'])}"
     if check:
         error = "" if check["relative_error"] is None else f", relative error {check['relative_error']:.1e}"
         yield "check", f"{'✓ passed' if check['passed'] else 'failed'}: {check['method']}{error}"
     else:
         yield "check", "none"
-    yield (
-        "readings",
-        ", ".join(
-            f"{m.fold} {m.label} {m.text(value)}" for m in FOLDED if (value := figure(result, m)) is not None
-        )
-        or UNKNOWN,
-    )
+    known = {metric: value for metric in FOLDED if (value := figure(result, metric)) is not None}
+    yield "readings", ", ".join(f"{m.fold} {m.label} {m.text(known[m])}" for m in known) or UNKNOWN
     if (joules := energy(result)) is not None:
         yield "energy", f"{format_quantity(joules, 'J')}, {cells.efficiency}"
 
@@ -90,16 +69,13 @@ def _traces(result: Result, trace: Trace, width: int) -> Iterator[list[Line]]:
     order = [name for name in result["telemetry"] or trace["devices"] if name in trace["devices"]]
     for number, name in enumerate(order):
         lines: list[Line] = []
-        for metric in METRICS[:3] if number == 0 else METRICS[:1]:
-            values = _resampled(
-                trace["offsets_s"], trace["devices"][name].get(metric.key) or [], step_s, columns
-            )
-            if max(values) > GAP:
-                peak = f"peak {max(values) / metric.scale:.3g} {metric.unit.replace('G', 'GiB')}"
-                lines.append(
-                    [(printable(name), f"graph{number} bold"), (f" {metric.name}  ", "text"), (peak, "muted")]
-                )
-                lines += plot(values, metric, metric.ceiling(None, max(values)), 3, f"graph{number}")
+        for metric in GRAPHED[:3] if number == 0 else GRAPHED[:1]:
+            kept = trace["devices"][name].get(metric.key) or []
+            values, hue = _resampled(trace["offsets_s"], kept, step_s, columns), f"graph{number}"
+            if (peak := max(values)) > GAP:
+                title = [(printable(name), f"{hue} bold"), (f" {metric.label}  ", "text")]
+                lines.append([*title, (f"peak {metric.text(peak)}", "muted")])
+                lines += plot(values, metric, ceiling_of(metric, None, peak), 3, hue)
         marks = [
             Mark(start, min(end, step_s * (columns - 0.5)), "timed", ()) for start, end in trace["spans_s"]
         ]

@@ -1,1 +1,1 @@
-"""Internal. Lines of inked text, and how they reach the terminal."""
+"""Internal. Lines of inked text, their colours, and how they reach the terminal."""

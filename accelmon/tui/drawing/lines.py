@@ -1,11 +1,16 @@
 """A line is a list of spans, each a text and the name of its ink. No text is ever read as markup."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from operator import itemgetter
 
 from rich import cells
+from rich.console import Console, RenderableType
+from rich.segment import Segment
+from rich.style import Style
 
+from accelmon.common.text import printable
+from accelmon.reports.blocks import Note
 from accelmon.reports.cells import Tone
 
 Span = tuple[str, str]
@@ -21,7 +26,9 @@ TONES: dict[Tone, str] = {
     "dim": "muted",
     "strong": "text bold",
 }
-
+_BARS = str.maketrans("█▉▊▋▌▍▎▏", "━━━╸╸╸╸╸")
+_INKS = {"green": "good", "yellow": "warning", "red": "bad"}
+_CONSOLE = Console(markup=False, emoji=False, highlight=False, legacy_windows=False)
 
 # Called for every span of every frame, so a hit must not enter Python at all.
 cell_len = lru_cache(2048)(cells.cell_len)
@@ -90,3 +97,36 @@ def framed(
 
 def _spaced(line: Line) -> Line:
     return [(" ", "text"), *line, (" ", "text")] if line else []
+
+
+def rendered(renderables: Iterable[RenderableType], width: int) -> list[Line]:
+    """What the commands print, in the theme's inks."""
+    options = _CONSOLE.options.update_width(max(width, 2))
+    options.encoding = "utf-8"  # the driver makes ASCII of it where need be
+    return [
+        [_span(segment) for segment in row]
+        for renderable in renderables
+        for row in _CONSOLE.render_lines(renderable, options, pad=False)
+    ]
+
+
+def wrapped(text: str, width: int, tone: Tone = "plain") -> list[Line]:
+    return rendered([Note(text, tone)], width)
+
+
+def _span(segment: Segment) -> Span:
+    text, style = segment.text, segment.style or Style.null()
+    if "█" <= text[:1] <= "▏":  # a bar, which would run into those above and below it
+        return text.translate(_BARS), "accent"
+    colour = _INKS.get(style.color.name, "accent") if style.color else "muted" if style.dim else "text"
+    return text, f"{colour} bold" if style.bold else colour
+
+
+def facts(values: Mapping[str, str], width: int, ink: str = "muted", margin: int = 0) -> list[Line]:
+    """Names down the left, and their values wrapped beside them."""
+    margin = min(width // 2, margin or max(map(len, values), default=0) + 2)
+    return [
+        [(pad("" if row else printable(name), margin), ink), *line]
+        for name, value in values.items()
+        for row, line in enumerate(wrapped(value, width - margin))
+    ]

@@ -8,10 +8,12 @@ from functools import cache
 
 from rich.color import Color, ColorSystem, blend_rgb
 from rich.color_triplet import ColorTriplet
+from rich.segment import Segment
 from rich.style import Style
 from textual.theme import Theme as WidgetTheme
 
-from accelmon.tui.themes import Theme
+from accelmon.tui.drawing.lines import Line
+from accelmon.tui.drawing.themes import Theme
 
 _LEVELS = (0, 95, 135, 175, 215, 255)
 _SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
@@ -34,6 +36,9 @@ class Palette:
         self._no_color = no_color
         self.style = cache(self._style)
         self.switch = cache(self._switch)
+
+    def segments(self, line: Line) -> list[Segment]:
+        return [Segment(text, self.style(ink)) for text, ink in line]
 
     def _style(self, ink: str) -> Style:
         name, *words = ink.split()
@@ -88,23 +93,18 @@ class Palette:
             name,
             primary=css("accent"),
             accent=css("accent"),
-            success=css("good"),
-            warning=css("warning"),
             error=css("bad"),
             foreground=css("text"),
             background=css("background"),
             surface=css("surface"),
-            panel=css("surface"),
             dark=native or sum(self._color("background").get_truecolor()) < 384,
             ansi=native,
             variables={
                 "ansi-background": "ansi_default",
                 "ansi-foreground": "ansi_default",
-                "border": css("accent"),
-                "border-blurred": css("border"),
+                "selection": css("selection"),
+                "selection-style": "reverse" if self._color("selection").is_default else "none",
                 "text-muted": css("muted"),
-                "scrollbar": css("border"),
-                "scrollbar-background": css("background"),
             },
         )
 

@@ -1,1 +1,1 @@
-"""Internal. The parts of the main screen."""
+"""Internal. The live parts of a screen, which paint their own changes."""

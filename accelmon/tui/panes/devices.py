@@ -2,22 +2,21 @@
 
 import time
 from collections.abc import Callable, Hashable
+from functools import partial
 
-from rich.cells import cell_len
 from textual.binding import Binding
 
 from accelmon.common.text import counted, printable
-from accelmon.tui import figures
-from accelmon.tui.dialogs.device import describe_device
+from accelmon.reports.readings import all_facts
+from accelmon.telemetry.metrics import Metric
+from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.menu import Checklist
-from accelmon.tui.dialogs.viewer import Viewer
-from accelmon.tui.drawing.charts import graph
-from accelmon.tui.drawing.lines import DOT, Line, fit, joined, pad, restyled
-from accelmon.tui.drawing.plot import AXIS_WIDTH, plot, time_axis
-from accelmon.tui.drawing.renderables import wrapped
+from accelmon.tui.drawing import figures
+from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, graph, plot, time_axis
+from accelmon.tui.drawing.lines import DOT, Line, cell_len, facts, fit, joined, pad, restyled, wrapped
 from accelmon.tui.panes.pane import ListPane
-from accelmon.tui.readings import Readings, Watched
-from accelmon.tui.timeline import METRICS, Mark, Metric, Timeline, format_span
+from accelmon.tui.state.timeline import GRAPHED, Timeline, format_span
+from accelmon.tui.state.watchlist import Watched, Watchlist
 
 _CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # problems that are no fault
 _GUTTER = 3
@@ -38,9 +37,9 @@ class DevicesPane(ListPane):
     HEADING = "Devices"
     BINDINGS = [Binding("enter", "open", "details", tooltip="Show all that the device reports")]
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, watchlist: Watchlist) -> None:
         super().__init__("devices")
-        self.readings = readings
+        self.watchlist = watchlist
         self.timeline = Timeline()
         self.marks: list[Mark] = []
         self.allocated: set[str] = set()  # by Slurm
@@ -52,13 +51,13 @@ class DevicesPane(ListPane):
         self._cell = (1, 1, 1)  # columns of devices, and the width and height of one
 
     def shown(self) -> list[Watched]:
-        return [watched for watched in self.readings.devices if watched not in self._hidden]
+        return [watched for watched in self.watchlist.devices if watched not in self._hidden]
 
     def count(self) -> int:
         return len(self.shown())
 
     def state(self) -> Hashable:
-        return self.readings.count, self.readings.fault, frozenset(self.allocated)
+        return self.watchlist.count, self.watchlist.fault, frozenset(self.allocated)
 
     def wanted_height(self, width: int) -> int:
         return 12 * self.count()
@@ -68,9 +67,9 @@ class DevicesPane(ListPane):
         return self.top + y // height * columns + min(columns - 1, max(0, x) // width)
 
     def heading(self) -> Line:
-        hosts = self.readings.hosts
+        hosts = self.watchlist.hosts
         where = counted(len(hosts), "host") if len(hosts) > 1 else printable("".join(hosts))
-        pace = f"every {self.readings.interval_s:g} s" if self.live and self.size.width > 70 else ""
+        pace = f"every {self.watchlist.interval_s:g} s" if self.live and self.size.width > 70 else ""
         return joined([super().heading(), *([(text, "muted")] for text in (where, pace) if text)], DOT)
 
     def note(self) -> Line:
@@ -79,7 +78,7 @@ class DevicesPane(ListPane):
         watts = [watched.device["power_w"] for watched in self.shown() if watched.device["id"] != "cpu"]
         known = len(watts) > 1 and None not in watts and self.size.width > 70
         total = [(f"{sum(filter(None, watts)):5,.0f} W in {len(watts)} cards", "muted")] if known else []
-        return joined([total, hidden, paused, [(self.timeline.metric.name, "text")]], DOT)
+        return joined([total, hidden, paused, [(self.timeline.metric.label, "text")]], DOT)
 
     def body(self, width: int, height: int) -> list[Line]:
         shown = self.shown()
@@ -88,13 +87,8 @@ class DevicesPane(ListPane):
         if not shown:
             waiting = "Every device is hidden: press v." if self._hidden else "Waiting for the first reading…"
             return self._problems(width, height) or [[(waiting, "muted")]]
-        view = (
-            self.timeline.metric,
-            self.timeline.span_s,
-            self.timeline.end,
-            tuple(self.marks),
-            self.readings.since,
-        )
+        timeline = self.timeline
+        view = timeline.metric, timeline.span_s, timeline.end, tuple(self.marks), self.watchlist.since
         if (view, shown) != self._graphs_of or len(self._graphs) > 8 * len(shown) + 16:
             self._graphs, self._graphs_of = {}, (view, shown)
         height -= len(notes)
@@ -107,7 +101,7 @@ class DevicesPane(ListPane):
         return lines + [[]] * (height - len(lines)) + notes
 
     def _problems(self, width: int, room: int) -> list[Line]:
-        problems = self.readings.problems()
+        problems = self.watchlist.problems()
         lines: list[Line] = []
         for problem in problems[:room]:
             calm = problem["code"] in _CALM
@@ -120,7 +114,7 @@ class DevicesPane(ListPane):
         return lines
 
     def _label(self, watched: Watched, chosen: bool, width: int = 0) -> Line:
-        text = self.readings.label(watched)
+        text = self.watchlist.label(watched)
         badge = " ◆" if watched.device["id"] in self.allocated else ""
         label = [(pad(text + badge, width) if width else text + badge, f"{watched.hue} bold")]
         return restyled(label, "on-selection") if chosen and self.current else label
@@ -150,20 +144,18 @@ class DevicesPane(ListPane):
             lines += [fit(line, width) for line in figures.extras(device, watched.hue, width, height // 4)]
         columns, room = width - AXIS_WIDTH, height - len(lines) - 1
         # A tall tile has room for small graphs of other readings too.
-        others = [
-            each for each in METRICS[:3] if each != self.timeline.metric and device.get(each.key) is not None
-        ]
+        others = [m for m in GRAPHED[:3] if m != self.timeline.metric and m.of(device) is not None]
         others, small = others[: max(0, room - 6) // 5], max(2, room // 7)
         margin = (" " * AXIS_WIDTH, "text")
         lines += self._graph(watched, self.timeline.metric, columns, room - len(others) * (small + 1), True)
         lines.append([margin, *self._axis(columns, device["id"])])
         for metric in others:
-            lines.append([margin, (pad(metric.name, columns), "muted")])
+            lines.append([margin, (pad(metric.label, columns), "muted")])
             lines += self._graph(watched, metric, columns, small, True)
         return lines
 
     def _label_width(self, shown: list[Watched], width: int) -> int:
-        longest = max(cell_len(self.readings.label(watched)) for watched in shown)
+        longest = max(cell_len(self.watchlist.label(watched)) for watched in shown)
         return min(width // 2, longest) + 2 * bool(self.allocated)
 
     def _stack(self, shown: list[Watched], width: int, height: int) -> list[Line]:
@@ -196,31 +188,25 @@ class DevicesPane(ListPane):
                 text = figures.heading(watched.device, self._label(watched, chosen), watched.hue, text_width)
                 text += [fit([], text_width)] * (each - 2)
             else:
-                name = (
-                    " "
-                    + (pad(figures.short_name(watched.device["name"]), name_width - 1) + " ")
-                    * bool(name_width),
-                    "muted",
-                )
+                name = " " + pad(figures.short_name(watched.device["name"]), name_width - 1) + " "
                 row = figures.row(watched.device, watched.hue, figures_width)
-                text = [[*self._label(watched, chosen, label_width), name, *row]]
-            drawn = (
-                self._graph(watched, self.timeline.metric, columns, each, False)
-                if columns > 3
-                else [[]] * each
-            )
+                text = [
+                    [*self._label(watched, chosen, label_width), (name if name_width else " ", "muted"), *row]
+                ]
+            metric = self.timeline.metric
+            drawn = self._graph(watched, metric, columns, each, False) if columns > 3 else [[]] * each
             lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
         if has_axis and columns > 3:
             lines.append([(" " * (text_width + 1), "text"), *self._axis(columns, None)])
         return lines
 
     def _end(self) -> float:
-        return self.readings.now if self.timeline.end is None else self.timeline.end
+        return self.watchlist.now if self.timeline.end is None else self.timeline.end
 
     def _kept(self, key: Hashable, columns: int, make: Callable[[], list[Line]]) -> list[Line]:
         """Graphs change less often than figures. A replay may stop between two such changes."""
         moment = (
-            self.readings.now // min(1, self.timeline.step_s(columns)) if self.live else self.readings.count
+            self.watchlist.now // min(1, self.timeline.step_s(columns)) if self.live else self.watchlist.count
         )
         if key not in self._graphs or self._graphs[key][0] != moment:
             self._graphs[key] = moment, make()
@@ -231,7 +217,7 @@ class DevicesPane(ListPane):
     ) -> list[Line]:
         def make() -> list[Line]:
             values = watched.history.columns(metric.key, self._end(), self.timeline.step_s(columns), columns)
-            ceiling = metric.ceiling(watched.device, max(values))
+            ceiling = ceiling_of(metric, watched.device, max(values))
             if with_axis:
                 return plot(values, metric, ceiling, height, watched.hue)
             return graph(values, ceiling, height, watched.hue, stacked=True)
@@ -252,20 +238,24 @@ class DevicesPane(ListPane):
 
     def action_open(self) -> None:
         watched = next(iter(self.shown()[self.cursor :]), None)
-        title = self.readings.label(watched) if watched else "Problems"
-        self.app.push_screen(
-            Viewer(title, lambda width: describe_device(watched, self.readings, width), live=True)
-        )
+        title = self.watchlist.label(watched) if watched else "Problems"
+        self.app.push_screen(Viewer(title, partial(self._describe, watched), live=True))
+
+    def _describe(self, watched: Watched | None, width: int) -> list[Line]:
+        """All that it reports, and every problem in full."""
+        lines = facts(all_facts(watched.device), width) if watched else []
+        if watched and watched.device["core_utilization_percent"]:
+            lines += [[], *figures.extras(watched.device, watched.hue, width, room=1000)]
+        for problem in self.watchlist.problems():
+            lines += [[], *wrapped(problem["message"], width, "warn")]
+        return lines or [[("None.", "muted")]]
 
     def choose_devices(self) -> None:
-        devices = self.readings.devices
+        devices = self.watchlist.devices
 
-        def keep(ticked: list[bool]) -> None:
-            self._hidden = {watched for watched, tick in zip(devices, ticked, strict=True) if not tick}
+        def hide(places: set[int]) -> None:
+            self._hidden = {devices[place] for place in places}
 
-        names = [
-            f"{self.readings.label(watched)}  {figures.short_name(watched.device['name'])}"
-            for watched in devices
-        ]
-        ticked = [watched not in self._hidden for watched in devices]
-        self.app.push_screen(Checklist("Devices to show", names, ticked, keep))
+        names = [f"{self.watchlist.label(w)}  {figures.short_name(w.device['name'])}" for w in devices]
+        hidden = {devices.index(watched) for watched in self._hidden}
+        self.app.push_screen(Checklist("Devices to show", names, hidden, hide))

@@ -13,10 +13,9 @@ from accelmon.reports.blocks import spaced
 from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import summary_sections
 from accelmon.tui.drawing.charts import gauge
-from accelmon.tui.drawing.lines import DOT, Line, Span, cut, fit, joined, width_of
-from accelmon.tui.drawing.renderables import rendered, wrapped
-from accelmon.tui.jobs import Jobs, JobView
+from accelmon.tui.drawing.lines import DOT, Line, Span, cut, fit, joined, rendered, width_of, wrapped
 from accelmon.tui.panes.pane import FAR, Pane
+from accelmon.tui.state.jobs import Jobs, JobView
 
 _INKS = {"done": "good", "cancelled": "muted"}
 _WAITING_NAMED = 2

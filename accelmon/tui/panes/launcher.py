@@ -11,10 +11,9 @@ from accelmon.common.text import printable
 from accelmon.jobs.planning.plan import Request
 from accelmon.metering.rules import is_taken
 from accelmon.tui.dialogs.choices import Choices
-from accelmon.tui.drawing.lines import Line, cut, fit, spread
-from accelmon.tui.drawing.renderables import wrapped
-from accelmon.tui.launching import Launching
+from accelmon.tui.drawing.lines import Line, cut, fit, spread, wrapped
 from accelmon.tui.panes.pane import ListPane
+from accelmon.tui.state.launching import Launching
 from accelmon.workloads.catalogue import catalogue
 from accelmon.workloads.spec import Workload
 
@@ -84,11 +83,10 @@ class LauncherPane(ListPane):
         rows = self._rows[self.top : self.top + self._list_height][y : y + 1]
         return next((row for row in rows if isinstance(row, int)), None)
 
-    def on_click(self, event: events.Click) -> None:
+    async def on_click(self, event: events.Click) -> None:
         place = event.y - (self.size.height - 4)
         if self._shows_choices and 0 <= place < 3:
-            with self.shell.reporting():
-                (self.action_device, self.action_preset, self.action_duration)[place]()
+            await self.run_action(("device", "preset", "duration")[place])
 
     def _why_not(self, entry: Entry) -> str | None:
         inventory = self._launching.inventory

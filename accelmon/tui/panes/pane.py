@@ -1,34 +1,35 @@
-"""A box with a title, and the two ways of moving in one: scrolling, and a cursor."""
+"""A box with a title; its kinds, which scroll, have a cursor or hold a table; and tabs to choose one."""
+
+from collections.abc import Callable, Sequence
 
 from textual import events
 from textual.binding import Binding
 
-from accelmon.tui.drawing.canvas import Canvas
-from accelmon.tui.drawing.lines import Line, fit, framed, restyled
+from accelmon.reports.blocks import Cell, Column, Table
+from accelmon.tui.drawing.lines import TONES, Line, fit, framed, joined, pad, restyled
+from accelmon.tui.panes.canvas import Canvas
 
 FAR = 10**9
+_DEAR = 3  # columns no more spare than this are kept even if that leaves one space between them
 
 
 class Pane(Canvas, can_focus=True, inherit_bindings=False):
     HEADING = ""
     BINDINGS = [
-        Binding("up", "move(-1)", "Up", show=False, system=True),
-        Binding("down", "move(1)", "Down", show=False, system=True),
-        Binding("pageup", "turn(-1)", "Page up", show=False, system=True),
-        Binding("pagedown", "turn(1)", "Page down", show=False, system=True),
-        Binding("home", f"move(-{FAR})", "First", show=False, system=True),
-        Binding("end", f"move({FAR})", "Last", show=False, system=True),
+        Binding("up", "move(-1)", system=True),
+        Binding("down", "move(1)", system=True),
+        Binding("pageup", "turn(-1)", system=True),
+        Binding("pagedown", "turn(1)", system=True),
+        Binding("home", f"move(-{FAR})", system=True),
+        Binding("end", f"move({FAR})", system=True),
     ]
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id)
         self.top = 0  # the first row in view
+        self.current = False  # unlike `has_focus`, this holds when the terminal's window is not in front
+        self.in_tabs = False
         self._position = ""
-
-    @property
-    def current(self) -> bool:
-        """Unlike `has_focus`, this holds when the terminal's window is not in front."""
-        return self.shell.board.here is self or self.screen is not self.shell.board
 
     def wanted_height(self, width: int) -> int:
         """With its box. A pane that wants none is shown only when it has the focus."""
@@ -49,7 +50,7 @@ class Pane(Canvas, can_focus=True, inherit_bindings=False):
     def draw(self, width: int, height: int) -> list[Line]:
         if width < 8 or height < 1:
             return [fit([], width)] * height
-        if height < 6 and self.shell.board.in_tabs:  # no room for a box
+        if height < 6 and self.in_tabs:  # no room for a box
             return [fit(line, width) for line in (self.body(width, height) + [[]] * height)[:height]]
         body = self.body(width - 4, height - 2)
         ink = "accent/70" if self.current else "border"
@@ -82,6 +83,7 @@ class ListPane(Pane):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id)
         self.cursor = 0
+        self._clicked_at = 0.0
 
     def count(self) -> int:
         raise NotImplementedError
@@ -89,9 +91,6 @@ class ListPane(Pane):
     def row_at(self, x: int, y: int) -> int | None:
         """Of a place in the body."""
         return self.top + y
-
-    def action_open(self) -> None:
-        raise NotImplementedError
 
     def action_move(self, rows: int) -> None:
         self.cursor = max(0, min(self.count() - 1, self.cursor + rows))
@@ -106,11 +105,62 @@ class ListPane(Pane):
             return restyled(fit([("▸ ", "accent"), *line], width), "on-selection")
         return [("  ", "text"), *line]
 
-    def on_click(self, event: events.Click) -> None:
+    async def on_click(self, event: events.Click) -> None:
         row = self.row_at(event.x - 2, event.y - 1) if 0 < event.y < self.size.height - 1 else None
         if row is not None and 0 <= row < self.count():
             self.action_move(row - self.cursor)
-            if event.chain == 2:
-                with self.shell.reporting():
-                    self.action_open()
-        self.shell.redraw()
+            # The first of the two clicks may have been on a dialog that it closed.
+            if event.chain == 2 and event.time - self._clicked_at < 1:
+                await self.run_action("open")
+        self._clicked_at = event.time
+        self.app.redraw()
+
+
+class TablePane(ListPane):
+    """A line a row: what a printed table would wrap is cut."""
+
+    COLUMNS: list[Column]
+
+    def cells(self, place: int) -> tuple[list[Cell], dict[str, str]]:
+        """A row, and by their titles the inks of any cells that do not take their tone's."""
+        raise NotImplementedError
+
+    def row_at(self, x: int, y: int) -> int | None:
+        return self.top + y - 1 if y else None
+
+    def table(self, width: int, height: int) -> list[Line]:
+        """The titles, then the rows in view."""
+        rows = {place: self.cells(place) for place in self.around(self.cursor, self.count(), height - 1)}
+        room, table = width - 2, Table("", self.COLUMNS, [cells for cells, _ in rows.values()])
+        tight, widths = (next(table.layouts(room, gap)) for gap in (1, 2))
+        if any(self.COLUMNS[at].spare <= _DEAR for at in tight.keys() - widths.keys()):
+            widths = tight
+        gap = " " * min(3, (room - sum(widths.values())) // max(1, len(widths) - 1))
+
+        def line(cells: list[Cell], inks: dict[str, str]) -> Line:
+            shown = ((self.COLUMNS[at], cells[at], size) for at, size in widths.items())
+            spans = ([(pad(c.text, n, to.right), inks.get(to.title, TONES[c.tone]))] for to, c, n in shown)
+            return joined(spans, (gap or " ", "text"))
+
+        titles = line([Cell(column.title, "dim") for column in self.COLUMNS], {})
+        lines = [self.marked(line(*row), place == self.cursor, width) for place, row in rows.items()]
+        return [self.marked(titles, False, width), *lines]
+
+
+class Tabs(Canvas):
+    """Names the panes, where only one is shown."""
+
+    def __init__(self, panes: Sequence[Pane], go_to: Callable[[Pane], None]) -> None:
+        super().__init__("tabs")
+        self._panes, self._go_to = panes, go_to
+        self._each = 1
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        self._each = max(1, min(12, width // len(self._panes)))
+        inks = {True: "accent bold on-selection", False: "muted"}
+        line = [(p.HEADING[: self._each - 1].center(self._each), inks[p.current]) for p in self._panes]
+        return [fit(line, width)]
+
+    def on_click(self, event: events.Click) -> None:
+        for pane in self._panes[event.x // self._each :][:1]:
+            self._go_to(pane)

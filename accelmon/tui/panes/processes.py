@@ -7,26 +7,15 @@ from typing import NamedTuple
 from textual.binding import Binding
 
 from accelmon.common.errors import AccelmonError
-from accelmon.common.text import printable
-from accelmon.common.units import UNKNOWN, format_bytes, format_number
+from accelmon.common.units import UNKNOWN
+from accelmon.reports.blocks import Cell
+from accelmon.reports.readings import PROCESS_COLUMNS, process_row
 from accelmon.telemetry.sample import Process
 from accelmon.telemetry.signals import SIGNALS, send_signal, why_no_signal
 from accelmon.tui.dialogs.menu import Menu
-from accelmon.tui.drawing.lines import Line, Span, cut
-from accelmon.tui.drawing.table import Column, table
-from accelmon.tui.panes.pane import ListPane
-from accelmon.tui.readings import Watched
-
-_COLUMNS = (
-    Column("pid", right=True),
-    Column("user", least=8, spare=1),
-    Column("device"),
-    Column("memory", right=True, room=8),
-    Column("load", right=True, spare=3),
-    Column("cpu", right=True, spare=2, room=4),
-    Column("command", least=16),
-)
-
+from accelmon.tui.drawing.lines import Line, cut
+from accelmon.tui.panes.pane import TablePane
+from accelmon.tui.state.watchlist import Watched
 
 _EFFECTS = {"TERM": "ask it to end", "INT": "interrupt it, as Ctrl-C does", "KILL": "end it at once"}
 
@@ -46,8 +35,9 @@ _ORDERS: dict[str, Callable[[Process], float | str]] = {
 }
 
 
-class ProcessesPane(ListPane):
+class ProcessesPane(TablePane):
     HEADING = "Processes"
+    COLUMNS = PROCESS_COLUMNS
     BINDINGS = [
         Binding("enter", "open", "measure", tooltip="Measure the process, without disturbing it"),
         Binding("s", "sort", "sort", tooltip="Sort processes by the next column"),
@@ -90,42 +80,21 @@ class ProcessesPane(ListPane):
     def wanted_height(self, width: int) -> int:
         return len(self._rows) + 3 if self._rows else 0
 
-    def row_at(self, x: int, y: int) -> int | None:
-        return self.top + y - 1 if y else None
-
     def note(self) -> Line:
         return [(f"by {self._order}", "muted")]
 
     def body(self, width: int, height: int) -> list[Line]:
-        places = self.around(self.cursor, len(self._rows), height - 1)
-        if not self._rows:
-            known = any(watched.device["processes"] is not None for watched in self._devices)
-            return [
-                [
-                    (
-                        "No process holds a device." if known else "No device here reports its processes.",
-                        "muted",
-                    )
-                ]
-            ]
-        titles, *rows = table(_COLUMNS, [self._cells(self._rows[place]) for place in places], width - 2)
-        return [
-            self.marked(titles, False, width),
-            *(self.marked(row, place == self.cursor, width) for place, row in zip(places, rows, strict=True)),
-        ]
+        lines = self.table(width, height)
+        known = any(watched.device["processes"] is not None for watched in self._devices)
+        empty = "No process holds a device." if known else "No device here reports its processes."
+        return lines if self._rows else [[(empty, "muted")]]
 
-    def _cells(self, held: Held) -> list[Span]:
-        process, job = held.process, self.job_of(held.process)
-        command = printable((process["command"] or UNKNOWN)[:300])
-        return [
-            (str(process["pid"]), "muted"),
-            (printable(process["user"] or UNKNOWN), "text"),
-            (self._label(held.watched), held.watched.hue),
-            (format_bytes(process["memory_bytes"]), "text"),
-            (format_number(process["utilization_percent"], "%"), "text"),
-            (format_number(process["cpu_percent"], "%"), "text"),
-            (f"● accelmon: {job}", "accent") if job else (command, "text"),
-        ]
+    def cells(self, place: int) -> tuple[list[Cell], dict[str, str]]:
+        watched, process = self._rows[place]
+        if job := self.job_of(process):
+            process = {**process, "command": f"● accelmon: {job}"}
+        inks = {"device": watched.hue, "command": "accent" if job else "text"}
+        return process_row(process, self._label(watched), longest=300), inks
 
     def action_sort(self) -> None:
         orders = list(_ORDERS)
@@ -154,7 +123,7 @@ class ProcessesPane(ListPane):
 
         def send(name: str) -> None:
             send_signal(process, watched.host, name)
-            self.shell.say(f"Sent SIG{name} to {pid}.")
+            self.app.say(f"Sent SIG{name} to {pid}.")
 
         choices = {f"SIG{name:<5} {_EFFECTS[name]}": partial(send, name) for name in SIGNALS}
         who = f"{pid}, of {process['user'] or 'an unknown user'}: {cut(process['command'] or UNKNOWN, 200)}"

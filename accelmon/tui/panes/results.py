@@ -1,6 +1,7 @@
 """The stored results, read a page at a time."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import partial
 
 from textual.binding import Binding
@@ -9,45 +10,35 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable
 from accelmon.jobs.records import Job
 from accelmon.jobs.service import JobService
-from accelmon.metering.records import Result, figure
-from accelmon.reports.cells import describe_job, format_date, result_cells
-from accelmon.telemetry.metrics import LOAD, MEMORY, POWER
+from accelmon.metering.records import Result
+from accelmon.reports.blocks import Cell, Column
+from accelmon.reports.cells import describe_job, format_date
+from accelmon.reports.compare.view import comparison_summary
+from accelmon.reports.tables import RESULT_COLUMNS, result_row
+from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
-from accelmon.tui.dialogs.result import comparison_viewer, result_viewer
-from accelmon.tui.dialogs.viewer import Viewer
-from accelmon.tui.drawing.lines import DOT, TONES, Line, Span, joined
-from accelmon.tui.drawing.renderables import wrapped
-from accelmon.tui.drawing.table import Column, table
-from accelmon.tui.jobs import read_output
-from accelmon.tui.panes.pane import ListPane
+from accelmon.tui.dialogs.result import result_viewer
+from accelmon.tui.drawing.lines import DOT, Line, joined, rendered, wrapped
+from accelmon.tui.panes.pane import TablePane
+from accelmon.tui.state.jobs import read_output
 
 _PAGE = 200
-_COLUMNS = (
-    Column("#", right=True, spare=2),
-    Column("case", least=20),
-    Column("device", least=8),
-    Column("time", right=True, spare=1),
-    Column("rate", right=True),
-    Column("load", right=True, spare=3),
-    Column("power", right=True, spare=4),
-    Column("memory", right=True, spare=5),
-    Column("per joule", right=True, spare=7),
-    Column("check", least=14),
-    Column("job", least=10, spare=6),
-    Column("when", spare=8),
-)
+_NONE_YET = "Results arrive here as cases end, and are kept."
+_LAST_TO_GO = {"time": 1, "#": 2}  # a printed table keeps these, as it can go on in a second block
 
 
-class ResultsPane(ListPane):
+class ResultsPane(TablePane):
     HEADING = "Results"
+    COLUMNS = [replace(each, spare=_LAST_TO_GO.get(each.title, each.spare)) for each in RESULT_COLUMNS]
+    COLUMNS += [Column("job", wrap_at=10, spare=6), Column("when", spare=8)]
     BINDINGS = [
         Binding("enter", "open", "open", tooltip="Open the result, with its trace"),
         Binding("m,space", "mark", "mark", tooltip="Mark the job to compare, or unmark it"),
         Binding("c", "compare", "compare", tooltip="Compare the marked jobs against the first"),
         Binding("s", "sort", "sort", tooltip="Sort results by the next column"),
         Binding("S", "reverse", show=False, tooltip="Reverse the order of results"),
-        Binding("slash", "filter", "filter", tooltip="Filter results by words"),
+        Binding("/", "filter", "filter", tooltip="Filter results by words"),
         Binding("n", "name", "name", tooltip="Name the job"),
         Binding("o", "output", show=False, tooltip="Read what the job printed"),
         Binding("d,delete", "delete", "delete", tooltip="Delete the job and its results"),
@@ -70,8 +61,14 @@ class ResultsPane(ListPane):
         self._outdated = self._loading
         if not self._loading:
             self._loading = True
-            query = partial(self._service.page, self._limit, 0, self._order, self._descending, self._filter)
-            self.shell.in_background(partial(_read, self._service, query), self._take)
+            self.app.in_background(self._read, self._take)
+
+    def _read(self) -> tuple[list[Result], list[Job], str | None]:
+        try:
+            rows = self._service.page(self._limit, 0, self._order, self._descending, self._filter)
+            return rows, self._service.jobs({row["job"] or 0 for row in rows}), None
+        except AccelmonError as error:
+            return [], [], str(error)
 
     def _take(self, page: tuple[list[Result], list[Job], str | None]) -> None:
         chosen = self.chosen() if self.cursor else None
@@ -99,9 +96,6 @@ class ResultsPane(ListPane):
     def state(self) -> Hashable:
         return self._loads
 
-    def row_at(self, x: int, y: int) -> int | None:
-        return self.top + y - 1 if y else None
-
     def note(self) -> Line:
         parts = [
             f"{len(self._marked)} marked" if self._marked else "",
@@ -114,41 +108,22 @@ class ResultsPane(ListPane):
         return [(text + "+" * (len(self.rows) >= self._limit), ink) for text, ink in super().foot()]
 
     def body(self, width: int, height: int) -> list[Line]:
-        lines = (
-            wrapped(self._fault, width, "bad")[: max(1, height - 2 * bool(self.rows))] if self._fault else []
-        )
-        places = self.around(self.cursor, len(self.rows), height - len(lines) - 1)
+        fault = wrapped(self._fault or "", width, "bad")[: max(1, height - 2 * bool(self.rows))]
+        titles, *lines = self.table(width, height - len(fault))
         if not self.rows:
-            empty = (
-                "No result matches." if self._filter else "Results arrive here as cases end, and are kept."
-            )
-            return lines or [[(empty if self._loads else "", "muted")]]
-        titles, *rows = table(_COLUMNS, [self._cells(self.rows[place]) for place in places], width - 2)
-        lines.append(self.marked(titles, False, width))
-        for place, row in zip(places, rows, strict=True):
-            line = self.marked(row, place == self.cursor, width)
-            if self.rows[place]["job"] in self._marked:
+            empty = "No result matches." if self._filter else _NONE_YET
+            return fault or [[(empty if self._loads else "", "muted")]]
+        for result, line in zip(self.rows[self.top :], lines, strict=False):
+            if result["job"] in self._marked:
                 line[0] = (line[0][0][0] + "●", line[0][1].replace("text", "accent"))
-            lines.append(line)
-        return lines
+        return [*fault, titles, *lines]
 
-    def _cells(self, result: Result) -> list[Span]:
-        cells, job = result_cells(result), self._jobs.get(result["job"])
-        figures = (
-            *(metric.text(figure(result, metric)) for metric in (LOAD, POWER, MEMORY)),
-            cells.efficiency,
-        )
-        return [
-            (cells.id, "muted"),
-            (f"{cells.workload} {cells.params}".strip(), "text"),
-            (cells.device, "accent"),
-            (cells.time, "text"),
-            (cells.rate, "text bold"),
-            *((text, "text") for text in figures),
-            (cells.verdict, TONES[cells.tone]),
-            (printable(f"{job['id']} {job['name'] or ''}".strip()) if job else "not kept", "muted"),
-            (format_date(result["started"]), "muted"),
-        ]
+    def cells(self, place: int) -> tuple[list[Cell], dict[str, str]]:
+        result = self.rows[place]
+        job = self._jobs.get(result["job"])
+        name = f"{job['id']} {job['name'] or ''}".strip() if job else "not kept"
+        cells = [*result_row(result), Cell(name, "dim"), Cell(format_date(result["started"]), "dim")]
+        return cells, {"device": "accent", "rate": "text bold"}
 
     def action_move(self, rows: int) -> None:
         super().action_move(rows)
@@ -182,8 +157,10 @@ class ResultsPane(ListPane):
 
     def action_open(self) -> None:
         if result := self.chosen():
-            self.shell.in_background(
-                partial(result_viewer, self._service, result, self._jobs.get(result["job"])), self.shell.open
+            viewer = partial(result_viewer, result, self._jobs.get(result["job"]))
+            self.app.in_background(
+                lambda: None if result["id"] is None else self._service.evidence(result["id"])["trace"],
+                lambda trace: self.app.push_screen(viewer(trace)),
             )
 
     def action_output(self) -> None:
@@ -193,37 +170,32 @@ class ResultsPane(ListPane):
             text = "\n".join(line or " " for line in output) or "It printed nothing that was kept."
             self.app.push_screen(Viewer(describe_job(job), partial(wrapped, text), width=140))
 
-        self.shell.in_background(partial(read_output, self._service, job), show)
+        self.app.in_background(partial(read_output, self._service, job), show)
 
     def action_mark(self) -> None:
         job_id = self.chosen_job()["id"] or 0
-        self._marked = (
-            [*self._marked, job_id]
-            if job_id not in self._marked
-            else [x for x in self._marked if x != job_id]
-        )
+        (self._marked.remove if job_id in self._marked else self._marked.append)(job_id)
 
     def action_compare(self) -> None:
-        ids = (
-            list(dict.fromkeys([*self._marked, self.chosen_job()["id"] or 0]))
-            if len(self._marked) < 2
-            else self._marked
-        )
+        ids = list(self._marked)
+        if len(ids) < 2:
+            ids = list(dict.fromkeys([*ids, self.chosen_job()["id"] or 0]))
         if len(ids) < 2:
             raise AccelmonError("Mark a job with m, then move to another and press c.")
-        self.shell.in_background(partial(comparison_viewer, self._service, ids), self.shell.open)
+        self.app.in_background(
+            lambda: comparison_summary([(self._service.job(n), self._service.results(n)) for n in ids]),
+            lambda blocks: self.app.push_screen(Viewer("Comparison", partial(rendered, blocks), width=130)),
+        )
 
     def action_name(self) -> None:
         job = self.chosen_job()
 
         def accept(texts: dict[str, str]) -> None:
-            self.shell.in_background(
-                partial(self._service.rename, job["id"] or 0, texts["name"]), lambda _: self.reload()
-            )
+            rename = partial(self._service.rename, job["id"] or 0, texts["name"])
+            self.app.in_background(rename, lambda _: self.reload())
 
-        field = Field(
-            "name", job["name"] or "", job["title"], "Commands take the name in place of the job's number."
-        )
+        advice = "Commands take the name in place of the job's number."
+        field = Field("name", job["name"] or "", job["title"], advice)
         self.app.push_screen(Form(f"Name job {job['id']}", [field], "save", accept))
 
     def action_delete(self) -> None:
@@ -233,18 +205,8 @@ class ResultsPane(ListPane):
             self._marked = [job_id for job_id in self._marked if job_id != job["id"]]
             self.reload()
 
-        delete = partial(self.shell.in_background, partial(self._service.delete, job), forget)
+        delete = partial(self.app.in_background, partial(self._service.delete, job), forget)
         question = (
             f"{describe_job(job)}, with {counted(job['finished'], 'finished result')}. This cannot be undone."
         )
         self.app.push_screen(Menu("Delete this job?", {"Keep it": None, "Delete it": delete}, question))
-
-
-def _read(
-    service: JobService, query: Callable[[], list[Result]]
-) -> tuple[list[Result], list[Job], str | None]:
-    try:
-        rows = query()
-        return rows, service.jobs({row["job"] or 0 for row in rows}), None
-    except AccelmonError as error:
-        return [], [], str(error)

@@ -1,16 +1,70 @@
-"""The few bytes that turn one frame into the next. Textual would send each changed row again, whole."""
+"""The cell painter: the widget under every live part of a screen."""
 
+from collections.abc import Hashable
 from itertools import accumulate
 
+from textual import getters
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from accelmon.tui.app import App
 from accelmon.tui.drawing.charts import GRAPH_CELLS
-from accelmon.tui.drawing.lines import Line, Span, cell_len
+from accelmon.tui.drawing.lines import Line, Span, cell_len, fit
 from accelmon.tui.drawing.palette import Palette
 
 _WORTH_SCROLLING = 8  # cells
 
 
+class Canvas(Widget):
+    """Textual paints it when the layout changes. In between it sends the terminal its own changes."""
+
+    app = getters.app(App)
+    ALLOW_SELECT = False
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._frame: list[Line] = []
+        self._place = Region()
+
+    def state(self) -> Hashable:
+        """Between key presses, it is drawn again only when this changes."""
+        return None
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        """Exactly `height` lines of `width` cells."""
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        place = self._place
+        if not (self.display and place):
+            return
+        old, self._frame = self._frame, self.draw(place.width, place.height)
+        if old == self._frame:
+            return
+        # Only Textual knows which cells a dialog covers.
+        if self.screen.is_active and self.region == place and not self.app.is_headless:
+            self.app.paint(changes(old, self._frame, place.x, place.y, self.app.palette))
+        else:
+            self.refresh()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self.region != self._place:
+            self._place = self.region
+            self._frame = self.draw(*self._place.size)
+        rows = self._frame[crop.y : crop.bottom]
+        strips = (Strip(self.app.palette.segments(fit(row, self._place.width))) for row in rows)
+        return [strip.crop(crop.x, crop.right) for strip in strips]
+
+    def on_hide(self) -> None:
+        self._place = Region()
+
+
 def changes(old: list[Line], new: list[Line], left: int, top: int, palette: Palette) -> str:
-    """The frames have the same size. `left` and `top` place them on the terminal, from 0."""
+    """The few bytes that turn a frame into the next, where Textual would send each changed row whole.
+
+    The frames have the same size. `left` and `top` place them on the terminal, from 0.
+    """
     out: list[str] = []
     held: str | None = None
     for row, (before, after) in enumerate(zip(old, new, strict=True), top + 1):

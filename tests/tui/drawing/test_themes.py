@@ -8,7 +8,7 @@ from accelmon.common.errors import UsageError
 from accelmon.common.folders import config_folder
 from accelmon.common.settings import load_settings, settings_path
 from accelmon.tui.drawing.palette import Palette
-from accelmon.tui.themes import choose_looks, keep_choice, load_themes
+from accelmon.tui.drawing.themes import choose_looks, keep_choice, load_themes
 
 SHIPPED = ["dark", "catppuccin", "colorblind", "gruvbox", "high-contrast", "light", "terminal"]
 
@@ -112,7 +112,7 @@ def test_the_later_of_key_and_settings_wins():
 
 
 def test_the_manuals_examples_load():
-    manual = (Path(__file__).parents[2] / "docs" / "themes.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "themes.md").read_text(encoding="utf-8")
     settings, theme = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     write("settings.toml", settings)
     write("themes/mine.toml", theme)

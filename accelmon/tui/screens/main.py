@@ -1,11 +1,13 @@
 """The main screen on this machine: the monitor, with the launcher, the running jobs and the results."""
 
+from collections.abc import Callable
 from functools import partial
 
 from textual.binding import Binding
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import descends_from
+from accelmon.common.settings import Settings
 from accelmon.common.text import counted, printable
 from accelmon.jobs.planning.matching import allocated_cards
 from accelmon.jobs.planning.plan import Request
@@ -15,36 +17,34 @@ from accelmon.metering.records import Result
 from accelmon.metering.rules import is_worker
 from accelmon.reports.cells import describe_job
 from accelmon.telemetry.sample import Process
-from accelmon.tui.board import Board
 from accelmon.tui.dialogs.menu import Menu
-from accelmon.tui.jobs import Jobs, JobView
-from accelmon.tui.launching import Launching
-from accelmon.tui.marks import Marks, mark_of
 from accelmon.tui.panes.job import JobPane
 from accelmon.tui.panes.launcher import LauncherPane
 from accelmon.tui.panes.results import ResultsPane
-from accelmon.tui.readings import Readings
+from accelmon.tui.screens.monitor import MonitorScreen
+from accelmon.tui.state.jobs import Jobs, JobView
+from accelmon.tui.state.launching import Launching
+from accelmon.tui.state.marks import Marks, mark_of
+from accelmon.tui.state.watchlist import Watchlist
 
 
 def _describe(view: JobView) -> str:
     return f"{describe_job(view.job)[:70]} ({view.job['status']} on {view.job['host']})"
 
 
-class Workbench(Board):
+class MainScreen(MonitorScreen):
     BINDINGS = [
         Binding("r", "again", "again", tooltip="Run the last job again; in Results, the chosen one"),
         Binding("x", "cancel", "cancel", tooltip="Cancel a job; finished results are kept"),
-        Binding("exclamation_mark", "command", show=False, tooltip="Run your own command, and measure it"),
+        Binding("!", "command", show=False, tooltip="Run your own command, and measure it"),
     ]
 
-    def __init__(
-        self, service: JobService, readings: Readings, python: str | None, commands: dict[str, str]
-    ) -> None:
-        super().__init__(readings)
+    def __init__(self, service: JobService, watchlist: Watchlist, settings: Settings) -> None:
+        super().__init__(watchlist)
         self._service = service
         self.jobs = Jobs(service)
-        self.launching = Launching(service, readings, python, self.jobs.add)
-        self.launcher = LauncherPane(self.launching, commands)
+        self.launching = Launching(service, watchlist, settings.python, self.jobs.add, self._ask_to_share)
+        self.launcher = LauncherPane(self.launching, settings.commands)
         self.job = JobPane(self.jobs)
         self.results = ResultsPane(service, self._show_span)
         self.panes = [self.launcher, self.devices, self.processes, self.job, self.results]
@@ -54,11 +54,15 @@ class Workbench(Board):
         self._leaving: Menu | None = None
 
     def on_mount(self) -> None:
-        self.launching.shell = self.shell
-        self.jobs.start(partial(self.shell.soon, self._take_news))
+        self.launching.app = self.app
+        self.jobs.start(partial(self.app.soon, self._take_news))
 
     def on_unmount(self) -> None:
         self.jobs.close()
+
+    def _ask_to_share(self, taken: str, run: Callable[[], None]) -> None:
+        question = f"{taken} Running there would slow that work, and these results."
+        self.app.push_screen(Menu("Share the device?", {"Do not run": None, "Run anyway": run}, question))
 
     def _take_news(self) -> None:
         self.job.take_news()
@@ -68,26 +72,26 @@ class Workbench(Board):
 
     def each_second(self) -> None:
         super().each_second()
-        if self.readings.count:  # only now, so that it never delays the first frame
+        if self.watchlist.count:  # only now, so that it never delays the first frame
             self.launching.look_for_devices()
             inventory = self.launching.inventory
-            sample = next(iter(self.readings.latest.values()))
+            sample = next(iter(self.watchlist.latest.values()))
             self.devices.allocated = (inventory.allocated if inventory else allocated_cards(sample)) or set()
 
     def gather(self) -> None:
         chosen = self.results.chosen() if self.here is self.results else None
-        sources = (self.jobs.views, self.results.rows, chosen, self.readings.since)
+        sources = (self.jobs.views, self.results.rows, chosen, self.watchlist.since)
         if sources != self._marks_of:
             self._marks_of = sources
             fresh = [result for view in self.jobs.views for result in view.results]
-            self._marks.remember([*fresh, *self.results.rows], self.readings.since or float("inf"))
+            self._marks.remember([*fresh, *self.results.rows], self.watchlist.since or float("inf"))
             chosen_mark = chosen and mark_of(chosen, chosen=True)
             self.devices.marks = self._marks.all(self.jobs.views) + ([chosen_mark] if chosen_mark else [])
 
     def _show_span(self, result: Result) -> None:
-        since, timeline = self.readings.since, self.devices.timeline
+        since, timeline = self.watchlist.since, self.devices.timeline
         if since is not None and result["ended"] > since and mark_of(result):
-            timeline.show(result["started"], result["ended"], self.readings.now)
+            timeline.show(result["started"], result["ended"], self.watchlist.now)
         else:
             timeline.release()
 
@@ -116,7 +120,7 @@ class Workbench(Board):
     def action_again(self) -> None:
         view = self.job.chosen()
         job = view.job if view and self.here is not self.results else self.results.chosen_job()
-        self.shell.in_background(partial(self._service.request_of, job), self._run_again)
+        self.app.in_background(partial(self._service.request_of, job), self._run_again)
 
     def _run_again(self, asked: Request | CommandLine) -> None:
         if isinstance(asked, Request):
@@ -129,13 +133,13 @@ class Workbench(Board):
             self._service.request_cancel(view.follower)
 
     def _cancel(self, views: list[JobView]) -> None:
-        self.shell.in_background(partial(self._request_cancel, views))
-        self.shell.say(f"Cancelling {counted(len(views), 'job')}…")
+        self.app.in_background(partial(self._request_cancel, views))
+        self.app.say(f"Cancelling {counted(len(views), 'job')}…")
 
     def action_cancel(self) -> None:
         active = self.jobs.active()
         if self.launching.forget_held_back():
-            self.shell.say("Cancelled.")
+            self.app.say("Cancelled.")
         elif not active:
             raise AccelmonError("No job is running.")
         elif len(active) == 1 and not observes(active[0].job) and active[0].follower.runs_here():
@@ -157,7 +161,7 @@ class Workbench(Board):
             return
 
         def stop_all() -> None:
-            self.shell.in_background(partial(self._request_cancel, mine), lambda _: self.app.exit())
+            self.app.in_background(partial(self._request_cancel, mine), lambda _: self.app.exit())
 
         them = "it" if len(mine) == 1 else "them"
         choices = {f"Leave {them} running, and quit": self.app.exit, f"Stop {them}, and quit": stop_all}

@@ -214,8 +214,9 @@ def test_with_no_terminal_it_prints_a_snapshot_and_a_hint(accelmon):
 
 
 def test_a_crash_report_shows_no_variables():
-    fault = "Board.action_zoom = lambda self: (lambda secret: 1 / 0)('hunter' + str(2))"
-    script = f"from accelmon.tui.board import Board; {fault}; from accelmon.cli.main import main; main()"
+    fault = "MonitorScreen.action_zoom = lambda self: (lambda secret: 1 / 0)('hunter' + str(2))"
+    imports = "from accelmon.tui.screens.monitor import MonitorScreen; from accelmon.cli.main import main"
+    script = f"{imports}; {fault}; main()"
     with Terminal([sys.executable, "-c", script, *MONITOR[-2:]]) as terminal:
         terminal.wait_for("GiB")
         terminal.press("z")

@@ -6,14 +6,12 @@ from hypothesis import strategies as st
 from accelmon.jobs.records import new_job
 from accelmon.jobs.service import JobService
 from accelmon.jobs.storage.folder import JobFolder
-from accelmon.tui.drawing.changes import changes
-from accelmon.tui.drawing.charts import GAP, gauge, graph
+from accelmon.tui.drawing.charts import GAP, Mark, gauge, graph, time_axis
 from accelmon.tui.drawing.lines import fit, width_of
 from accelmon.tui.drawing.palette import Palette
-from accelmon.tui.drawing.plot import time_axis
-from accelmon.tui.jobs import read_output
-from accelmon.tui.themes import load_themes
-from accelmon.tui.timeline import Mark
+from accelmon.tui.drawing.themes import load_themes
+from accelmon.tui.panes.canvas import changes
+from accelmon.tui.state.jobs import read_output
 
 WIDTH = 40
 INKS = ["text", "muted", "accent bold", "graph1/60 on-surface", "bad on-selection"]

@@ -2,9 +2,9 @@ import pytest
 
 from accelmon.telemetry.sample import new_device
 from accelmon.tui.drawing.charts import GAP, graph
-from accelmon.tui.history import History
-from accelmon.tui.readings import Readings
-from accelmon.tui.timeline import SPANS_S, Timeline
+from accelmon.tui.state.history import History
+from accelmon.tui.state.timeline import SPANS_S, Timeline
+from accelmon.tui.state.watchlist import Watchlist
 from tests.tui.scene import card, sample
 
 LOAD = "utilization_percent"
@@ -55,10 +55,10 @@ def test_the_clock_may_be_set_back():
 
 
 def test_a_device_that_leaves_the_samples_shows_no_old_figures():
-    readings = Readings(0.1)
-    readings.add(sample([card(0), card(1)], at=10))
-    readings.add(sample([card(0)], at=13))
-    gone = readings.devices[1].device
+    watchlist = Watchlist(0.1)
+    watchlist.add(sample([card(0), card(1)], at=10))
+    watchlist.add(sample([card(0)], at=13))
+    gone = watchlist.devices[1].device
     assert (gone["id"], gone["status"], gone["age_s"], gone["power_w"]) == ("nvidia:1", "stale", 3, None)
 
 

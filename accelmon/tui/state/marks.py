@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from accelmon.common.text import printable
 from accelmon.metering.records import Result, is_command
-from accelmon.tui.jobs import JobView
-from accelmon.tui.timeline import Mark
+from accelmon.tui.drawing.charts import Mark
+from accelmon.tui.state.jobs import JobView
 
 _KEPT = 400
 _JOIN_S = 1.5  # cases of one workload that follow this closely make one mark

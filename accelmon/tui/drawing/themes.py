@@ -14,7 +14,7 @@ DEFAULT, TERMINAL = "dark", "terminal"
 
 _HUES = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 _NAMES = ("default", "dim", *_HUES, *(f"bright_{hue}" for hue in _HUES))
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)

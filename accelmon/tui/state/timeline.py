@@ -3,49 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
-from accelmon.telemetry.sample import Device
-from accelmon.tui.history import DEPTH_S
+from accelmon.telemetry.metrics import METRICS, TRACED, Metric
+from accelmon.tui.state.history import DEPTH_S
 
 SPANS_S = (60, 300, 900, 3600, 4 * 3600, DEPTH_S)
 # Each is a whole number of the history's buckets, so that a column keeps its height as it moves left.
 _STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600)
-
-
-class Metric(NamedTuple):
-    name: str
-    key: str
-    unit: str
-    limit_key: str | None = None  # the top of the axis, where it is not 100
-    scale: float = 1  # readings to the unit
-
-    def ceiling(self, device: Device | None, peak: float) -> float:
-        if self.limit_key is None:
-            return 100
-        limit = device and device.get(self.limit_key)
-        if isinstance(limit, int | float) and limit > 0:
-            return limit
-        return self.scale * 2.0 ** math.ceil(math.log2(max(peak / self.scale, 1)))
-
-
-METRICS = (
-    Metric("load", "utilization_percent", "%"),
-    Metric("memory", "memory_used_bytes", "G", "memory_total_bytes", 2**30),
-    Metric("power", "power_w", "W", "power_limit_w"),
-    Metric("temperature", "temperature_c", "°"),
-    Metric("clock", "clock_mhz", "", "max_clock_mhz"),
-)
-
-
-class Mark(NamedTuple):
-    """A run, as it is marked under the graphs."""
-
-    start: float
-    end: float | None  # None while it runs
-    label: str
-    devices: tuple[str, ...]  # monitored ones; none for a run that may be on any
-    chosen: bool = False
+GRAPHED = tuple(METRICS[key] for key in TRACED)
 
 
 @cache
@@ -56,7 +21,7 @@ def _step_s(span_s: int, columns: int) -> float:
 
 @dataclass
 class Timeline:
-    metric: Metric = METRICS[0]
+    metric: Metric = GRAPHED[0]
     span_s: int = SPANS_S[0]
     end: float | None = None  # None: follow the newest reading
     _before: tuple[int, float | None] | None = None
@@ -71,7 +36,7 @@ class Timeline:
             self._before = None
 
     def next_metric(self) -> None:
-        self.metric = METRICS[(METRICS.index(self.metric) + 1) % len(METRICS)]
+        self.metric = GRAPHED[(GRAPHED.index(self.metric) + 1) % len(GRAPHED)]
 
     def zoom(self, steps: int) -> None:
         self.span_s = SPANS_S[min(len(SPANS_S) - 1, max(0, SPANS_S.index(self.span_s) + steps))]

@@ -3,9 +3,9 @@ import itertools
 import pytest
 
 from accelmon.tui.drawing.lines import width_of
-from accelmon.tui.layout import arrange, needs_tabs
 from accelmon.tui.panes.pane import FAR
-from tests.tui.scene import begin_job, card, ended_job, holder, readings_of, sample, workbench
+from accelmon.tui.screens.layout import arrange, needs_tabs
+from tests.tui.scene import begin_job, card, ended_job, holder, main_screen, sample, watchlist_of
 
 pytestmark = pytest.mark.usefixtures("staged")
 
@@ -28,12 +28,12 @@ async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
     ended_job(name="学習")
     recorder = begin_job("学習.py", kind="exec")
     recorder.folder.log.write_text("損失 0.5\n" * 99, encoding="utf-8")
-    readings = readings_of(cards, seconds=5)
-    readings.add(sample([card(n, name="学習 " * 9, processes=[holder(n, "学" * 99)]) for n in range(cards)]))
-    async with workbench(cards, readings=readings) as scene:
+    watchlist = watchlist_of(cards, seconds=5)
+    watchlist.add(sample([card(n, name="学習 " * 9, processes=[holder(n, "学" * 99)]) for n in range(cards)]))
+    async with main_screen(cards, watchlist=watchlist) as scene:
         await scene.see("損失")
         sizes = [*itertools.product(WIDTHS, HEIGHTS), *((n, 3 + n % 29) for n in range(20, 130))]
-        for pane, (width, height) in itertools.product(scene.board.panes, sizes):
+        for pane, (width, height) in itertools.product(scene.screen.panes, sizes):
             assert [width_of(line) for line in pane.draw(width, height)] == [width] * height, (
                 pane,
                 width,
@@ -42,7 +42,7 @@ async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
 
 
 async def test_resizing_gives_way_to_lines_and_then_tabs():
-    async with workbench(16, (400, 120)) as scene:
+    async with main_screen(16, (400, 120)) as scene:
         assert (await scene.settled()).count("100% ") >= 17
         await scene.pilot.resize_terminal(100, 30)
         assert "nvidia:15" in await scene.settled()
@@ -52,15 +52,15 @@ async def test_resizing_gives_way_to_lines_and_then_tabs():
         await scene.see("cpu")
         for key in ("question_mark", "ctrl+p", "v", "exclamation_mark", "enter"):
             await scene.press(key)
-            assert scene.shell.screen is not scene.board
+            assert scene.app.screen is not scene.screen
             await scene.settled()
             await scene.press("escape")
 
 
 async def test_any_pane_can_be_zoomed():
-    async with workbench() as scene:
+    async with main_screen() as scene:
         await scene.press("z")
-        for pane in scene.board.panes:
+        for pane in scene.screen.panes:
             await scene.until(lambda pane=pane: pane.region.size == (120, 33))
             await scene.press("tab")
         await scene.press("escape")

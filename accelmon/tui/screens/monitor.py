@@ -1,53 +1,61 @@
-"""The main screen with only the monitor on it: devices and their processes."""
+"""A screen with only the monitor on it: devices and their processes. The others add to it."""
 
+import sys
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from typing import NoReturn
 
+from textual import getters
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.geometry import Region
 from textual.screen import Screen
 
-from accelmon.tui.dialogs.command_palette import Action, CommandPalette
-from accelmon.tui.dialogs.viewer import Viewer
-from accelmon.tui.drawing.canvas import Canvas
-from accelmon.tui.keys import ANYWHERE, Key, describe_keys, sections
-from accelmon.tui.layout import arrange, needs_tabs
-from accelmon.tui.panes.bars import Footer, Tabs
+from accelmon.telemetry.sample import Sample, SampleStream
+from accelmon.tui.app import App, end
+from accelmon.tui.dialogs.dialog import Viewer
+from accelmon.tui.dialogs.menu import Search
+from accelmon.tui.drawing import terminal
+from accelmon.tui.drawing.lines import wrapped
+from accelmon.tui.drawing.themes import Looks
+from accelmon.tui.panes.canvas import Canvas
 from accelmon.tui.panes.devices import DevicesPane
-from accelmon.tui.panes.pane import Pane
+from accelmon.tui.panes.keys import ANYWHERE, Footer, Key, describe_keys, sections
+from accelmon.tui.panes.pane import Pane, Tabs
 from accelmon.tui.panes.processes import ProcessesPane
-from accelmon.tui.readings import Readings
-from accelmon.tui.shell import Shell
+from accelmon.tui.screens.layout import arrange, needs_tabs
+from accelmon.tui.state.watchlist import Watchlist
 
 
-class Board(Screen[None], inherit_bindings=False):
+class MonitorScreen(Screen[None], inherit_bindings=False):
+    app = getters.app(App)
     AUTO_FOCUS = ""
+    DEFAULT_CSS = "MonitorScreen { overflow: hidden hidden; Canvas { position: absolute; } }"
     BINDINGS = [
         Binding("tab", "next_pane(1)", "pane", tooltip="Go to the next pane"),
         Binding("shift+tab", "next_pane(-1)", show=False, tooltip="Go to the previous pane"),
         Binding("z", "zoom", "zoom", tooltip="Fill the screen with this pane, or go back"),
         Binding("g", "metric", "graph", tooltip="Graph load, memory, power, temperature or clock"),
-        Binding("minus", "span(1)", "longer", tooltip="Graph a longer time, up to a day"),
-        Binding("plus,equals_sign", "span(-1)", "shorter", tooltip="Graph a shorter time"),
+        Binding("-", "span(1)", "longer", tooltip="Graph a longer time, up to a day"),
+        Binding("+,=", "span(-1)", "shorter", tooltip="Graph a shorter time"),
         Binding("p", "pause", "pause", tooltip="Pause the graphs, or return to now"),
-        Binding("left_square_bracket", "look(-1)", show=False, tooltip="Look back in the graphs"),
-        Binding("right_square_bracket", "look(1)", show=False, tooltip="Look forward in the graphs"),
+        Binding("[", "look(-1)", show=False, tooltip="Look back in the graphs"),
+        Binding("]", "look(1)", show=False, tooltip="Look forward in the graphs"),
         Binding("v", "choose_devices", show=False, tooltip="Choose which devices are shown"),
         Binding("t", "theme", "theme", tooltip="Take the next theme, and keep it"),
         Binding("escape", "back", show=False, tooltip="Leave the zoom, or put away an ended job"),
         Binding("ctrl+l", "repaint", show=False, tooltip="Draw the whole screen again"),
-        Binding("ctrl+p,colon", "palette", "actions", tooltip="Search every action by name"),
-        Binding("question_mark", "help", "help", tooltip="List every key"),
+        Binding("ctrl+p,:", "search", "actions", tooltip="Search every action by name"),
+        Binding("?", "help", "help", tooltip="List every key"),
         Binding("q", "leave", "quit", tooltip="Quit"),
     ]
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, watchlist: Watchlist) -> None:
         super().__init__()
-        self.readings = readings
-        self.devices = DevicesPane(readings)
-        self.processes = ProcessesPane(readings.label)
+        self.watchlist = watchlist
+        self.devices = DevicesPane(watchlist)
+        self.processes = ProcessesPane(watchlist.label)
         self.panes: list[Pane] = [self.devices, self.processes]
         self.zoomed = False
         self._footer = Footer()
@@ -57,22 +65,37 @@ class Board(Screen[None], inherit_bindings=False):
         self._second = 0.0
         self.here: Pane = self.devices
 
-    @property
-    def shell(self) -> Shell:
-        return self._footer.shell
+    def show(self, stream: SampleStream, looks: Looks) -> NoReturn:
+        """Takes the terminal until the user leaves, then ends the process."""
+        looks.ascii_only = looks.ascii_only or not terminal.locale_is_utf8()
+        # SQLite lets go of the interpreter at every row, and would wait 5 ms each time while we draw.
+        sys.setswitchinterval(0.0005)
+        terminal.buffer_output()
+        app = App(self, self.redraw, looks)
+        terminal.on_hangup(partial(end, stream, 129))
+        self.watchlist.follow(self.samples(stream), on_first=lambda: app.soon(self.take_processes))
+        app.run()
+        sys.stderr.flush()
+        end(stream, app.return_code or 0)
+
+    def samples(self, stream: SampleStream) -> Iterable[Sample]:
+        return stream
 
     @property
     def in_tabs(self) -> bool:
         return needs_tabs(self.app.size.width, self.app.size.height - 1)
 
     def compose(self) -> ComposeResult:
-        self._canvases = [Tabs(self.panes), *self.panes, self._footer]
+        self._canvases = [Tabs(self.panes, self.go_to), *self.panes, self._footer]
         yield from self._canvases
 
     def on_mount(self) -> None:
         self.take_processes()
         self.go_to(self.devices if self.in_tabs else self.panes[0])
-        self.set_interval(1 / self.shell.looks.redraws_per_second, self.tick)
+        self.set_interval(1 / self.app.looks.redraws_per_second, self.tick)
+        if faults := "\n".join(self.app.looks.faults):
+            viewer = Viewer("A file was set aside", partial(wrapped, faults, tone="warn"))
+            self.call_after_refresh(self.app.push_screen, viewer)
 
     def on_resize(self) -> None:
         self._arrange()
@@ -97,6 +120,8 @@ class Board(Screen[None], inherit_bindings=False):
 
     def _arrange(self) -> None:
         width, height = self.app.size
+        for pane in self.panes:
+            pane.current, pane.in_tabs = pane is self.here, self.in_tabs
         keys = self._footer.wanted_height(width)
         places = self._places
         for _ in range(2):  # the height that a pane wants depends on the width that it gets
@@ -125,7 +150,7 @@ class Board(Screen[None], inherit_bindings=False):
 
     def tick(self) -> None:
         """No frame is made for a link that has not taken the last one, and few behind a dialog."""
-        if self.shell.is_stalled():
+        if self.app.is_stalled():
             return
         now = time.monotonic()
         if now - self._second > 0.95:
@@ -163,17 +188,17 @@ class Board(Screen[None], inherit_bindings=False):
 
     def action_pause(self) -> None:
         timeline = self.devices.timeline
-        timeline.end = self.readings.now if timeline.end is None else None
+        timeline.end = self.watchlist.now if timeline.end is None else None
 
     def action_look(self, direction: int) -> None:
-        self.devices.timeline.look(direction, self.readings.now)
+        self.devices.timeline.look(direction, self.watchlist.now)
 
     def action_choose_devices(self) -> None:
         self.devices.choose_devices()
 
     def action_theme(self) -> None:
-        names = list(self.shell.looks.themes)
-        self.shell.choose_theme(names[(names.index(self.shell.theme_name) + 1) % len(names)])
+        names = list(self.app.looks.themes)
+        self.app.choose_theme(names[(names.index(self.app.theme_name) + 1) % len(names)])
 
     def action_repaint(self) -> None:
         self.refresh()
@@ -181,24 +206,20 @@ class Board(Screen[None], inherit_bindings=False):
     def action_help(self) -> None:
         self.app.push_screen(Viewer("Keys", lambda width: describe_keys(self, width), width=140))
 
-    def action_palette(self) -> None:
-        actions = [
-            Action(
-                key.binding.tooltip,
-                key.name if title == ANYWHERE else f"{title}: {key.name}",
-                partial(self._press, key),
-            )
-            for title, keys in sections(self)
-            for key in keys
-            if key.binding.action != "palette"
-        ]
-        for name in self.shell.looks.themes:
-            actions.append(Action(f"Theme: {name}", "t", partial(self.shell.choose_theme, name)))
-        self.app.push_screen(CommandPalette(actions))
+    def action_search(self) -> None:
+        actions: dict[str, Callable[[], object]] = {}
+        for title, keys in sections(self):
+            for key in keys:
+                name = key.name if title == ANYWHERE else f"{title}: {key.name}"
+                if key.binding.action != "search":
+                    actions[f"{key.binding.tooltip:<56}{name:>17}"] = partial(self._press, key)
+        for name in self.app.looks.themes:
+            actions[f"Theme: {name:<65}t"] = partial(self.app.choose_theme, name)
+        self.app.push_screen(Search("Actions", actions))
 
-    def _press(self, key: Key) -> None:
+    async def _press(self, key: Key) -> None:
         self.go_to(key.owner)
-        self.app.call_later(self.app.run_action, key.binding.action, key.owner)
+        await self.app.run_action(key.binding.action, key.owner)
 
     def action_leave(self) -> None:
         self.app.exit()

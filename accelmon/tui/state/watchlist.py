@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from accelmon.common.text import printable
 from accelmon.telemetry.sample import Device, Problem, Sample, all_devices, new_device
-from accelmon.tui.history import History
+from accelmon.tui.state.history import History
 
 
 @dataclass(eq=False)
@@ -18,7 +18,7 @@ class Watched:
     seen: float = 0
 
 
-class Readings:
+class Watchlist:
     """Written by one thread and read by another: what is shared is replaced, never changed in place."""
 
     def __init__(self, interval_s: float, hosts: Iterable[str] = ()) -> None:

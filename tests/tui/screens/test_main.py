@@ -10,8 +10,8 @@ from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.plan import Request
 from accelmon.jobs.service import JobService
 from accelmon.jobs.storage.store import Store
-from accelmon.tui.keys import sections
-from accelmon.tui.themes import choose_looks
+from accelmon.tui.drawing.themes import choose_looks
+from accelmon.tui.panes.keys import sections
 from tests.tui.scene import (
     NOW,
     begin_job,
@@ -19,9 +19,9 @@ from tests.tui.scene import (
     ended_job,
     finish_case,
     holder,
-    readings_of,
+    main_screen,
     sample,
-    workbench,
+    watchlist_of,
 )
 
 pytestmark = pytest.mark.usefixtures("staged")
@@ -48,13 +48,13 @@ def sleeper():
 
 
 def holding(*processes):
-    readings = readings_of(1, seconds=1)
-    readings.add(sample([card(0, processes=list(processes))]))
-    return readings
+    watchlist = watchlist_of(1, seconds=1)
+    watchlist.add(sample([card(0, processes=list(processes))]))
+    return watchlist
 
 
 async def test_the_form_refuses_a_bad_value_and_runs_a_good_one(plans):
-    async with workbench() as scene:
+    async with main_screen() as scene:
         await scene.press("down", "down", "u", "down", "down", "enter", "e")
         await scene.type("x")
         await scene.press("enter")
@@ -75,7 +75,7 @@ async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypa
     command = begin_job("rm scratch", kind="exec")
     finish_case(command, workload="exec", params={"command": "rm scratch"}, details={"mode": "exec"})
     command.end("done")
-    async with workbench() as scene:
+    async with main_screen() as scene:
         await scene.press("r")
         await scene.see("command  rm scratch")
         await scene.press("escape", "shift+tab", "down", "r")
@@ -84,7 +84,7 @@ async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypa
 
 
 async def test_a_workload_that_cannot_run_says_what_to_install(plans):
-    async with workbench() as scene:
+    async with main_screen() as scene:
         await scene.press("down", "down", "down")
         await scene.see("fft needs opencl.")
         await scene.press("enter")
@@ -93,7 +93,7 @@ async def test_a_workload_that_cannot_run_says_what_to_install(plans):
 
 
 async def test_a_held_card_is_used_only_after_asking(plans):
-    async with workbench(readings=holding(holder(1, "train.py", user="someone"))) as scene:
+    async with main_screen(watchlist=holding(holder(1, "train.py", user="someone"))) as scene:
         await scene.press("down", "down", "d")
         await scene.see("someone else's")
         await scene.press("down", "down", "down", "enter", "enter")
@@ -109,7 +109,7 @@ async def test_a_held_card_is_used_only_after_asking(plans):
 async def test_slurms_cards_are_marked(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "1")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    async with workbench(1, readings=readings_of(2)) as scene:
+    async with main_screen(1, watchlist=watchlist_of(2)) as scene:
         await scene.see("nvidia:0 ◆")
         assert "nvidia:1 H100" in scene.text
 
@@ -131,7 +131,7 @@ async def test_live_loss_findings_and_output():
         {"event": "findings", "findings": [{"message": "The GPU was never used.", "evidence": "0% for 20 s"}]}
     )
     command.folder.log.write_text("".join(f"step {n}\n" for n in range(99)))
-    async with workbench(size=(120, 45)) as scene:
+    async with main_screen(size=(120, 45)) as scene:
         for text in (
             "950 images/s",
             "1:05, until stopped · loss 1.25",
@@ -148,7 +148,7 @@ async def test_live_loss_findings_and_output():
 
 async def test_x_asks_which_of_several_jobs():
     first, second = begin_job("first"), begin_job("second")
-    async with workbench() as scene:
+    async with main_screen() as scene:
         await scene.see("second")
         await scene.press("x", "down", "enter")
         await scene.until(second.cancel_requested)
@@ -160,22 +160,22 @@ async def test_x_asks_which_of_several_jobs():
 )
 async def test_quitting_asks_about_running_jobs(keys, stopped):
     recorder = begin_job()
-    async with workbench() as scene:
+    async with main_screen() as scene:
         await scene.see("Job 1")
         await scene.press("q")
         await scene.see("Leave it running")
         await scene.pilot.press(*keys)
-        await scene.until(lambda: scene.shell.return_code == 0)
+        await scene.until(lambda: scene.app.return_code == 0)
     assert recorder.cancel_requested() == stopped
 
 
 async def test_results_sort_filter_name_compare_and_delete():
     for rate in (2e12, 9e12, 4e12):
         ended_job(rate=rate, workload="fft" if rate == 4e12 else "matmul", title="")
-    async with workbench() as scene:
+    async with main_screen() as scene:
 
         async def see_order(*ids):
-            await scene.until(lambda: [row["id"] for row in scene.board.results.rows] == list(ids))
+            await scene.until(lambda: [row["id"] for row in scene.screen.results.rows] == list(ids))
 
         await scene.press("shift+tab", "s", "s", "s", "s")
         await see_order(2, 3, 1)
@@ -203,16 +203,16 @@ async def test_more_results_are_read_as_the_cursor_nears_them(monkeypatch):
     for place in range(12):
         finish_case(recorder, place)
     recorder.end("done")
-    async with workbench() as scene:
-        assert scene.board.results.count() == 8
+    async with main_screen() as scene:
+        assert scene.screen.results.count() == 8
         await scene.press("shift+tab", "end")
-        await scene.until(lambda: scene.board.results.count() == 12)
-        assert scene.board.results.chosen()["id"] == 5
+        await scene.until(lambda: scene.screen.results.count() == 12)
+        assert scene.screen.results.chosen()["id"] == 5
 
 
 async def test_choosing_a_result_shows_its_span():
     ended_job(ago=200)
-    async with workbench(readings=readings_of(1, seconds=220)) as scene:
+    async with main_screen(watchlist=watchlist_of(1, seconds=220)) as scene:
         await scene.press("shift+tab")
         await scene.see("━ #1 ━")
         await scene.press("tab")
@@ -223,8 +223,8 @@ async def test_a_corrupt_store_stops_neither_the_monitor_nor_a_result(home):
     home.mkdir()
     Store().path.write_bytes(b"no database" * 99)
     recorder = begin_job()
-    async with workbench() as scene:
-        scene.board.jobs.add(Follower(recorder.job))
+    async with main_screen() as scene:
+        scene.screen.jobs.add(Follower(recorder.job))
         finish_case(recorder)
         await scene.see("7.00 TFLOP/s")
         assert "is corrupt" in scene.text
@@ -234,7 +234,7 @@ async def test_a_corrupt_store_stops_neither_the_monitor_nor_a_result(home):
 async def test_a_signal_is_sent_only_when_confirmed_and_certain(sleeper):
     foreign = holder(1, "in a container", gib=1)
     ours = holder(sleeper.pid, "sleeper", gib=9, started=start_time(sleeper.pid))
-    async with workbench(readings=holding(foreign, ours)) as scene:
+    async with main_screen(watchlist=holding(foreign, ours)) as scene:
         await scene.press("tab", "tab", "k")
         await scene.see("PID 1 has ended, or")
         await scene.press("s", "home", "k", "enter")
@@ -245,15 +245,15 @@ async def test_a_signal_is_sent_only_when_confirmed_and_certain(sleeper):
 
 async def test_our_own_jobs_are_marked_among_the_processes(sleeper):
     begin_job("fft")
-    async with workbench(
-        readings=holding(holder(sleeper.pid, "python", started=start_time(sleeper.pid)))
+    async with main_screen(
+        watchlist=holding(holder(sleeper.pid, "python", started=start_time(sleeper.pid)))
     ) as scene:
         await scene.press("tab", "tab")
         await scene.see("● accelmon: fft")
 
 
 async def test_graph_keys():
-    async with workbench(2) as scene:
+    async with main_screen(2) as scene:
         await scene.press("g", "g")
         await scene.see("700W")
         await scene.press("minus")
@@ -266,8 +266,8 @@ async def test_graph_keys():
 
 
 async def test_the_mouse_works_too(plans):
-    async with workbench() as scene:
-        await scene.pilot.click("#launcher", (5, scene.board.launcher.size.height - 3))
+    async with main_screen() as scene:
+        await scene.pilot.click("#launcher", (5, scene.screen.launcher.size.height - 3))
         await scene.see("preset full")
         await scene.pilot.click("#launcher", (5, 4), times=2)
         await scene.until(lambda: plans)
@@ -277,9 +277,9 @@ async def test_the_mouse_works_too(plans):
 
 
 async def test_help_palette_and_manual_have_every_key():
-    manual = (Path(__file__).parents[2] / "docs" / "screen.md").read_text(encoding="utf-8")
-    async with workbench(size=(105, 80)) as scene:
-        keys = [key for _, section in sections(scene.board) for key in section]
+    manual = (Path(__file__).parents[3] / "docs" / "screen.md").read_text(encoding="utf-8")
+    async with main_screen(size=(105, 80)) as scene:
+        keys = [key for _, section in sections(scene.screen) for key in section]
         await scene.press("question_mark")
         listed = await scene.settled()
         assert len(keys) > 30
@@ -294,25 +294,25 @@ async def test_help_palette_and_manual_have_every_key():
 
 
 async def test_t_takes_the_next_theme_and_keeps_it():
-    async with workbench() as scene:
-        before = scene.shell.palette.style("accent")
+    async with main_screen() as scene:
+        before = scene.app.palette.style("accent")
         await scene.press("t")
         await scene.see("Theme: catppuccin")
-        assert scene.shell.palette.style("accent") != before
+        assert scene.app.palette.style("accent") != before
     assert choose_looks(Settings(), None, False).theme == "catppuccin"
 
 
 async def test_a_bad_settings_file_is_named_at_the_start():
-    async with workbench(settings=Settings(fault="settings.toml: interval must be a number")) as scene:
+    async with main_screen(settings=Settings(fault="settings.toml: interval must be a number")) as scene:
         await scene.see("settings.toml: interval must be a number")
 
 
 async def test_no_frame_is_made_for_a_stalled_link(monkeypatch):
-    async with workbench() as scene:
+    async with main_screen() as scene:
         await scene.settled()
-        monkeypatch.setattr(scene.shell, "is_stalled", lambda: True)
-        scene.board.readings.add(sample([card(0, clock_mhz=1234)], NOW + 1))
-        scene.board.tick()
+        monkeypatch.setattr(scene.app, "is_stalled", lambda: True)
+        scene.screen.watchlist.add(sample([card(0, clock_mhz=1234)], NOW + 1))
+        scene.screen.tick()
         assert "1234 MHz" not in scene.text
-        monkeypatch.setattr(scene.shell, "is_stalled", lambda: False)
+        monkeypatch.setattr(scene.app, "is_stalled", lambda: False)
         await scene.see("1234 MHz")

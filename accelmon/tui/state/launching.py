@@ -1,12 +1,9 @@
 """Starting jobs: off the event loop, in the order asked for, and never on a held card unasked."""
 
-import threading
-import time
-from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from accelmon.common.processes import shell_command
 from accelmon.jobs.follower import Follower
@@ -15,41 +12,38 @@ from accelmon.jobs.planning.plan import Plan, Request
 from accelmon.jobs.service import JobService
 from accelmon.metering.rules import Holder, holder, is_taken
 from accelmon.telemetry.sample import Process, Sample
-from accelmon.tui.dialogs.menu import Menu
-from accelmon.tui.readings import Readings
+from accelmon.tui.app import App
+from accelmon.tui.state.watchlist import Watchlist
 from accelmon.workloads.catalogue import broken_plug_ins
-
-if TYPE_CHECKING:
-    from accelmon.tui.shell import Shell
 
 
 class Launching:
-    shell: "Shell"
+    app: App
 
     def __init__(
         self,
         service: JobService,
-        readings: Readings,
+        watchlist: Watchlist,
         python: str | None,
         on_start: Callable[[Follower], None],
+        ask_to_share: Callable[[str, Callable[[], None]], None],
     ) -> None:
         self.inventory: Inventory | None = None
-        self._readings, self._python, self._on_start = readings, python, on_start
-        self._service = service
+        self._watchlist, self._python, self._on_start = watchlist, python, on_start
+        self._service, self._ask_to_share = service, ask_to_share
         self._looking = False
         self._held_back: list[Callable[[Inventory], None]] = []
-        self._queue: deque[Callable[[], None]] = deque()
-        self._turn = threading.Lock()
+        self._launches = ThreadPoolExecutor(1, "launches")
 
     def look_for_devices(self) -> None:
         if not (self._looking or self.inventory):
             self._looking = True
-            self.shell.in_background(partial(self._service.devices, self._python), self._found)
+            self.app.in_background(partial(self._service.devices, self._python), self._found)
 
     def _found(self, inventory: Inventory) -> None:
         self.inventory = inventory
         if self._held_back:
-            self.shell.notice = None
+            self.app.notice = None
         while self._held_back:
             self._held_back.pop(0)(inventory)
 
@@ -59,7 +53,7 @@ class Launching:
         else:
             self._held_back.append(call)
             self.look_for_devices()
-            self.shell.say("Finding devices…")
+            self.app.say("Finding devices…")
 
     def forget_held_back(self) -> bool:
         held_back, self._held_back = self._held_back, []
@@ -70,7 +64,7 @@ class Launching:
         return [*found, *broken_plug_ins().values()]
 
     def _sample(self, inventory: Inventory) -> Sample:
-        return next(iter(self._readings.latest.values()), inventory.sample)
+        return next(iter(self._watchlist.latest.values()), inventory.sample)
 
     def holder(self, device: str) -> Holder | None:
         if self.inventory is None or device not in self.inventory.targets:
@@ -78,22 +72,12 @@ class Launching:
         return holder(self.inventory.targets[device]["monitored"], self._sample(self.inventory))
 
     def _in_turn(self, work: Callable[[], None]) -> None:
-        def next_in_line() -> None:
-            with self._turn:
-                self._queue.popleft()()
-
-        self._queue.append(work)
-        self.shell.in_background(next_in_line)
+        self.app.in_background(self._launches.submit(work).result)
 
     def after_launches(self, call: Callable[[], None]) -> None:
         """So that a job just asked for is not cut off half started. A locked store is not waited out."""
-
-        def wait() -> None:
-            deadline = time.monotonic() + 2.5
-            while (self._queue or self._turn.locked()) and time.monotonic() < deadline:
-                time.sleep(0.02)
-
-        self.shell.in_background(wait, lambda _: call())
+        last = self._launches.submit(lambda: None)
+        self.app.in_background(partial(wait, [last], timeout=2.5), lambda _: call())
 
     def benchmark(self, request: Request) -> None:
         self._when_ready(lambda inventory: self._in_turn(partial(self._plan, request, inventory)))
@@ -106,23 +90,17 @@ class Launching:
         plan = self._service.plan(request, replace(inventory, sample=sample))
         states = {name: holder(target["monitored"], sample) for name, target in plan["targets"].items()}
         if taken := [f"{name} is not free ({state})." for name, state in states.items() if is_taken(state)]:
-            self.shell.soon(partial(self._ask_to_share, plan, " ".join(taken)))
+            run_anyway = partial(self._in_turn, partial(self._start, plan))
+            self.app.soon(partial(self._ask_to_share, " ".join(taken), run_anyway))
         else:
             self._start(plan)
-
-    def _ask_to_share(self, plan: Plan, taken: str) -> None:
-        choices = {"Do not run": None, "Run anyway": partial(self._in_turn, partial(self._start, plan))}
-        question = f"{taken} Running there would slow that work, and these results."
-        self.shell.push_screen(Menu("Share the device?", choices, question))
 
     def _start(self, plan: Plan) -> None:
         self._on_start(self._service.start(plan))
 
     def command(self, line: str, device: str, name: str | None) -> None:
-        start = partial(
-            self._service.start_command, shell_command(line), None if device == "auto" else device, name=name
-        )
-        self._in_turn(lambda: self._on_start(start()))
+        argv, pinned = shell_command(line), None if device == "auto" else device
+        self._in_turn(lambda: self._on_start(self._service.start_command(argv, pinned, name=name)))
 
     def attach(self, process: Process) -> None:
         self._in_turn(lambda: self._on_start(self._service.attach(process["pid"], process["started"])))

@@ -3,10 +3,13 @@
 from functools import lru_cache
 
 from accelmon.common.text import counted, printable
-from accelmon.common.units import UNKNOWN, format_bytes, format_number
-from accelmon.telemetry.sample import SLOWDOWNS, Device
+from accelmon.common.units import UNKNOWN
+from accelmon.metering.rules import slowdowns
+from accelmon.reports.readings import CLOCK, is_troubled, particulars, status_cell
+from accelmon.telemetry.metrics import LOAD, POWER, TEMPERATURE, Metric
+from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.charts import gauge, graph
-from accelmon.tui.drawing.lines import Line, Span, cut, fit, joined, pad, spread, width_of
+from accelmon.tui.drawing.lines import TONES, Line, Span, cut, fit, joined, pad, spread, width_of
 
 _GIB = 2**30
 _GAP = ("  ", "text")
@@ -25,53 +28,43 @@ def _share(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
 
 
-def _figure(value: float | None, text: str, ink: str = "text") -> Span:
-    return text, "muted" if value is None else ink
+def _figure(device: Device, metric: Metric, ink: str = "text", unit: str | None = None) -> Line:
+    """The unit is a span of its own, so that it is not sent again when the number changes."""
+    value = metric.of(device)
+    number = metric.text(value).removesuffix(metric.unit).strip()
+    return [(f"{number:>4}", "muted" if value is None else ink), (unit or f" {metric.unit}", "muted")]
 
 
 def _load(device: Device, hue: str) -> Span:
-    load = device["utilization_percent"]
-    return _figure(load, f"{format_number(load, '%'):>4}", hue)
+    load = LOAD.of(device)
+    return f"{LOAD.text(load):>4}", "muted" if load is None else hue
 
 
 def _memory(device: Device, unit: str) -> Line:
+    """Always in GiB, so that its width holds."""
     used, total = device["memory_used_bytes"], device["memory_total_bytes"]
     share = _share(used, total) or 0
     text = UNKNOWN if used is None else f"{used / _GIB:.{1 if used < 99.9 * _GIB else 0}f}"
     whole = UNKNOWN if total is None else f"{total / _GIB:.{1 if total < 3.9 * _GIB else 0}f}"
-    return [
-        _figure(used, f"{text:>4}", "warning" if share > 0.95 else "text"),
-        (f"/{whole}{unit}".ljust(4 + len(unit)), "muted"),
-    ]
+    ink = "muted" if used is None else "warning" if share > 0.95 else "text"
+    return [(f"{text:>4}", ink), (f"/{whole}{unit}".ljust(4 + len(unit)), "muted")]
 
 
-def _power(device: Device, with_limit: bool) -> Line:
+def _power(device: Device) -> Line:
     limit = device["power_limit_w"]
-    unit = (f"/{limit:.0f} W" if limit else " W").ljust(6) if with_limit else " W"
-    watts = device["power_w"]
-    return [
-        _figure(watts, f"{format_number(watts, decimals=int(0 < (watts or 0) < 9.9)):>4}"),
-        (unit, "muted"),
-    ]
+    return _figure(device, POWER, unit=(f"/{POWER.text(limit)}" if limit else " W").ljust(6))
 
 
 def _temperature(device: Device) -> Line:
     degrees = device["temperature_c"]
     ink = "bad" if "thermal" in (device["throttle"] or ()) else "warning" if (degrees or 0) >= 85 else "text"
-    return [_figure(degrees, " - " if degrees is None else f"{degrees:3.0f}", ink), ("°C", "muted")]
+    (number, ink), unit = _figure(device, TEMPERATURE, ink, TEMPERATURE.unit)
+    return [(" - " if degrees is None else number[1:], ink), unit]
 
 
-def _clock(device: Device) -> Line:
-    return [_figure(device["clock_mhz"], f"{format_number(device['clock_mhz']):>4}"), (" MHz", "muted")]
-
-
-def absence(device: Device) -> Span:
-    """Why there are no figures."""
-    if device["status"] == "stale":
-        return f"stale: no answer for {device['age_s']:.0f} s", "warning"
-    if device["status"] == "asleep":
-        return "asleep: left so, to save power", "muted"
-    return printable(device["status"]), "bad bold"
+def _absence(device: Device, width: int) -> Line:
+    status = status_cell(device)
+    return fit([(status.text, TONES[status.tone] + " bold" * (status.tone == "bad"))], width)
 
 
 def alerts(device: Device) -> Line:
@@ -79,8 +72,9 @@ def alerts(device: Device) -> Line:
     found: list[Line] = []
     if errors := device["uncorrected_errors"]:
         found.append([(f"! {counted(errors, 'ECC error')}", "bad")])
-    for reason in sorted(device["throttle"] or (), key=lambda reason: reason not in SLOWDOWNS):
-        found.append([(f"! {reason}", "bad") if reason in SLOWDOWNS else (printable(reason), "muted")])
+    slowing = slowdowns(device["throttle"])
+    found += [[(f"! {reason}", "bad")] for reason in slowing]
+    found += [[(printable(reason), "muted")] for reason in device["throttle"] or () if reason not in slowing]
     return joined(found, (" ", "text"))
 
 
@@ -88,7 +82,7 @@ def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
     """Two lines: name and load, then the rest."""
     name = [*label, (" " + short_name(device["name"]), "text")]
     if device["status"] != "ok":
-        return [fit(name, width), fit([absence(device)], width)]
+        return [fit(name, width), _absence(device, width)]
     bar = min(40, width // 4 + max(0, width - 60) // 4)
     load = [(" ", "text"), *gauge(_share(device["utilization_percent"], 100), bar, hue), (" ", "text")]
     room = width - bar - 6
@@ -98,7 +92,7 @@ def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
 
 
 def _second_line(device: Device, hue: str, width: int) -> Line:
-    memory, power = _memory(device, " GiB"), _power(device, with_limit=True)
+    memory, power = _memory(device, " GiB"), _power(device)
     both = width >= 56  # below that only memory has a gauge
     bar = min(24, (width - 50) // 2) if both else width - 40 - 4 * (width >= 47)
     used = _share(device["memory_used_bytes"], device["memory_total_bytes"])
@@ -107,7 +101,9 @@ def _second_line(device: Device, hue: str, width: int) -> Line:
     if both:
         drawn = _share(device["power_w"], device["power_limit_w"])
         power = [("pwr ", "muted"), *gauge(drawn, bar, f"{hue}/70"), *power]
-    return spread([*memory, (" ", "text"), *power], [*_temperature(device), _GAP, *_clock(device)], width)
+    return spread(
+        [*memory, (" ", "text"), *power], [*_temperature(device), _GAP, *_figure(device, CLOCK)], width
+    )
 
 
 def row_width(room: int) -> int:
@@ -117,47 +113,21 @@ def row_width(room: int) -> int:
 
 def row(device: Device, hue: str, width: int) -> Line:
     if device["status"] != "ok":
-        return fit([absence(device)], width)
-    slowed = device["uncorrected_errors"] or SLOWDOWNS.intersection(device["throttle"] or ())
-    line = [_load(device, hue), ("!" if slowed else " ", "bad")]
+        return _absence(device, width)
+    line = [_load(device, hue), ("!" if is_troubled(device) else " ", "bad")]
     if width >= 49:
-        line += [*_memory(device, " GiB"), *_temperature(device), (" ", "text"), *_power(device, True), _GAP]
-        line += _clock(device)
+        line += [*_memory(device, " GiB"), *_temperature(device), (" ", "text"), *_power(device), _GAP]
+        line += _figure(device, CLOCK)
     elif width >= 14:
         line += _memory(device, "G")
-        line += [*_temperature(device), *_power(device, False)] if width >= 28 else []
+        line += [*_temperature(device), *_figure(device, POWER)] if width >= 28 else []
     return fit(line, width) if width > 4 else line[:1]
-
-
-def particulars(device: Device) -> list[tuple[str, str]]:
-    """What only some devices report."""
-    found = []
-    if device["gtt_total_bytes"]:
-        gtt = f"{format_bytes(device['gtt_used_bytes'])} of {format_bytes(device['gtt_total_bytes'])}"
-        found.append(("GTT", gtt))
-    if device["memory_shared"]:
-        found.append(("memory", "shared with the host"))
-    if device["slices"]:
-        found.append(("MIG", counted(len(device["slices"]), "slice")))
-    if device["fan_percent"] is not None:
-        found.append(("fan", f"{format_number(device['fan_percent'], '%'):>4}"))
-    if link := device["pcie"]:
-        now = f"gen {format_number(link['generation'])} x{format_number(link['width'])}"
-        best = f"gen {format_number(link['max_generation'])} x{format_number(link['max_width'])}"
-        found.append(("PCIe", now if best in (now, "gen - x-") else f"{now} of {best}"))
-    fixed, unfixed = device["corrected_errors"], device["uncorrected_errors"]
-    if fixed or unfixed:
-        found.append(("ECC", f"{format_number(fixed)} corrected, {format_number(unfixed)} not"))
-    elif unfixed == 0:
-        found.append(("ECC", "no errors"))
-    if device["core_limit"] and device["core_limit"] != len(device["core_utilization_percent"] or ()):
-        found.append(("limit", f"{device['core_limit']:g} cores"))
-    return found
 
 
 def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
     """At most `room` lines: each core's load, or the particulars."""
-    facts = joined([(name + " ", "muted"), (text, "text")] for name, text in particulars(device))
+    known = particulars(device).items()
+    facts = joined([(f"{name} ", "muted"), (f"{text:>4}", "text")] for name, text in known)
     cores = device["core_utilization_percent"]
     if not cores:
         return [facts] if facts and room else []
@@ -169,14 +139,8 @@ def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
         return [joined(cells[line::down]) for line in range(down)] + ([facts] if facts else [])
     merged = -(-len(cores) // max(1, width - 10))
     peaks = [max(cores[at : at + merged]) for at in range(0, len(cores), merged)]
-    return [
-        [
-            (pad(counted(len(cores), "core"), 10), "muted"),
-            *graph(peaks, 100, 1, hue, stacked=True)[0],
-            _GAP,
-            *facts,
-        ]
-    ]
+    (loads,) = graph(peaks, 100, 1, hue, stacked=True)
+    return [[(pad(counted(len(cores), "core"), 10), "muted"), *loads, _GAP, *facts]]
 
 
 def _core(number: int, load: float, hue: str, width: int) -> Line:

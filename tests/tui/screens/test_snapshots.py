@@ -3,8 +3,8 @@
 import pytest
 
 from accelmon.telemetry.sample import new_device
-from accelmon.tui.board import Board
-from accelmon.tui.readings import Readings
+from accelmon.tui.screens.monitor import MonitorScreen
+from accelmon.tui.state.watchlist import Watchlist
 from tests.tui.scene import (
     GIB,
     NOW,
@@ -13,10 +13,10 @@ from tests.tui.scene import (
     ended_job,
     finish_case,
     holder,
-    readings_of,
+    main_screen,
     sample,
     showing,
-    workbench,
+    watchlist_of,
 )
 
 pytestmark = pytest.mark.usefixtures("staged")
@@ -37,7 +37,7 @@ pytestmark = pytest.mark.usefixtures("staged")
     ],
 )
 async def test_idle(snapshot, cards, width, height):
-    async with workbench(cards, (width, height)) as scene:
+    async with main_screen(cards, (width, height)) as scene:
         assert await scene.settled() == snapshot
 
 
@@ -58,17 +58,17 @@ async def test_running_then_ended(snapshot):
             "job_left_s": 4,
         }
     )
-    async with workbench(1, (100, 30)) as scene:
+    async with main_screen(1, (100, 30)) as scene:
         await scene.see("0:04 left")
         assert await scene.settled() == snapshot
         finish_case(recorder, 1, ago=11)
         recorder.end("done")
-        await scene.until(lambda: "done" in scene.text and scene.board.results.count() == 2)
+        await scene.until(lambda: "done" in scene.text and scene.screen.results.count() == 2)
         assert await scene.settled() == snapshot
 
 
 async def test_faults(snapshot):
-    readings = readings_of(5)
+    watchlist = watchlist_of(5)
     held = [holder(41233, "[/tmp] \x1b[31mred 学習.py"), holder(7, None, user=None)]
     cards = [
         card(0, processes=held, throttle=["power-cap", "thermal"]),
@@ -84,19 +84,19 @@ async def test_faults(snapshot):
             fan_percent=None,
         ),
     ]
-    readings.add(
+    watchlist.add(
         sample(cards, problems=[{"code": "lost", "device": None, "message": "nvidia:1 fell off the bus."}])
     )
-    async with workbench(5, (140, 50), readings) as scene:
+    async with main_screen(5, (140, 50), watchlist) as scene:
         assert await scene.settled() == snapshot
 
 
 async def test_several_hosts(snapshot):
-    readings = Readings(1, ["a", "login-b", "c"])
+    watchlist = Watchlist(1, ["a", "login-b", "c"])
     for at in range(-30, 1):
-        readings.add(sample([card(0, NOW + at), card(1, NOW + at)], NOW + at, "a"))
-        readings.add(sample([card(0, NOW + at)], NOW + at, "login-b"))
-    async with showing(Board(readings), (100, 12)) as scene:
+        watchlist.add(sample([card(0, NOW + at), card(1, NOW + at)], NOW + at, "a"))
+        watchlist.add(sample([card(0, NOW + at)], NOW + at, "login-b"))
+    async with showing(MonitorScreen(watchlist), (100, 12)) as scene:
         assert await scene.settled() == snapshot
 
 
@@ -113,10 +113,10 @@ async def test_several_hosts(snapshot):
 )
 async def test_dialog(snapshot, keys, sign):
     ended_job()
-    async with workbench(1, (120, 36)) as scene:
+    async with main_screen(1, (120, 36)) as scene:
         await scene.press(*keys.split())
         await scene.see(sign)
         await scene.settled()
-        box = scene.shell.screen.children[0].region
-        rows = scene.shell.screen._compositor.render_strips()[box.y : box.bottom]
+        box = scene.app.screen.children[0].region
+        rows = scene.app.screen._compositor.render_strips()[box.y : box.bottom]
         assert "\n".join(row.crop(box.x, box.right).text for row in rows) == snapshot

@@ -1,0 +1,1 @@
+"""Internal. What the panes show, kept apart from how it is drawn."""
