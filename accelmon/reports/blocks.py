@@ -23,7 +23,7 @@ _STYLES: dict[Tone, Style | None] = {
     "dim": Style(dim=True),
     "strong": Style(bold=True),
 }
-_ASCII = str.maketrans({"✓": "+", "±": "~", "µ": "u", "×": "x", "█": "#", "·": "-", "°": " ", "→": ">"})
+ASCII = str.maketrans({"✓": "+", "±": "~", "µ": "u", "×": "x", "█": "#", "·": "-", "°": " ", "→": ">"})
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _GAP = 2
 _BAR_WIDTH = 20
@@ -155,7 +155,7 @@ def spaced(sections: list[list[Block]]) -> list[RenderableType]:
 
 
 def _segment(text: str, tone: Tone, options: ConsoleOptions) -> Segment:
-    return Segment(text.translate(_ASCII) if options.ascii_only else text, _STYLES[tone])
+    return Segment(text.translate(ASCII) if options.ascii_only else text, _STYLES[tone])
 
 
 def _cell_lines(cell: Cell, width: int, options: ConsoleOptions) -> list[str]:

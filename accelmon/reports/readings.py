@@ -147,7 +147,7 @@ def _notes(device: Device) -> Cell:
     notes = [*(device["throttle"] or ()), *_errors(device)]
     if device["memory_shared"]:
         notes.append("shared memory")
-    if device["gtt_total_bytes"] and device["memory_shared"] is not False:  # a tool does not say if it is
+    if device["gtt_total_bytes"] and device["memory_shared"] is not False:  # it may be an APU
         notes.append(f"GTT {_reading(device, _GTT)}")
     if cores := device["core_limit"]:
         notes.append(f"{cores:g} core{'' if cores == 1 else 's'}")

@@ -66,13 +66,13 @@ class App(TextualApp[None], inherit_bindings=False):
         if isinstance(event, events.Key | events.Paste | events.MouseDown) and not event.is_forwarded:
             self.app_focus = True
             await self._catch_up()
-        focused = self.focused if isinstance(event, events.Key) else None
-        if not isinstance(event, events.Key) or (
-            focused and focused.check_consume_key(event.key, event.character)
-        ):
+        if not isinstance(event, events.Key) or self._is_text(event):
             await super().on_event(event)
         elif active := self.screen.active_bindings.get(event.key):
             await self.run_action(active.binding.action, active.node)
+
+    def _is_text(self, key: events.Key) -> bool:
+        return bool(self.focused and self.focused.check_consume_key(key.key, key.character))
 
     async def _catch_up(self) -> None:
         screen = None

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.tui.scene import HOST, NOW, WORKLOADS
+from accelmon.jobs.follower import Follower
+from accelmon.jobs.service import JobService
+from tests.tui.scene import HOST, NOW, WORKLOADS, begin_job
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -35,3 +37,16 @@ def staged(monkeypatch):
         for variable in ("NO_COLOR", "COLORTERM", "SLURM_JOB_ID"):
             patch.delenv(variable, raising=False)
         yield
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """Each plan that the screen starts. No worker runs."""
+    started = []
+
+    def start(_, plan):
+        started.append(plan)
+        return Follower(begin_job(plan["title"]).job)
+
+    monkeypatch.setattr(JobService, "start", start)
+    return started

@@ -154,6 +154,11 @@ class Scene:
             self.app.simulate_key(key)
             await self.pilot.pause(0)
 
+    def burst(self, *keys):
+        """All at once, as a slow link delivers them."""
+        for key in keys:
+            self.app.simulate_key(key)
+
     async def type(self, text):
         await self.pilot.press(*text)
 

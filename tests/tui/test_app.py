@@ -154,6 +154,11 @@ def test_few_colours_or_none(env, allowed):
         terminal.wait_for("GiB")
         terminal.press("!")
         terminal.wait_for("Your shell")
+        for key, sign in [("u", "until stopped"), ("?", "Anywhere"), (":", "▸ Run the last job")]:
+            terminal.press("escape", key)
+            terminal.wait_for(sign)
+        row = next(y for y, line in enumerate(terminal.text.splitlines()) if "▸ Run the last job" in line)
+        assert terminal.screen.buffer[row][60].reverse
         assert {int(code or 0) for code in styles(terminal)} <= {0, 1, 2, 7, 22, 39, 49, *allowed}
 
 
@@ -203,6 +208,19 @@ def test_what_was_sent_piece_by_piece_is_what_a_full_repaint_draws(tmp_path):
         terminal.wait_for(r"(?s)08:00:14.*paused.*0:15 / 0:30")
         terminal.press("i")
         terminal.wait_for(r"(?s)Summary.*nvidia:3")
+
+
+def test_live_panes_do_not_draw_over_a_dialog(simulate):
+    machine = simulate(nvidia=8)
+    with Terminal(MONITOR, 120, 35) as terminal:
+        terminal.wait_for("nvidia:7.*%")
+        terminal.press("u")
+        box = r"╭─ Time each case for.*?╮|│ +(?:▸ default|1 s|10 s|1 min|10 min|1 h|until stopped) +│"
+        terminal.wait_until(lambda: len(re.findall(box, terminal.text)) == 8)
+        machine.nvidia[0].constant(73)
+        terminal.wait_for("nvidia:0.* 73%")
+        terminal.read_for(1.5)
+        terminal.wait_until(lambda: len(re.findall(box, terminal.text)) == 8, timeout=2)
 
 
 def test_with_no_terminal_it_prints_a_snapshot_and_a_hint(accelmon):

@@ -15,15 +15,7 @@ from accelmon.tui.state.launching import Launching
 from accelmon.workloads.spec import PRESETS, Parameter, Preset, Workload
 
 _UNTIL_STOPPED = "until stopped"
-_DURATIONS_S = {
-    "default": None,
-    "1 s": 1,
-    "10 s": 10,
-    "1 min": 60,
-    "10 min": 600,
-    "1 h": 3600,
-    _UNTIL_STOPPED: None,
-}
+_DURATIONS_S = {"default": None, "1 s": 1, "10 s": 10, "1 min": 60, "10 min": 600, "1 h": 3600}
 
 
 class Choices:
@@ -41,15 +33,12 @@ class Choices:
             self.device.split(","),
             {name: [text] for name, text in self.params.get(workload, {}).items()},
             self.preset,
-            min_time_s=_DURATIONS_S[self.duration],
+            min_time_s=_DURATIONS_S.get(self.duration),
             until_stopped=self.duration == _UNTIL_STOPPED,
         )
 
-    def next_preset(self) -> None:
-        self.preset = PRESETS[(PRESETS.index(self.preset) + 1) % len(PRESETS)]
-
     def duration_menu(self) -> Menu:
-        choices = {name: partial(setattr, self, "duration", name) for name in _DURATIONS_S}
+        choices = {name: partial(setattr, self, "duration", name) for name in (*_DURATIONS_S, _UNTIL_STOPPED)}
         return Menu("Time each case for", choices, start=list(choices).index(self.duration))
 
     def ask_device(self, workload: Workload | None, inventory: Inventory) -> None:
@@ -90,13 +79,11 @@ class Choices:
 
     def _field(self, workload: Workload, parameter: Parameter) -> Field:
         grids = workload.presets.get(self.preset, Preset()).grids
-        values = dict.fromkeys(
-            value for grid in grids for value in grid.get(parameter.name, [parameter.default])
-        )
+        values = [value for grid in grids for value in grid.get(parameter.name, [parameter.default])]
         return Field(
             parameter.name,
             self.params.get(workload.id, {}).get(parameter.name, ""),
-            ",".join(map(str, values)),
+            ",".join(map(str, dict.fromkeys(values))),
             f"{parameter.help}\nTakes {accepted(parameter)}; commas make several cases.",
             parameter.choices,
         )

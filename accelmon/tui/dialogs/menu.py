@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from inspect import isawaitable
 
+from textual import getters
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
@@ -10,6 +11,7 @@ from textual.strip import Strip
 from textual.widgets import Input, OptionList, Static
 
 from accelmon.common.text import printable, printable_lines
+from accelmon.tui.app import App
 from accelmon.tui.dialogs.dialog import Dialog
 from accelmon.tui.drawing.lines import cell_len
 
@@ -17,15 +19,18 @@ Answers = Mapping[str, Callable[[], object] | None]
 
 
 class _Options(OptionList):
+    app = getters.app(App)
+
     def show(self, labels: Iterable[str], cursor: int | None) -> None:
         self.set_options(Content(f"  {printable(label)}") for label in labels).highlighted = cursor
 
     def render_line(self, y: int) -> Strip:
-        """The cursor has a sign, as in the panes, so that it does not depend on colour."""
+        """The cursor is drawn as in the panes. Textual's is only a colour, which NO_COLOR would hide."""
         line = super().render_line(y)
         if y + self.scroll_offset.y != self.highlighted:
             return line
-        return Strip([*(first._replace(text="▸") for first in line.crop(0, 1)), *line.crop(1)])
+        chosen = [("▸", "accent on-selection"), (line.text[1:], "text on-selection")]
+        return Strip(self.app.palette.segments(chosen)).apply_meta({"option": self.highlighted})
 
 
 class Menu(Dialog):
@@ -37,10 +42,6 @@ class Menu(Dialog):
     Menu OptionList {
         max-height: 70vh; text-wrap: nowrap; text-overflow: ellipsis;
         background: $background !important; background-tint: transparent !important;
-    }
-    Menu OptionList > .option-list--option-highlighted {
-        color: $foreground !important; background: $selection !important;
-        text-style: $selection-style !important;
     }
     """
 

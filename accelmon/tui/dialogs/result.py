@@ -27,10 +27,10 @@ def result_viewer(result: Result, job: Job | None, trace: Trace | None) -> Viewe
 def _describe(result: Result, job: Job | None, trace: Trace | None, width: int) -> list[Line]:
     observed = is_command(result)
     sections: list[list[Line]] = [
-        rendered(observed_summary(result), width) if observed else facts(dict(_figures(result)), width),
+        rendered(observed_summary(result), width) if observed else facts(list(_figures(result)), width),
         rendered(result_notes([result]), width),
         *(_traces(result, trace, width) if trace and trace["offsets_s"] and width > 2 * AXIS_WIDTH else ()),
-        facts(dict(_circumstances(result, job)), width),
+        facts(list(_circumstances(result, job)), width),
     ]
     return [line for section in sections if section for line in ([], *section)][1:]
 

@@ -101,9 +101,8 @@ def _second_line(device: Device, hue: str, width: int) -> Line:
     if both:
         drawn = _share(device["power_w"], device["power_limit_w"])
         power = [("pwr ", "muted"), *gauge(drawn, bar, f"{hue}/70"), *power]
-    return spread(
-        [*memory, (" ", "text"), *power], [*_temperature(device), _GAP, *_figure(device, CLOCK)], width
-    )
+    right = [*_temperature(device), _GAP, *_figure(device, CLOCK)]
+    return spread([*memory, (" ", "text"), *power], right, width)
 
 
 def row_width(room: int) -> int:

@@ -1,6 +1,6 @@
 """A line is a list of spans, each a text and the name of its ink. No text is ever read as markup."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from operator import itemgetter
 
@@ -122,11 +122,11 @@ def _span(segment: Segment) -> Span:
     return text, f"{colour} bold" if style.bold else colour
 
 
-def facts(values: Mapping[str, str], width: int, ink: str = "muted", margin: int = 0) -> list[Line]:
+def facts(pairs: Collection[tuple[str, str]], width: int, ink: str = "muted", margin: int = 0) -> list[Line]:
     """Names down the left, and their values wrapped beside them."""
-    margin = min(width // 2, margin or max(map(len, values), default=0) + 2)
+    margin = min(width // 2, margin or max((len(name) for name, _ in pairs), default=0) + 2)
     return [
         [(pad("" if row else printable(name), margin), ink), *line]
-        for name, value in values.items()
+        for name, value in pairs
         for row, line in enumerate(wrapped(value, width - margin))
     ]

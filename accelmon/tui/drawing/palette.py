@@ -102,8 +102,6 @@ class Palette:
             variables={
                 "ansi-background": "ansi_default",
                 "ansi-foreground": "ansi_default",
-                "selection": css("selection"),
-                "selection-style": "reverse" if self._color("selection").is_default else "none",
                 "text-muted": css("muted"),
             },
         )

@@ -13,29 +13,28 @@ from contextlib import suppress
 
 from rich.cells import cell_len
 
+from accelmon.reports.blocks import ASCII
+
 if sys.platform == "win32":
     from textual.drivers.windows_driver import WindowsDriver as SystemDriver
 else:
     from textual.drivers.linux_driver import LinuxDriver as SystemDriver
 
-_LOOKALIKES = {
-    "+": "╭╮╰╯┌┐└┘├┤✓",
-    "-": "─·–—▔",
+_LOOKALIKES = {  # besides those of printed tables
+    "+": "╭╮╰╯┌┐└┘├┤",
+    "-": "─–—▔",
     "|": "│▊▋▌▍▎▏",
     "=": "━▄▅",
-    "#": "█▇▆▉",
+    "#": "▇▆▉",
     "_": "▁",
     ".": "▂▃┄",
-    ">": "▸╸→›▶",
+    ">": "▸╸›▶",
     "<": "←‹",
     "^": "↑▲",
     "v": "↓▼▾",
     "*": "●◆",
     "o": "○",
-    "~": "…±",
-    "u": "µ",
-    "x": "×",
-    " ": "°",
+    "~": "…",
 }
 
 
@@ -47,7 +46,7 @@ class _Ascii(dict[int, str]):
 
 
 _ASCII = _Ascii({ord(char): plain for plain, chars in _LOOKALIKES.items() for char in chars})
-_ASCII.update({code: chr(code) for code in range(128)})
+_ASCII.update(ASCII | {code: chr(code) for code in range(128)})
 
 
 class Driver(SystemDriver):

@@ -104,10 +104,8 @@ class DevicesPane(ListPane):
         problems = self.watchlist.problems()
         lines: list[Line] = []
         for problem in problems[:room]:
-            calm = problem["code"] in _CALM
-            lines += wrapped(
-                problem["message"] if calm else f"! {problem['message']}", width, "dim" if calm else "warn"
-            )
+            calm, message = problem["code"] in _CALM, problem["message"]
+            lines += wrapped(message, width, "dim") if calm else wrapped(f"! {message}", width, "warn")
         if room and (len(lines) > room or len(problems) > room):
             more = " … enter for more" if self.current else " …"
             return [*lines[: room - 1], [*fit(lines[room - 1], max(0, width - len(more))), (more, "muted")]]
@@ -183,16 +181,15 @@ class DevicesPane(ListPane):
         columns = width - text_width - 1
         lines: list[Line] = []
         for place in self.around(self.cursor, len(shown), height // each):
-            watched, chosen = shown[place], place == self.cursor
+            watched = shown[place]
+            label = self._label(watched, place == self.cursor, label_width if each == 1 else 0)
             if each > 1:
-                text = figures.heading(watched.device, self._label(watched, chosen), watched.hue, text_width)
+                text = figures.heading(watched.device, label, watched.hue, text_width)
                 text += [fit([], text_width)] * (each - 2)
             else:
                 name = " " + pad(figures.short_name(watched.device["name"]), name_width - 1) + " "
                 row = figures.row(watched.device, watched.hue, figures_width)
-                text = [
-                    [*self._label(watched, chosen, label_width), (name if name_width else " ", "muted"), *row]
-                ]
+                text = [[*label, (name if name_width else " ", "muted"), *row]]
             metric = self.timeline.metric
             drawn = self._graph(watched, metric, columns, each, False) if columns > 3 else [[]] * each
             lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
@@ -205,9 +202,8 @@ class DevicesPane(ListPane):
 
     def _kept(self, key: Hashable, columns: int, make: Callable[[], list[Line]]) -> list[Line]:
         """Graphs change less often than figures. A replay may stop between two such changes."""
-        moment = (
-            self.watchlist.now // min(1, self.timeline.step_s(columns)) if self.live else self.watchlist.count
-        )
+        pace_s = min(1, self.timeline.step_s(columns))
+        moment = self.watchlist.now // pace_s if self.live else self.watchlist.count
         if key not in self._graphs or self._graphs[key][0] != moment:
             self._graphs[key] = moment, make()
         return self._graphs[key][1]
@@ -243,7 +239,7 @@ class DevicesPane(ListPane):
 
     def _describe(self, watched: Watched | None, width: int) -> list[Line]:
         """All that it reports, and every problem in full."""
-        lines = facts(all_facts(watched.device), width) if watched else []
+        lines = facts(all_facts(watched.device).items(), width) if watched else []
         if watched and watched.device["core_utilization_percent"]:
             lines += [[], *figures.extras(watched.device, watched.hue, width, room=1000)]
         for problem in self.watchlist.problems():

@@ -1,19 +1,18 @@
 """The jobs under way, and below them one job's findings and output, or how it ended."""
 
-import socket
 import time
 from collections.abc import Hashable
 
 from textual.binding import Binding
 
 from accelmon.common.text import printable
-from accelmon.common.units import format_clock, format_number
+from accelmon.common.units import format_clock
 from accelmon.jobs.records import observes
 from accelmon.reports.blocks import spaced
 from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import summary_sections
 from accelmon.tui.drawing.charts import gauge
-from accelmon.tui.drawing.lines import DOT, Line, Span, cut, fit, joined, rendered, width_of, wrapped
+from accelmon.tui.drawing.lines import DOT, Line, Span, fit, joined, rendered, width_of, wrapped
 from accelmon.tui.panes.pane import FAR, Pane
 from accelmon.tui.state.jobs import Jobs, JobView
 
@@ -55,7 +54,7 @@ class JobPane(Pane):
         view = self.chosen()
         if view is None or self._jobs.active():
             return super().heading()
-        return [(_name(view), super().heading()[0][1]), DOT, _status(view)]
+        return [(view.name, super().heading()[0][1]), DOT, _status(view)]
 
     def note(self) -> Line:
         if waiting := sum(view.job["status"] == "waiting" for view in self._jobs.views):
@@ -107,9 +106,9 @@ class JobPane(Pane):
                 lines += _running(view, ink, width)
         for view in [view for view in active if view.job["status"] == "waiting"][:_WAITING_NAMED]:
             note = printable(view.waiting_note or "starting")
-            lines.append([(_name(view), "text"), DOT, (note, "muted")])
+            lines.append([(view.name, "text"), DOT, (note, "muted")])
         if active and (chosen := self.chosen()) and not chosen.active:
-            lines += [[("─" * width, "border")], [(_name(chosen), "text bold"), DOT, _status(chosen)]]
+            lines += [[("─" * width, "border")], [(chosen.name, "text bold"), DOT, _status(chosen)]]
         return lines
 
     def _findings(self, view: JobView, width: int) -> list[Line]:
@@ -125,12 +124,6 @@ class JobPane(Pane):
             lines += [[(text, "muted")] for text in view.output]
             self._written = view, width, lines
         return self._written[2]
-
-
-def _name(view: JobView) -> str:
-    job = view.job
-    elsewhere = "" if job["host"] == socket.gethostname() else f" on {job['host']}"
-    return printable(f"Job {format_number(job['id'])}{elsewhere}: {cut(job['name'] or job['title'], 60)}")
 
 
 def _status(view: JobView) -> Span:
@@ -151,8 +144,8 @@ def _running(view: JobView, ink: str, width: int) -> list[Line]:
     if observes(job):
         since = view.cases[0].began["time"] if view.cases else job["created"]
         clock = format_clock(time.time() - since)
-        return [[*fit([(_name(view), ink)], max(0, width - len(clock))), (clock, "text")]]
-    left: Line = [(_name(view), ink), (f"  {min(job['cases'], job['finished'] + 1)}/{job['cases']}", "muted")]
+        return [[*fit([(view.name, ink)], max(0, width - len(clock))), (clock, "text")]]
+    left: Line = [(view.name, ink), (f"  {min(job['cases'], job['finished'] + 1)}/{job['cases']}", "muted")]
     rate: Line = []
     clock, note, endless = "", "", False
     if view.cases:

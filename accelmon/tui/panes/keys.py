@@ -50,12 +50,6 @@ def _own_keys(owner: DOMNode) -> list[Key]:
     ]
 
 
-def hints(screen: Screen[Any]) -> list[Key]:
-    """Help and quit come last."""
-    owners = [screen.focused, screen] if screen.focused else [screen]
-    return [key for owner in owners for key in _own_keys(owner) if key.binding.show]
-
-
 def sections(screen: Screen[Any]) -> Iterator[tuple[str, list[Key]]]:
     yield ANYWHERE, [*_own_keys(screen), *_own_keys(screen.app)]
     for pane in screen.query(Pane):
@@ -67,14 +61,15 @@ def describe_keys(screen: Screen[Any], width: int) -> list[Line]:
     blocks: list[list[Line]] = []
     for title, keys in sections(screen):
         rows = ({} if blocks else _MOVING) | {" ".join(key.names): key.binding.tooltip for key in keys}
-        blocks += [[[(title, "text bold")], *facts(rows, each, "accent", margin=15), []]] if keys else []
-    blocks.append([[("Signs", "text bold")], *facts(_LEGEND, each)])
+        if keys:
+            blocks.append([[(title, "text bold")], *facts(rows.items(), each, "accent", margin=15), []])
+    blocks.append([[("Signs", "text bold")], *facts(_LEGEND.items(), each)])
     lines = [line for block in blocks for line in block]
     if each == width:
         return lines
     starts = [sum(map(len, blocks[:count])) for count in range(len(blocks))]
     split = min(starts, key=lambda start: abs(2 * start - len(lines)))
-    pairs = zip_longest(lines[:split], lines[split:], fillvalue=Line())
+    pairs = zip_longest(lines[: split - 1], lines[split:], fillvalue=Line())
     return [[*fit(left, each + 2), *right] for left, right in pairs]
 
 
@@ -99,7 +94,8 @@ class Footer(Canvas):
         self._spots = []
         if lines := self._notice(width):
             return [fit([(" ", "text"), *line], width) for line in (lines + [[]] * height)[:height]]
-        *keys, help_key, quit_key = hints(self.screen)
+        owners = filter(None, [self.screen.focused, self.screen])
+        *keys, help_key, quit_key = [key for owner in owners for key in _own_keys(owner) if key.binding.show]
         right = [*joined([_hint(help_key), _hint(quit_key)]), (" ", "text")]
         start = max(0, width - width_of(right))
         self._spots += [(start, start + 7, help_key), (start + 8, width, quit_key)]

@@ -15,7 +15,7 @@ from accelmon.tui.drawing.lines import Line, cut, fit, spread, wrapped
 from accelmon.tui.panes.pane import ListPane
 from accelmon.tui.state.launching import Launching
 from accelmon.workloads.catalogue import catalogue
-from accelmon.workloads.spec import Workload
+from accelmon.workloads.spec import PRESETS, Workload
 
 
 class Entry(NamedTuple):
@@ -174,7 +174,7 @@ class LauncherPane(ListPane):
         self._choices.ask_device(self._entry.workload, self._launching.inventory)
 
     def action_preset(self) -> None:
-        self._choices.next_preset()
+        self._choices.preset = PRESETS[(PRESETS.index(self._choices.preset) + 1) % len(PRESETS)]
 
     def action_duration(self) -> None:
         self.app.push_screen(self._choices.duration_menu())

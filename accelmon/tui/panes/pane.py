@@ -90,7 +90,7 @@ class ListPane(Pane):
 
     def row_at(self, x: int, y: int) -> int | None:
         """Of a place in the body."""
-        return self.top + y
+        raise NotImplementedError
 
     def action_move(self, rows: int) -> None:
         self.cursor = max(0, min(self.count() - 1, self.cursor + rows))

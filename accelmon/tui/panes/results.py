@@ -174,7 +174,8 @@ class ResultsPane(TablePane):
 
     def action_mark(self) -> None:
         job_id = self.chosen_job()["id"] or 0
-        (self._marked.remove if job_id in self._marked else self._marked.append)(job_id)
+        others = [each for each in self._marked if each != job_id]
+        self._marked = others if job_id in self._marked else [*others, job_id]
 
     def action_compare(self) -> None:
         ids = list(self._marked)
@@ -206,7 +207,6 @@ class ResultsPane(TablePane):
             self.reload()
 
         delete = partial(self.app.in_background, partial(self._service.delete, job), forget)
-        question = (
-            f"{describe_job(job)}, with {counted(job['finished'], 'finished result')}. This cannot be undone."
-        )
+        results = counted(job["finished"], "finished result")
+        question = f"{describe_job(job)}, with {results}. This cannot be undone."
         self.app.push_screen(Menu("Delete this job?", {"Keep it": None, "Delete it": delete}, question))

@@ -50,10 +50,6 @@ class Replay:
         self.close()
 
     @property
-    def has_clock(self) -> bool:
-        return self.summary.has_clock
-
-    @property
     def duration_s(self) -> float:
         return self.summary.duration_s
 

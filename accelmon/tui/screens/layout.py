@@ -4,8 +4,6 @@ from collections.abc import Mapping
 
 from textual.geometry import Region
 
-TABS = "tabs"
-
 
 def needs_tabs(width: int, height: int) -> bool:
     return width < 72 or height < 19
@@ -16,7 +14,7 @@ def arrange(
 ) -> dict[str, Region]:
     """The regions of what is shown. `wanted` has every pane, with the height that it asks for."""
     if zoomed:
-        return {TABS: Region(0, 0, width, 1), focused: Region(0, 1, width, height - 1)}
+        return {"tabs": Region(0, 0, width, 1), focused: Region(0, 1, width, height - 1)}
     asked = {name: max(rows, 4 * (name == focused)) for name, rows in wanted.items()}
     middle = [name for name in ("processes", "job") if asked.get(name)]
     bottom = ["results"] if "results" in asked else []

@@ -15,7 +15,6 @@ from accelmon.jobs.records import observes
 from accelmon.jobs.service import CommandLine, JobService
 from accelmon.metering.records import Result
 from accelmon.metering.rules import is_worker
-from accelmon.reports.cells import describe_job
 from accelmon.telemetry.sample import Process
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.panes.job import JobPane
@@ -26,10 +25,6 @@ from accelmon.tui.state.jobs import Jobs, JobView
 from accelmon.tui.state.launching import Launching
 from accelmon.tui.state.marks import Marks, mark_of
 from accelmon.tui.state.watchlist import Watchlist
-
-
-def _describe(view: JobView) -> str:
-    return f"{describe_job(view.job)[:70]} ({view.job['status']} on {view.job['host']})"
 
 
 class MainScreen(MonitorScreen):
@@ -83,10 +78,7 @@ class MainScreen(MonitorScreen):
         sources = (self.jobs.views, self.results.rows, chosen, self.watchlist.since)
         if sources != self._marks_of:
             self._marks_of = sources
-            fresh = [result for view in self.jobs.views for result in view.results]
-            self._marks.remember([*fresh, *self.results.rows], self.watchlist.since or float("inf"))
-            chosen_mark = chosen and mark_of(chosen, chosen=True)
-            self.devices.marks = self._marks.all(self.jobs.views) + ([chosen_mark] if chosen_mark else [])
+            self.devices.marks = self._marks.all(*sources)
 
     def _show_span(self, result: Result) -> None:
         since, timeline = self.watchlist.since, self.devices.timeline
@@ -145,7 +137,7 @@ class MainScreen(MonitorScreen):
         elif len(active) == 1 and not observes(active[0].job) and active[0].follower.runs_here():
             self._cancel(active)
         else:
-            choices = {_describe(view): partial(self._cancel, [view]) for view in active}
+            choices = {f"{v.name} ({v.job['status']})": partial(self._cancel, [v]) for v in active}
             choices |= {"All of them": partial(self._cancel, active)} if len(active) > 1 else {}
             note = "A command is ended; a process that is only measured is not."
             self.app.push_screen(Menu("Cancel which job?", choices, note))
@@ -165,6 +157,6 @@ class MainScreen(MonitorScreen):
 
         them = "it" if len(mine) == 1 else "them"
         choices = {f"Leave {them} running, and quit": self.app.exit, f"Stop {them}, and quit": stop_all}
-        names = "\n".join(_describe(view) for view in mine[:5])
+        names = "\n".join(f"{view.name} ({view.job['status']})" for view in mine[:5])
         self._leaving = Menu(f"{counted(len(mine), 'job')} under way", choices, names)
         self.app.push_screen(self._leaving)

@@ -126,9 +126,7 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         places = self._places
         for _ in range(2):  # the height that a pane wants depends on the width that it gets
             widths = {name: place.width for name, place in places.items()}
-            wanted = {
-                str(pane.id): pane.wanted_height(widths.get(str(pane.id), width)) for pane in self.panes
-            }
+            wanted = {str(p.id): p.wanted_height(widths.get(str(p.id), width)) for p in self.panes}
             places = arrange(width, height - keys, wanted, str(self.here.id), self.zoomed or self.in_tabs)
         places["footer"] = Region(0, height - keys, width, keys)
         if places != self._places:

@@ -48,7 +48,7 @@ class ReplayScreen(MonitorScreen):
             yield sample
 
     def _clock(self, at: float) -> str:
-        if self._replay.has_clock:
+        if self._replay.summary.has_clock:
             return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
         return format_clock(at - self._replay.start_time)
 

@@ -1,6 +1,7 @@
 """The jobs under way, followed by a thread, since a disk or the store may keep any read waiting."""
 
 import re
+import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,8 @@ from accelmon.jobs.follower import Follower, RunningCase
 from accelmon.jobs.records import ACTIVE, Job, observes
 from accelmon.jobs.service import JobService
 from accelmon.metering.records import Finding, Result
+from accelmon.reports.cells import describe_job
+from accelmon.tui.drawing.lines import cut
 
 _BUSY_S, _IDLE_S = 0.2, 1.0
 _OUTPUT_BYTES, _OUTPUT_LINES = 128 * 1024, 1000
@@ -35,6 +38,11 @@ class JobView:
     @property
     def active(self) -> bool:
         return self.job["status"] in ACTIVE
+
+    @property
+    def name(self) -> str:
+        host = self.job["host"]
+        return cut(describe_job(self.job), 70) + printable(f" on {host}") * (host != socket.gethostname())
 
 
 def read_output(service: JobService, job: Job) -> list[str]:

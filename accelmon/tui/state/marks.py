@@ -1,7 +1,6 @@
 """The runs to mark under the graphs."""
 
 import socket
-from collections.abc import Iterable
 
 from accelmon.common.text import printable
 from accelmon.metering.records import Result, is_command
@@ -24,11 +23,12 @@ class Marks:
     def __init__(self) -> None:
         self._ended: set[Mark] = set()
 
-    def remember(self, results: Iterable[Result], since: float) -> None:
-        fresh = (mark_of(result) for result in results if result["ended"] >= since)
+    def all(
+        self, views: list[JobView], stored: list[Result], chosen: Result | None, since: float | None
+    ) -> list[Mark]:
+        results = [*(result for view in views for result in view.results), *stored]
+        fresh = (mark_of(result) for result in results if since and result["ended"] >= since)
         self._ended = set(sorted(self._ended.union(filter(None, fresh)))[-_KEPT:])
-
-    def all(self, views: Iterable[JobView]) -> list[Mark]:
         running = [
             Mark(began["time"], None, printable(began["case"]["workload"]), tuple(began["monitored"]))
             for view in views
@@ -43,4 +43,4 @@ class Marks:
                 marks[-1] = last._replace(end=mark.end)
             else:
                 marks.append(mark)
-        return marks
+        return [*marks, own] if chosen and (own := mark_of(chosen, chosen=True)) else marks

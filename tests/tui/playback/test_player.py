@@ -89,7 +89,7 @@ def test_a_log_with_no_clock_has_a_second_for_each_reading(play):
     replay = play(ROCM_JSON)
     replay.seek(99)
     assert [sample["time"] for sample in islice(replay, 2)] == [0, 1]
-    assert not replay.has_clock
+    assert not replay.summary.has_clock
 
 
 def test_a_log_that_breaks_part_way_keeps_what_came_before(play):

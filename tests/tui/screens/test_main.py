@@ -28,19 +28,6 @@ pytestmark = pytest.mark.usefixtures("staged")
 
 
 @pytest.fixture
-def plans(monkeypatch):
-    """Each plan that the screen starts. No worker runs."""
-    started = []
-
-    def start(_, plan):
-        started.append(plan)
-        return Follower(begin_job(plan["title"]).job)
-
-    monkeypatch.setattr(JobService, "start", start)
-    return started
-
-
-@pytest.fixture
 def sleeper():
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
         yield process

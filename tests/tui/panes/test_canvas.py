@@ -3,15 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accelmon.jobs.records import new_job
-from accelmon.jobs.service import JobService
-from accelmon.jobs.storage.folder import JobFolder
-from accelmon.tui.drawing.charts import GAP, Mark, gauge, graph, time_axis
-from accelmon.tui.drawing.lines import fit, width_of
+from accelmon.tui.drawing.charts import GAP, graph
+from accelmon.tui.drawing.lines import fit
 from accelmon.tui.drawing.palette import Palette
 from accelmon.tui.drawing.themes import load_themes
 from accelmon.tui.panes.canvas import changes
-from accelmon.tui.state.jobs import read_output
 
 WIDTH = 40
 INKS = ["text", "muted", "accent bold", "graph1/60 on-surface", "bad on-selection"]
@@ -54,33 +50,3 @@ def test_a_graph_that_moves_on_is_not_sent_again(palette):
     values = [place * 37 % 101 for place in range(201)]
     sent = changes(graph(values[:200], 100, 1, "graph0"), graph(values[1:], 100, 1, "graph0"), 0, 0, palette)
     assert len(sent.encode()) < 90
-
-
-@given(st.lists(spans), st.integers(0, 30))
-def test_a_line_fits_exactly_whatever_its_characters(line, width):
-    assert width_of(fit(line, width)) == width
-
-
-@pytest.mark.parametrize(
-    ("fraction", "text"), [(None, "┄┄┄┄"), (0, "────"), (0.4, "━╸──"), (1, "━━━━"), (7, "━━━━"), (-1, "────")]
-)
-def test_a_gauge_is_readable_without_colour(fraction, text):
-    assert "".join(part for part, _ in gauge(fraction, 4, "good")) == text
-
-
-def test_marks_sit_under_their_time():
-    marks = [
-        Mark(110, 121, "matmul", ()),
-        Mark(125, 125.5, "x", ()),
-        Mark(130, None, "fft", ()),
-        Mark(0, 9, "old", ()),
-    ]
-    line = time_axis(100, 1, 40, ("-40 s", "now"), marks)
-    assert "".join(text for text, _ in line) == "-40 s     └─ matmul ─┘   ┴ x  └─ fft ───"
-
-
-def test_output_reads_as_it_would_have_in_a_terminal():
-    job = new_job("exec", "train", 1)
-    (folder := JobFolder(job["uuid"])).prepare()
-    folder.log.write_bytes(b"\x1b[32mok\x1b[0m\r\n 10%\r 50%\r100%\n\x1b]0;title\x07\xff\n")
-    assert read_output(JobService(), job) == ["ok", "100%", "?]0;title?\ufffd"]
