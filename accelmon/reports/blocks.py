@@ -95,8 +95,8 @@ class Table:
                 else:
                     yield from self._draw(row, widths, options)
 
-    def layouts(self, room: int, gap: int = _GAP) -> Iterator[dict[int, int]]:
-        """Widths by column. Columns that cannot fit go on in another block, beside the first one again."""
+    def layouts(self, room: int, gap: int = _GAP, one_block: bool = False) -> Iterator[dict[int, int]]:
+        """Widths by column. Those that cannot fit go on in another block, beside the first, or overflow."""
 
         def left_over(widths: dict[int, int]) -> int:
             return room - sum(widths.values()) - gap * (len(widths) - 1)
@@ -107,7 +107,9 @@ class Table:
             if self.columns[place].spare and left_over(least) < 0:
                 del least[place]
         able = [place for place in least if self.columns[place].wrap_at and least[place] > _NARROWEST]
-        if left_over(least | dict.fromkeys(able, _NARROWEST)) >= 0:  # squeezing those that wrap is enough
+        lacking = max(0, -left_over(least | dict.fromkeys(able, _NARROWEST)))  # with those that wrap squeezed
+        if one_block or not lacking:
+            room += lacking
             while left_over(least) < 0:
                 least[max(able, key=least.__getitem__)] -= 1
         first, *others = least

@@ -145,9 +145,15 @@ class Scene:
 
     @property
     def text(self):
-        """Of a dialog alone, while one is open."""
         strips = self.app.screen._compositor.render_strips()
         return "\n".join(strip.text.rstrip() for strip in strips).strip("\n")
+
+    @property
+    def dialog(self):
+        """Its box, without what shows round it."""
+        box = self.app.screen.box.region
+        rows = self.app.screen._compositor.render_strips()[box.y : box.bottom]
+        return "\n".join(row.crop(box.x, box.right).text for row in rows)
 
     async def press(self, *keys):
         for key in keys:

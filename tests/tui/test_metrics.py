@@ -36,7 +36,7 @@ async def test_a_devices_reading_is_shown(metric):
         in_pane = "73" in await scene.settled()
         await scene.press("tab", "enter")
         await scene.see("read through")
-        assert "73" in scene.text
+        assert "73" in scene.dialog
     assert in_snapshot == (metric.key not in ONLY_IN_FULL)
     assert in_pane == (metric.key not in (*ONLY_IN_FULL, "max_clock_mhz"))  # which is a graph's ceiling
 
@@ -48,7 +48,7 @@ async def test_a_results_figures_are_shown():
         titles, row = (await scene.settled()).partition("Results")[2].splitlines()[1:3]
         await scene.press("shift+tab", "enter")
         await scene.see("the median of")
-        dialog = " ".join(scene.text.replace("│", " ").split())
+        dialog = " ".join(scene.dialog.replace("│", " ").split())
     for metric in FOLDED:
         text = metric.text(kept[metric.folded])
         assert metric.label in titles

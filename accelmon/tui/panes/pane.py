@@ -132,7 +132,7 @@ class TablePane(ListPane):
         """The titles, then the rows in view."""
         rows = {place: self.cells(place) for place in self.around(self.cursor, self.count(), height - 1)}
         room, table = width - 2, Table("", self.COLUMNS, [cells for cells, _ in rows.values()])
-        tight, widths = (next(table.layouts(room, gap)) for gap in (1, 2))
+        tight, widths = (next(table.layouts(room, gap, one_block=True)) for gap in (1, 2))
         if any(self.COLUMNS[at].spare <= _DEAR for at in tight.keys() - widths.keys()):
             widths = tight
         gap = " " * min(3, (room - sum(widths.values())) // max(1, len(widths) - 1))

@@ -65,3 +65,10 @@ async def test_any_pane_can_be_zoomed():
             await scene.press("tab")
         await scene.press("escape")
         await scene.until(lambda: "Results arrive" in scene.text and "nvidia:0" in scene.text)
+
+
+async def test_a_narrow_results_pane_cuts_the_case_to_keep_the_rate():
+    ended_job()
+    async with main_screen(size=(36, 10)) as scene:
+        await scene.press("shift+tab", "shift+tab")
+        await scene.see("matmul n… cuda:0 7.00 TFLOP/s")

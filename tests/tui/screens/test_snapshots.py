@@ -117,6 +117,4 @@ async def test_dialog(snapshot, keys, sign):
         await scene.press(*keys.split())
         await scene.see(sign)
         await scene.settled()
-        box = scene.app.screen.children[0].region
-        rows = scene.app.screen._compositor.render_strips()[box.y : box.bottom]
-        assert "\n".join(row.crop(box.x, box.right).text for row in rows) == snapshot
+        assert scene.dialog == snapshot
