@@ -21,7 +21,7 @@ from accelmon.reports.cells import case_label, format_rate
 from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
 
-_POLL_S = 0.1
+POLL_S = 0.1
 INTERRUPTED = 130
 
 
@@ -103,7 +103,7 @@ def follow(follower: Follower, print_results: bool) -> bool:
     task = progress.add_task("", total=job["cases"], figures="")
     with _ctrl_c_cancels(follower) as presses, progress:
         while follower.active:
-            time.sleep(_POLL_S)
+            time.sleep(POLL_S)
             if events := follower.poll():
                 for event in events:
                     _tell(event, follower, print_results, screen.is_terminal)

@@ -49,8 +49,8 @@ def jobs_command(as_json: bool) -> None:
 @job_argument
 def logs_command(reference: str) -> None:
     """Print what a job has written so far."""
-    job = JobService().job(reference)
-    if output := JobService().output(job):
+    service = JobService()
+    if output := service.output(job := service.job(reference)):
         print(printable_lines(output))
     else:
         warn(f"Job {job['id']} has no output here. See `accelmon results --job {job['id']}`.")
@@ -60,11 +60,11 @@ def logs_command(reference: str) -> None:
 @job_argument
 def cancel_command(reference: str) -> None:
     """Stop a job. Its finished results are kept."""
-    job = JobService().job(reference)
-    if job["status"] not in ACTIVE:
+    service = JobService()
+    if (job := service.job(reference))["status"] not in ACTIVE:
         warn(f"Job {job['id']} had already ended: {job['status']}.")
         return
-    job = JobService().cancel(job)
+    job = service.cancel(job)
     if job["status"] in ACTIVE:
         raise AccelmonError(f"Job {job['id']} was asked to stop, but has not. Look at it on {job['host']}.")
     print(printable_lines(f"Job {job['id']} has ended: {job['status']}."))
@@ -75,6 +75,6 @@ def cancel_command(reference: str) -> None:
 @click.option("--force", is_flag=True, help="Even if it reads as running on another host.")
 def delete_command(reference: str, force: bool) -> None:
     """Delete a job, with its results and output."""
-    job = JobService().job(reference)
-    JobService().delete(job, force)
+    service = JobService()
+    service.delete(job := service.job(reference), force)
     print(f"Deleted job {job['id']}, with {counted(job['finished'], 'finished case')}.")

@@ -1,19 +1,20 @@
 """`run` and `resume`."""
 
+import time
 from typing import Any
 
 import click
 
 from accelmon.cli.completion import complete_device, complete_parameter, complete_workload
-from accelmon.cli.following import announce_detached, finish
+from accelmon.cli.following import POLL_S, announce_detached, finish
 from accelmon.cli.options import Number, detach_option, json_option, name_option, python_option
 from accelmon.cli.output import print_json, user_settings, warn
-from accelmon.cli.torchrun import run_under_torchrun
+from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.text import counted
 from accelmon.jobs.planning.parameters import split_assignments
 from accelmon.jobs.planning.plan import MAX_CASES, Plan, Request
 from accelmon.jobs.service import JobService
-from accelmon.jobs.torchrun.node import this_node
+from accelmon.jobs.torchrun.node import Node, this_node
 from accelmon.metering.records import UNFINISHED
 from accelmon.reports.cells import case_label
 from accelmon.workloads.spec import PRESETS
@@ -33,6 +34,27 @@ devices_option = click.option(
     shell_complete=complete_device,
     help="auto (the default), gpu, gpus, all, or ids from `accelmon list`.",
 )
+
+
+def _run_under_torchrun(request: Request, node: Node, as_json: bool, without_running: bool) -> None:
+    """Only node 0 prints the result."""
+    from accelmon.jobs.torchrun.runner import start_node
+
+    if node.local_rank > 0:
+        return
+    if without_running:
+        raise UsageError("Under torchrun the case runs in the foreground. Leave out --detach and --dry-run.")
+    follower = start_node(request, node)
+    if node.index == 0:
+        finish(follower, as_json, resumable=False)
+    while follower.active:
+        time.sleep(POLL_S)
+        follower.poll()
+    for note in follower.notes:
+        warn(f"Node {node.index}: {note}")
+    if follower.status != "done":
+        causes = [result["message"] for result in follower.results if result["message"]]
+        raise AccelmonError(" ".join([f"The case ended as {follower.status} on node {node.index}.", *causes]))
 
 
 def _list_cases(plan: Plan, as_json: bool) -> None:
@@ -78,7 +100,7 @@ def run_command(
     python = python or user_settings().python
     request = Request(params=split_assignments(params), python=python, **asked)
     if node := this_node():
-        run_under_torchrun(request, node, as_json, dry_run or detach)
+        _run_under_torchrun(request, node, as_json, dry_run or detach)
         return
     service = JobService()
     plan = service.plan(request)

@@ -10,21 +10,51 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 
+from accelmon.common.folders import make_private, turns_folder
 from accelmon.common.processes import describe_exit
 from accelmon.jobs.events import Waiting
-from accelmon.jobs.observing.claims import Claims
 from accelmon.jobs.observing.command import Command
 from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.output import BoundedLog
 from accelmon.jobs.observing.supervisor import passed_signals
 from accelmon.jobs.observing.tree import Tree
-from accelmon.jobs.planning.pinning import Pin
+from accelmon.jobs.planning.pinning import Pin, is_free
 from accelmon.metering.records import Result
+from accelmon.telemetry.sample import Sample
 from accelmon.worker.protocol import ResultStatus
 
 POLL_S = 0.2
 _INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT  # the status after Ctrl-C
 _FIRST_SAMPLE_S = 0.25  # a slow driver costs the first readings, and does not hold the command up
+
+
+class Claims(ExitStack):
+    """Keeps two commands that start together from both taking the one free card, until it is closed.
+
+    A program needs seconds to open its GPU, and the driver calls the card free until then.
+    """
+
+    def take(self, pins: Sequence[Pin], sample: Sample | None) -> Pin | None:
+        """The first of `pins` whose cards are neither in use nor claimed."""
+        for pin in pins:
+            if (sample is None or is_free(pin, sample)) and self._claim(pin["monitored"]):
+                return pin
+        return None
+
+    def _claim(self, devices: Sequence[str]) -> bool:
+        from filelock import FileLock, Timeout  # slow to import, and most commands are not pinned
+
+        with ExitStack() as attempt:
+            try:
+                for device in sorted(set(devices) - {"cpu"}):
+                    path = make_private(turns_folder()) / f"exec-{device.replace(':', '-')}.lock"
+                    attempt.enter_context(FileLock(path, timeout=0))
+            except Timeout:
+                return False
+            except OSError:  # with nowhere to keep a claim, the driver's word has to do
+                return True
+            self.push(attempt.pop_all())
+        return True
 
 
 def execute(

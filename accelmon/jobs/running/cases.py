@@ -1,8 +1,10 @@
 """Runs cases one after another, keeping the workers between them where that is safe."""
 
 import math
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from accelmon.common.folders import cache_folder
@@ -11,15 +13,47 @@ from accelmon.jobs.planning.plan import Plan, targets_of
 from accelmon.jobs.records import Case, new_result
 from accelmon.jobs.running.attempt import Attempt
 from accelmon.jobs.running.pace import Pace
-from accelmon.jobs.running.readings import SharedSampler
 from accelmon.jobs.running.recorder import Recorder
 from accelmon.jobs.running.workers import Workers
 from accelmon.metering.meter import Meter
 from accelmon.metering.records import CheckDetails, Kept, ranks_of
 from accelmon.metering.results import Placement, build_result, device_state
 from accelmon.telemetry.host import core_limit, free_memory_bytes
+from accelmon.telemetry.sample import Sample
+from accelmon.telemetry.sampler import Sampler
 from accelmon.worker.protocol import Order, Outcome, Progress, Ready, ResultStatus, without_timings
 from accelmon.workloads.bench import Rank
+
+_INTERVAL_S = 0.1
+
+
+class SharedSampler:
+    """One sampler, read by whichever meters are at work."""
+
+    def __init__(self) -> None:
+        self.latest: Sample | None = None
+        self._meters: set[Meter] = set()
+        self._sampler = Sampler(_INTERVAL_S)
+        threading.Thread(target=self._pump, daemon=True).start()
+
+    def _pump(self) -> None:
+        for sample in self._sampler:
+            self.latest = sample
+            for meter in list(self._meters):
+                meter.add(sample)
+
+    @contextmanager
+    def into(self, meter: Meter) -> Iterator[None]:
+        if self.latest:
+            meter.add(self.latest)
+        self._meters.add(meter)
+        try:
+            yield
+        finally:
+            self._meters.discard(meter)
+
+    def close(self) -> None:
+        self._sampler.close()
 
 
 @dataclass

@@ -10,10 +10,9 @@ from accelmon import __version__
 from accelmon.common.text import counted
 from accelmon.jobs.events import Waiting
 from accelmon.jobs.planning.plan import Plan
-from accelmon.jobs.running.cases import CaseRunner
+from accelmon.jobs.running.cases import CaseRunner, SharedSampler
 from accelmon.jobs.running.launch import receive
 from accelmon.jobs.running.queue import Ticket
-from accelmon.jobs.running.readings import SharedSampler
 from accelmon.jobs.running.recorder import Recorder
 from accelmon.metering.records import UNFINISHED
 from accelmon.telemetry.host import core_limit, cpu_name

@@ -88,6 +88,14 @@ class Choices:
             parameter.choices,
         )
 
+    def _pinned(self) -> str:
+        """The launcher's device as `exec -d` takes it, which knows cards and not back ends."""
+        inventory = self._launching.inventory
+        target = inventory.targets.get(self.device) if inventory else None
+        if target and target["device"]["backend"] != "torch":
+            return target["monitored"] or ""
+        return "" if self.device in ("auto", "gpus", "all", "mps") else self.device
+
     def command_form(self, line: str, device: str | None) -> Form:
         """With no `device`, the launcher's."""
 
@@ -97,8 +105,7 @@ class Choices:
             self._last_command = texts["command"]
             self._launching.command(texts["command"], texts["device"] or "auto", texts["name"] or None)
 
-        device = self.device if device is None else device
-        pinned = "" if device == "auto" else device
+        pinned = self._pinned() if device is None else device
         advice = "Your shell runs it in this folder. It goes on if you leave."
         fields = [
             Field("command", line or self._last_command, "python train.py", advice),

@@ -9,7 +9,7 @@ from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity, format_seconds
 from accelmon.jobs.records import Job
 from accelmon.metering.records import Result, Trace, energy, figure, is_command
-from accelmon.reports.cells import describe_case, describe_job, format_date, result_cells
+from accelmon.reports.cells import describe_case, describe_job, format_date, labelled_details, result_cells
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
 from accelmon.telemetry.metrics import FOLDED
@@ -58,9 +58,8 @@ def _circumstances(result: Result, job: Job | None) -> Iterator[tuple[str, str]]
         yield "job", describe_job(job).removeprefix("Job ")
         for name in ("versions", "settings"):
             yield name, ", ".join(f"{key} {value}" for key, value in job["machine"][name].items()) or UNKNOWN
-    for name, value in result["details"].items():
-        if isinstance(value, str | int | float) and not is_command(result):
-            yield name.replace("_", " "), f"{value:.4g}" if isinstance(value, float) else str(value)
+    if not is_command(result):  # its summary has them
+        yield from labelled_details(result)
 
 
 def _traces(result: Result, trace: Trace, width: int) -> Iterator[list[Line]]:

@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ from accelmon.common.processes import start_time
 from accelmon.common.settings import Settings
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.records import new_job
+from accelmon.jobs.running.launch import register
+from accelmon.jobs.running.recorder import Recorder
 from accelmon.jobs.service import JobService
 from accelmon.jobs.storage.store import Store
 from accelmon.tui.drawing.themes import choose_looks
@@ -68,6 +72,34 @@ async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypa
         await scene.press("escape", "shift+tab", "down", "r")
         await scene.until(lambda: plans)
     assert [(case["workload"], case["device"]) for case in plans[0]["cases"]] == [("mine", "numpy")]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+async def test_a_command_run_again_keeps_its_line_and_device(monkeypatch):
+    started = []
+
+    def start_command(_, command, device, name):
+        started.append((command, device))
+        register(job := new_job("exec", shlex.join(command), 1), {"command": command, "device": device})
+        (recorder := Recorder(job)).running()
+        finish_case(recorder, workload="matmul")
+        recorder.end("done")
+        return Follower(job)
+
+    monkeypatch.setattr(JobService, "start_command", start_command)
+    async with main_screen() as scene:
+        await scene.until(lambda: scene.screen.launching.inventory)
+        scene.screen.launcher._choices.device = "numpy"
+        await scene.press("exclamation_mark")
+        await scene.type("ls | wc")
+        await scene.press("enter")
+        await scene.see("done")
+        scene.screen.launcher._choices.device = "auto"
+        await scene.press("r")
+        await scene.see("command  ls | wc")
+        await scene.press("enter")
+        await scene.until(lambda: len(started) == 2)
+    assert started == [(["/bin/sh", "-c", "ls | wc"], "cpu")] * 2
 
 
 async def test_a_workload_that_cannot_run_says_what_to_install(plans):
