@@ -15,6 +15,10 @@ from tests.rigs.tools import Tools
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # more would spin, on cores that other tests need
 
+# Idle threads that spin make two tests at once many times slower than one after the other.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -29,6 +33,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--hardware", action="store_true", help="run the `gpu` tests on this machine's cards, at full size"
     )
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Most tests wait for a process, so two run at once. Not on real cards, which each test needs whole."""
+    return 0 if config.getoption("hardware") else 2
 
 
 def pytest_collection_modifyitems(config, items):

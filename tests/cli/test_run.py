@@ -129,8 +129,10 @@ def test_ctrl_c_keeps_finished_results_and_resume_runs_the_rest(accelmon):
     assert "Every case" in accelmon("resume", 1).stderr
 
 
-def test_jobs_wait_their_turn_and_until_stopped_keeps_its_result(accelmon):
+def test_jobs_wait_their_turn_and_until_stopped_keeps_its_result(accelmon, request):
     endless = start(until_stopped=True)
+    folder = JobFolder(endless.job["uuid"]).path
+    request.addfinalizer(lambda: folder.exists() and JobService().request_cancel(endless))
     second, third = start(min_time_s=0), start(min_time_s=0)
     worker_when_timing(endless, 0)
     assert [job["status"] for job in Store().jobs()] == ["running", "waiting", "waiting"]
@@ -140,9 +142,7 @@ def test_jobs_wait_their_turn_and_until_stopped_keeps_its_result(accelmon):
     assert [wait_for_end(job) for job in (endless, second, third)] == [["ok"], [], ["ok"]]
     assert third.results[0]["started"] >= endless.results[0]["ended"]
     accelmon("delete", 1)
-    assert [job["id"] for job in Store().jobs()] == [2, 3] and not JobFolder(
-        endless.job["uuid"]
-    ).path.exists()
+    assert [job["id"] for job in Store().jobs()] == [2, 3] and not folder.exists()
 
 
 def test_each_repeat_has_a_fresh_worker():
