@@ -38,6 +38,7 @@ def command_lines():
                 yield shlex.split(arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="the examples are for a POSIX shell")
 @pytest.mark.parametrize(
     ("page", "printed"),
@@ -65,6 +66,7 @@ def test_a_pages_first_example_runs(page, printed, tmp_path):
     assert done.returncode == 0 and printed in done.stdout, done.stdout
 
 
+@pytest.mark.slow
 def test_the_measure_example_runs():
     code = blocks("own-jobs.md", "python")[0]
     assert float(subprocess.check_output([sys.executable, "-c", code])) > 0

@@ -9,6 +9,7 @@ from accelmon.jobs.storage.store import Store
 from tests.rigs.processes import eventually, living_under, posix_only, spawn  # noqa: F401
 
 
+@pytest.mark.slow
 def test_a_block_is_measured_printed_and_stored(simulate, capsys, home):
     [card] = simulate(nvidia=1).nvidia
     card.constant(50)

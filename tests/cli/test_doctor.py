@@ -8,6 +8,8 @@ from tests.rigs.nvml import MISMATCH
 from tests.rigs.sysfs import write
 from tests.rigs.watching import force
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def no_torch(tmp_path, monkeypatch):

@@ -41,6 +41,7 @@ def test_with_no_gpu_a_snapshot_has_the_cpu_and_the_reason(accelmon, simulate):
     assert 0 <= sample["cpu"]["utilization_percent"] <= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--json"], ["--csv"], []])
 def test_what_watch_prints_reads_back(accelmon, simulate, tmp_path, flags):
     card = simulate(nvidia=1, amd=1).nvidia[0]

@@ -24,6 +24,7 @@ def test_a_log_that_cannot_be_read_fails_with_the_cause(accelmon):
     assert "header line is missing" in accelmon("replay", "-", input="1, 2, 3\n", status=1).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [["--json"], ["--csv"], []])
 def test_what_watch_prints_is_read_back(accelmon, simulate, tmp_path, form):
     card = simulate(nvidia=2).nvidia[1]

@@ -45,6 +45,7 @@ def start(sizes="64", **asked):
     return JobService().start(JobService().plan(Request(["matmul"], ["numpy"], {"n": [sizes]}, **asked)))
 
 
+@pytest.mark.slow
 def test_three_back_ends_give_checked_results_that_are_kept(accelmon):
     listed = {record["id"] for record in accelmon("list", "--json").records if record["kind"] == "device"}
     if not listed >= {"cpu", "opencl:0"}:
@@ -62,6 +63,7 @@ def test_three_back_ends_give_checked_results_that_are_kept(accelmon):
     assert job["machine"]["versions"]["numpy"] == numpy.__version__
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_cases_and_stores_nothing(accelmon, home):
     cases = accelmon(*SMALL, "-p", "n=8,16", "--repeat", 2, "--dry-run").records
     assert [(case["params"]["n"], case["repeat"]) for case in cases] == [(8, 1), (16, 1), (8, 2), (16, 2)]
@@ -83,6 +85,7 @@ def test_bad_usage_exits_2(accelmon, arguments, message):
     assert message in accelmon(*arguments, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_killed_worker_fails_its_case_and_the_next_one_runs():
     follower = start("64,65", min_time_s=1.5)
     worker_when_timing(follower, 0).kill()
@@ -91,12 +94,14 @@ def test_a_killed_worker_fails_its_case_and_the_next_one_runs():
     assert sys.platform == "win32" or "killed by SIGKILL" in follower.results[0]["message"]
 
 
+@pytest.mark.slow
 def test_the_job_goes_on_after_a_case_that_times_out_or_cannot_fit(accelmon):
     done = accelmon(*SMALL, "-p", "n=64,1000000", "--min-time", 60, "--timeout", 2, status=1)
     assert [result["status"] for result in done.records] == ["timeout", "out-of-memory"]
     assert [result["rate"] for result in done.records] == [None, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sizes", "last", "job"), [({}, "unsupported", "done"), ({"n": ["8192"]}, "out-of-memory", "failed")]
 )
@@ -108,11 +113,13 @@ def test_only_a_size_that_the_user_asked_for_must_fit(sizes, last, job):
     assert (wait_for_end(follower), follower.status) == (["ok", last], job)
 
 
+@pytest.mark.slow
 def test_unsupported_is_a_failure_only_when_nothing_ran(accelmon):
     accelmon(*SMALL, "-p", "n=8", "-p", "precision=bf16,fp32", "--min-time", 0)
     accelmon(*SMALL, "-p", "n=8", "-p", "precision=bf16", status=1)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_keeps_finished_results_and_resume_runs_the_rest(accelmon):
     command = [sys.executable, "-m", "accelmon", *SMALL, "-p", "n=64,65,66", "--min-time", "1"]
@@ -129,6 +136,7 @@ def test_ctrl_c_keeps_finished_results_and_resume_runs_the_rest(accelmon):
     assert "Every case" in accelmon("resume", 1).stderr
 
 
+@pytest.mark.slow
 def test_jobs_wait_their_turn_and_until_stopped_keeps_its_result(accelmon, request):
     endless = start(until_stopped=True)
     folder = JobFolder(endless.job["uuid"]).path
@@ -145,6 +153,7 @@ def test_jobs_wait_their_turn_and_until_stopped_keeps_its_result(accelmon, reque
     assert [job["id"] for job in Store().jobs()] == [2, 3] and not folder.exists()
 
 
+@pytest.mark.slow
 def test_each_repeat_has_a_fresh_worker():
     follower = start(min_time_s=0.8, repeat=2)
     assert worker_when_timing(follower, 0).pid != worker_when_timing(follower, 1).pid
@@ -159,6 +168,7 @@ def test_a_runner_that_cannot_start_fails_its_job():
     assert Store().job(1)["status"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_corrupt_store_is_named_and_the_result_is_still_printed(accelmon, home):
     home.mkdir()
     Store().path.write_bytes(b"x" * 4096)
@@ -177,6 +187,7 @@ def numpy_only(tmp_path):
     return tmp_path / "env"
 
 
+@pytest.mark.slow
 def test_a_worker_runs_in_a_virtualenv_that_holds_only_numpy(accelmon, numpy_only):
     done = accelmon("run", "matmul", "-p", "n=64", "--min-time", 0, "--python", numpy_only, "--json")
     assert [(result["device"], result["status"]) for result in done.records] == [("numpy", "ok")]
@@ -195,6 +206,7 @@ def test_the_active_environment_lends_its_torch_only_when_we_have_none(numpy_onl
     assert interpreters(None)["opencl"] == sys.executable
 
 
+@pytest.mark.slow
 def test_the_check_runs_its_devices_at_once():
     plan = JobService().plan(Request(devices=["numpy"], kind="check"))
     small = [case | {"params": case["params"] | {"n": 64}, "min_time_s": 0.5} for case in plan["cases"]]

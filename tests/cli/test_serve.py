@@ -61,6 +61,7 @@ def values(text, name, **labels):
     return [s.value for s in samples if s.name == f"accelmon_{name}" and labels.items() <= s.labels.items()]
 
 
+@pytest.mark.slow
 def test_metrics_are_in_base_units_with_the_unknown_and_the_private_left_out(served):
     server, url = served
     text = get(url)
@@ -79,6 +80,7 @@ def test_metrics_are_in_base_units_with_the_unknown_and_the_private_left_out(ser
         get(url, data=b"x")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (shutil.which("prometheus") and shutil.which("promtool")), reason="needs Prometheus")
 def test_promtool_passes_it_and_prometheus_scrapes_it(served, spawn, tmp_path):
     _, url = served
@@ -107,6 +109,7 @@ def test_promtool_passes_it_and_prometheus_scrapes_it(served, spawn, tmp_path):
     assert {series["metric"]["device"]: series["value"][1] for series in found}["nvidia:0"] == "0.4"
 
 
+@pytest.mark.slow
 def test_a_broken_store_does_not_stop_the_readings(spawn, home):
     home.mkdir()
     (home / "results.sqlite").write_text("not a database, " * 100)

@@ -14,6 +14,7 @@ def ended(follower):
     return follower.job
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_command_run_again_is_the_same_line_on_the_same_device():
     service, asked = JobService(), (LINE, "cpu")
@@ -23,6 +24,7 @@ def test_a_command_run_again_is_the_same_line_on_the_same_device():
         assert (asked, service.output(job)) == ((LINE, "cpu"), "a  b\n")
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_command_from_the_shell_keeps_its_arguments_apart(accelmon):
     accelmon("exec", "-d", "cpu", "echo", "a  b")

@@ -44,6 +44,7 @@ def restore(home, script):
         database.executescript(script)
 
 
+@pytest.mark.slow
 def test_its_store_opens_whole(accelmon, home):
     restore(home, written("store.sql"))
     assert_all_is_there(accelmon)
@@ -62,6 +63,7 @@ def test_its_results_gain_the_keys_that_they_lack(accelmon, home):
     assert command["telemetry"]["nvidia:0"].keys() >= {metric.folded for metric in FOLDED}
 
 
+@pytest.mark.slow
 def test_its_command_compares_as_equal_with_a_new_one_on_the_same_driver(accelmon, home, simulate):
     restore(home, written("store.sql"))
     simulate(nvidia=2)
@@ -72,6 +74,7 @@ def test_its_command_compares_as_equal_with_a_new_one_on_the_same_driver(accelmo
     assert [name for name in comparison["differences"] if "driver" in name] == []
 
 
+@pytest.mark.slow
 def test_its_export_imports_whole(accelmon):
     accelmon("import", RELEASE / "export.jsonl")
     assert_all_is_there(accelmon)
@@ -84,6 +87,7 @@ def as_if_it_ran_here(home):
     restore(home, script.replace("AMD EPYC", cpu))
 
 
+@pytest.mark.slow
 def test_its_cancelled_job_resumes(accelmon, as_if_it_ran_here):
     resumed = accelmon("resume", 3, "--json").records
     assert [(r["params"]["n"], r["status"]) for r in resumed] == [(2000, "ok"), (3000, "ok")]
@@ -91,6 +95,7 @@ def test_its_cancelled_job_resumes(accelmon, as_if_it_ran_here):
     assert (job["status"], job["finished"]) == ("done", 3)
 
 
+@pytest.mark.slow
 def test_its_cancelled_check_resumes_as_a_check(accelmon, home, as_if_it_ran_here):
     with closing(sqlite3.connect(home / "results.sqlite")) as database, database:
         shorter = "json_set(plan, '$.cases[1].min_time_s', 0, '$.cases[2].min_time_s', 0)"
@@ -101,6 +106,7 @@ def test_its_cancelled_check_resumes_as_a_check(accelmon, home, as_if_it_ran_her
     assert "accelmon check of" in accelmon("results", "--job", 4).stdout
 
 
+@pytest.mark.slow
 def test_its_plug_in_runs(accelmon, tmp_path, monkeypatch):
     (tmp_path / "accelmon_sort.py").write_text(written("accelmon_sort.py"), encoding="utf-8")
     (record := tmp_path / "accelmon_sort-1.0.dist-info").mkdir()

@@ -64,6 +64,7 @@ def assert_nothing_is_left(server):
     eventually(lambda: not server.far_processes(), 20)
 
 
+@pytest.mark.slow
 def test_accelmon_there_streams_and_ends_when_we_are_killed(sshd, simulate, accelmon):  # noqa: F811
     machine = simulate(nvidia=2)
     machine.nvidia[1].constant(73)
@@ -162,6 +163,7 @@ def test_an_open_shared_connection_is_used_and_left_open(far, tmp_path, monkeypa
             master.kill()
 
 
+@pytest.mark.slow
 def test_a_host_that_goes_down_keeps_its_rows_and_comes_back(far):
     server = far(accelmon=STREAMING)
     with Hosts(["a"], 0.05) as hosts:
@@ -174,6 +176,7 @@ def test_a_host_that_goes_down_keeps_its_rows_and_comes_back(far):
         assert until(samples, lambda sample: not sample["problems"])["devices"][0]["status"] == "ok"
 
 
+@pytest.mark.slow
 def test_a_host_that_falls_silent_is_stale_while_another_goes_on(far):
     server = far(accelmon=STREAMING)
     with Hosts(["a", "b"], 0.05) as hosts:
@@ -188,6 +191,7 @@ def test_a_host_that_falls_silent_is_stale_while_another_goes_on(far):
         assert until(samples, lambda sample: not sample["problems"])["host"] != silent["host"]
 
 
+@pytest.mark.slow
 def test_retries_back_off(tmp_path, monkeypatch):
     (tmp_path / "ssh").write_text(f"#!/bin/sh\necho >> {tmp_path}/tries; exit 255\n")
     (tmp_path / "ssh").chmod(0o755)
@@ -206,6 +210,7 @@ def test_a_name_is_never_an_option_or_shell_text(name, monkeypatch):
         Hosts([name], 1)
 
 
+@pytest.mark.slow
 def test_snapshot_shows_every_host_and_fails_if_one_is_down(far, accelmon):
     far(accelmon=STREAMING, client=f"Host down\nPort {free_port()}")
     printed = accelmon("snapshot", "--host", "up", "--host", "down", status=1).stdout

@@ -37,6 +37,7 @@ def assert_live(stream, *ids):
         assert median(by_id(sample)[id]["age_s"] for sample in samples) == 0
 
 
+@pytest.mark.slow
 def test_vendors_come_side_by_side_and_time_is_when_values_were_read(simulate):
     machine = simulate(nvidia=2, amd=1)
     with Sampler(0.05, complete=True) as stream:
@@ -65,6 +66,7 @@ def test_eighty_cards_are_in_order(simulate):
     assert all_ok(80)(sample)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_a_lost_card_keeps_its_row_and_comes_back(simulate, vendor):
     machine = simulate(**{vendor: 3})
@@ -97,6 +99,7 @@ def test_a_card_that_only_says_unknown_error_is_lost_and_named_from_the_bus(simu
     assert [(d["status"], d["pci"]) for d in sample["devices"]] == [("lost", c.pci) for c in machine.nvidia]
 
 
+@pytest.mark.slow
 def test_a_call_that_never_returns_makes_one_card_stale_and_piles_nothing_up(simulate):
     card = simulate(nvidia=3, amd=1).nvidia[1]
     with Sampler(0.05) as stream:
@@ -117,6 +120,7 @@ def test_a_call_that_never_returns_makes_one_card_stale_and_piles_nothing_up(sim
     eventually(lambda: start_time(child.pid) is None)
 
 
+@pytest.mark.slow
 def test_one_reading_comes_although_a_card_hangs_from_the_start(simulate):
     simulate(nvidia=3).nvidia[0].set(fault="hang")
     sample = read_once()
@@ -124,6 +128,7 @@ def test_one_reading_comes_although_a_card_hangs_from_the_start(simulate):
     assert sample["devices"][0]["age_s"] < 3
 
 
+@pytest.mark.slow
 def test_slow_cards_do_not_slow_the_others(simulate):
     machine = simulate(nvidia=4)
     for card in machine.nvidia[:3]:
@@ -133,6 +138,7 @@ def test_slow_cards_do_not_slow_the_others(simulate):
         assert_live(stream, "nvidia:3")
 
 
+@pytest.mark.slow
 def test_a_driver_that_hangs_as_it_starts_holds_up_no_other_vendor(simulate):
     machine = simulate(nvidia=1, amd=1)
     machine.driver.fail_to_start(fault="hang")
@@ -142,6 +148,7 @@ def test_a_driver_that_hangs_as_it_starts_holds_up_no_other_vendor(simulate):
         assert until(stream, all_ok(2))["problems"] == []
 
 
+@pytest.mark.slow
 def test_a_crash_leaves_a_gap_then_only_the_culprit_waits_for_longer_each_time(simulate):
     card = simulate(nvidia=2, amd=1).nvidia[0]
     with Sampler(0.05) as stream:
@@ -166,12 +173,14 @@ def test_a_crash_leaves_a_gap_then_only_the_culprit_waits_for_longer_each_time(s
         until(stream, all_ok(3))
 
 
+@pytest.mark.slow
 def test_one_reading_comes_although_the_driver_crashes_as_it_starts(simulate):
     simulate(nvidia=1, amd=1).driver.fail_to_start(fault="crash")
     sample = read_once()
     assert (list(by_id(sample)), statuses(sample), codes(sample)) == (["amd:0"], ["ok"], ["sampler-crashed"])
 
 
+@pytest.mark.slow
 def test_a_frozen_sampler_is_replaced(simulate, monkeypatch):
     simulate(nvidia=1)
     with Sampler(0.05) as stream:
@@ -229,6 +238,7 @@ def test_a_reading_can_be_asked_for_between_the_regular_ones(simulate):
     stream.read_now()
 
 
+@pytest.mark.slow
 def test_a_stalled_reader_skips_to_the_present(simulate, monkeypatch):
     simulate(nvidia=1)
     monkeypatch.setattr(sampler_module, "_BACKLOG_S", 0.3)
@@ -258,6 +268,7 @@ def test_close_ends_the_iteration_from_another_thread(simulate, monkeypatch, stu
     eventually(lambda: start_time(stream.pid) is None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forks", [False, True])
 def test_it_and_its_tools_end_with_a_killed_parent(simulate, tools, forks):
     """A fork, as PyTorch's loaders make, keeps the pipes open."""

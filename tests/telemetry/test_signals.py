@@ -36,6 +36,7 @@ def processes(sample):
     return sample["devices"][0]["processes"] if sample["devices"] else None
 
 
+@pytest.mark.slow
 def test_a_row_says_who_holds_the_card_and_keeps_that_when_the_process_ends(simulate, start):
     card = simulate(nvidia=1).nvidia[0]
     child = start("\x1b[2Jtrain", b"caf\xe9", code="while True: pass")

@@ -25,6 +25,8 @@ from tests.rigs.nvml import Holder
 from tests.rigs.sshd import sshd  # noqa: F401
 from tests.rigs.terminal import ACCELMON, Terminal
 
+pytestmark = pytest.mark.slow
+
 # With no Python for workloads, no time goes on loading torch.
 MONITOR = [*ACCELMON, "--python", shutil.which("false")]
 LEAVE_ALTERNATE_SCREEN, SHOW_CURSOR = b"\x1b[?1049l", b"\x1b[?25h"

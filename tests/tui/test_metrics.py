@@ -27,6 +27,7 @@ def reporting(metric, number, cards=1):
     return watchlist
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", METRICS.values(), ids=list(METRICS))
 async def test_a_devices_reading_is_shown(metric):
     watchlist = reporting(metric, 73)

@@ -21,6 +21,7 @@ def listed(*backends, python=sys.executable, **environment):
     return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
+@pytest.mark.slow
 def test_it_answers_orders_in_turn_and_exits_when_stdin_closes(tmp_path):
     with Worker("numpy", tmp_path) as worker:
         assert worker.ready["versions"]["numpy"] == numpy.__version__
@@ -37,6 +38,7 @@ def test_it_answers_orders_in_turn_and_exits_when_stdin_closes(tmp_path):
         worker.process.stdin = None
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a shell")
 def test_behind_a_wrapper_it_names_its_own_pid(tmp_path):
     wrapper = ("sh", "-c", '"$@"; exit', "sh")
@@ -46,6 +48,7 @@ def test_behind_a_wrapper_it_names_its_own_pid(tmp_path):
         assert {event["pid"] for event in worker.events if event["event"] == "span"} == {real.pid}
 
 
+@pytest.mark.slow
 def test_until_stopped_shows_a_rate_and_ends_with_a_checked_result(tmp_path):
     with Worker("numpy", tmp_path) as worker:
         worker.start("vector-add", n=1000, min_time_s=None)
@@ -57,6 +60,7 @@ def test_until_stopped_shows_a_rate_and_ends_with_a_checked_result(tmp_path):
     assert outcome["details"]["stop_reason"] == "stopped"
 
 
+@pytest.mark.slow
 def test_a_device_that_is_gone_fails_each_case_with_the_reason(tmp_path):
     pytest.importorskip("pyopencl")
     with Worker("opencl:99", tmp_path) as worker:
@@ -96,6 +100,7 @@ def test_it_dies_with_its_runner_though_stdin_stays_open():
         assert runner.stdout.read() == b""  # the worker held the pipe's last writing end
 
 
+@pytest.mark.slow
 def test_an_interpreter_with_only_numpy_lists_and_runs(tmp_path):
     venv.create(tmp_path / "bare")
     python = str(tmp_path / "bare" / ("Scripts" if sys.platform == "win32" else "bin") / "python")

@@ -79,6 +79,7 @@ def test_a_wait_that_does_not_wait_is_flagged_twice(measure):
     assert measure(queue, min_time_s=0.1).flags == ["timer-mismatch", "implausible"]
 
 
+@pytest.mark.slow
 def test_not_waiting_for_a_real_queue_is_caught(monkeypatch):
     case = {"n": 512, "kernel": "naive"}
     honest = run_here("opencl:0", "matmul", **case)

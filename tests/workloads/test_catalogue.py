@@ -93,6 +93,7 @@ def test_a_plug_ins_roles_decide_how_its_results_are_shown_and_compared(install,
     assert any(line.startswith("cpu bisect block=8") and "3.00×" in line for line in shown)
 
 
+@pytest.mark.slow
 def test_the_plug_in_on_the_docs_page_runs(install, accelmon):
     pytest.importorskip("torch")
     ((name, target),) = tomllib.loads(block("toml"))["project"]["entry-points"][ENTRY_POINT_GROUP].items()

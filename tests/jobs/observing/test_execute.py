@@ -65,12 +65,14 @@ def test_it_dies_of_the_commands_signal_and_leaves_ignored_ones_ignored(spawn):
     assert "killed by SIGSEGV" in process.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_command_that_cannot_start_has_a_shells_status(accelmon, tmp_path):
     assert "No such file" in accelmon("exec", "--", "no-such-program", status=127).stderr
     assert "Permission denied" in accelmon("exec", "--", tmp_path, status=126).stderr
     assert "was not found" in accelmon("exec", "--detach", "no-such-program", status=2).stderr
 
 
+@pytest.mark.slow
 def test_each_signal_arrives_once_whether_sent_to_accelmon_or_to_its_group(spawn):
     process = spawn(*ACCELMON, "exec", sys.executable, "-c", COUNTS_SIGNALS, start_new_session=True)
     process.stdout.readline()
@@ -82,6 +84,7 @@ def test_each_signal_arrives_once_whether_sent_to_accelmon_or_to_its_group(spawn
     assert process.wait() == 0
 
 
+@pytest.mark.slow
 def test_the_command_has_the_terminal():
     from tests.rigs.terminal import Terminal
 
@@ -94,6 +97,7 @@ def test_the_command_has_the_terminal():
     assert Store().job(1)["status"] == "cancelled"
 
 
+@pytest.mark.slow
 @linux_only
 def test_cpu_and_memory_are_the_whole_trees_and_shared_pages_count_once(accelmon):
     script = """if True:
@@ -116,6 +120,7 @@ def test_cpu_and_memory_are_the_whole_trees_and_shared_pages_count_once(accelmon
     assert 150 * MIB < details["peak_host_memory_bytes"] < 230 * MIB  # resident sizes add up to 500
 
 
+@pytest.mark.slow
 def test_gpu_figures_say_whose_they_are(simulate, spawn):
     ours, other, _ = simulate(nvidia=3).nvidia
     process = spawn(*ACCELMON, "exec", "sh", "-c", "sh -c 'echo $$; read _'; true")
@@ -138,6 +143,7 @@ def test_gpu_figures_say_whose_they_are(simulate, spawn):
     assert "GPU memory 3.00 GiB\n" in text and "the whole device" in text
 
 
+@pytest.mark.slow
 def test_another_cards_fault_neither_enters_the_result_nor_hides_its_figures(accelmon, simulate):
     ours, other = simulate(nvidia=2).nvidia
     ours.constant(50)
@@ -150,6 +156,7 @@ def test_another_cards_fault_neither_enters_the_result_nor_hides_its_figures(acc
     assert "nvidia:1" not in row["telemetry_note"]
 
 
+@pytest.mark.slow
 def test_a_broken_store_does_not_stop_the_command_or_its_figures(accelmon, home):
     home.mkdir()
     (home / "results.sqlite").write_text("not a database" * 100)
@@ -158,6 +165,7 @@ def test_a_broken_store_does_not_stop_the_command_or_its_figures(accelmon, home)
     assert "corrupt" in accelmon("exec", "--detach", "true", status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_detached_failure_keeps_its_signal_last_lines_and_memory_in_a_bounded_log(accelmon):
     script = """if True:
         import os, time
@@ -180,6 +188,7 @@ def test_a_detached_failure_keeps_its_signal_last_lines_and_memory_in_a_bounded_
     assert "SIGKILL" in shown and "Just before" in shown and "| ?[2Jlast" in shown
 
 
+@pytest.mark.slow
 @linux_only
 def test_cancel_ends_orphans_that_left_the_session(accelmon, home):
     line = "(setsid env -i sleep 600 & echo $!)"
@@ -192,6 +201,7 @@ def test_cancel_ends_orphans_that_left_the_session(accelmon, home):
     eventually(lambda: not living_under(home))
 
 
+@pytest.mark.slow
 def test_two_that_wait_take_the_one_free_card_in_turn(simulate, spawn):
     busy, card = simulate(nvidia=2).nvidia
     for each in (busy, card):
@@ -211,6 +221,7 @@ def test_two_that_wait_take_the_one_free_card_in_turn(simulate, spawn):
     assert first_line(second) == card.uuid
 
 
+@pytest.mark.slow
 def test_attach_counts_only_what_it_watched_and_leaves_the_process_alone(accelmon, spawn):
     script = "import time\nwhile time.process_time() < 0.3: pass\n" + COUNTS_SIGNALS
     target = spawn(sys.executable, "-c", script)

@@ -67,6 +67,7 @@ def on_cards(machine, pid, *loads):
     return machine.nvidia
 
 
+@pytest.mark.slow
 def test_a_healthy_job_gets_none(simulate, program):
     """Its loaders are saturated, it sits at its power limit beside a desktop, and it is still fed."""
     pid, desktop = program(LOADERS.format(rest=0)), program(IDLE)
@@ -75,12 +76,14 @@ def test_a_healthy_job_gets_none(simulate, program):
     assert diagnose(pid) == {}
 
 
+@pytest.mark.slow
 def test_a_healthy_job_on_a_machine_with_no_gpu_gets_none(simulate, program):
     simulate()
     churning = "ready()\nwhile True:\n    batch = b'x' * 20_000_000; del batch; time.sleep(0.01)"
     assert diagnose(program(churning)) == {}
 
 
+@pytest.mark.slow
 def test_gpu_never_used_while_someone_else_keeps_it_busy(simulate, program):
     on_cards(simulate(nvidia=1), program(IDLE), 99)
     [finding] = diagnose(program(IDLE)).values()
@@ -88,6 +91,7 @@ def test_gpu_never_used_while_someone_else_keeps_it_busy(simulate, program):
     assert "none of its processes held a GPU" in finding["evidence"]
 
 
+@pytest.mark.slow
 def test_loader_bound(simulate, program):
     pid = program(LOADERS.format(rest=0).replace("time.sleep(0)", "pass"))
     on_cards(simulate(nvidia=1), pid, 30)
@@ -96,6 +100,7 @@ def test_loader_bound(simulate, program):
     assert finding["evidence"].startswith("GPU load 30%; 2 workers never idle")
 
 
+@pytest.mark.slow
 def test_disk_wait(simulate, program, tmp_path):
     mounts = [m for m in psutil.disk_partitions(all=True) if tmp_path.is_relative_to(m.mountpoint)]
     if max(mounts, key=lambda mount: len(mount.mountpoint)).fstype in ("tmpfs", "ramfs"):
@@ -114,6 +119,7 @@ def test_disk_wait(simulate, program, tmp_path):
     assert list(diagnose(pid)) == ["disk-wait"]
 
 
+@pytest.mark.slow
 def test_cards_that_lag_in_load_and_in_clock(simulate, program):
     pid = program(IDLE)
     cards = on_cards(simulate(nvidia=3), pid, 95, 45, 95)
@@ -127,6 +133,7 @@ def test_cards_that_lag_in_load_and_in_clock(simulate, program):
     assert finding["evidence"].startswith("900 MHz under load against 1860 MHz")
 
 
+@pytest.mark.slow
 def test_shared_card(simulate, program):
     pid, other = program(IDLE), program(IDLE)
     [card] = on_cards(simulate(nvidia=1), pid, 99)
@@ -136,6 +143,7 @@ def test_shared_card(simulate, program):
     assert f"PID {other}" in finding["evidence"] and "5.00 GiB" in finding["evidence"]
 
 
+@pytest.mark.slow
 def test_throttled(simulate, program):
     pid = program(IDLE)
     [card] = on_cards(simulate(nvidia=1), pid, 99)
@@ -145,6 +153,7 @@ def test_throttled(simulate, program):
     assert finding["evidence"].startswith("thermal 100% of the time, at up to 91 °C")
 
 
+@pytest.mark.slow
 def test_memory_keeps_growing(simulate, program):
     simulate()
     pid = program("""

@@ -22,6 +22,7 @@ def status():
     return Store().job(1)["status"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", ["", "trap '' HUP;"], ids=["SIGHUP", "no SIGHUP"])
 def test_the_screen_goes_and_its_job_stays(server, before, tmp_path, home):
     gate = tmp_path / "gate"
@@ -52,6 +53,7 @@ def test_the_screen_goes_and_its_job_stays(server, before, tmp_path, home):
     eventually(lambda: not living_under(home))
 
 
+@pytest.mark.slow
 def test_a_benchmark_in_the_foreground_goes_on(server, home):
     run = [*ACCELMON, "run", "matmul", "-d", "numpy", "-p", "n=32,48,64", "--min-time", "0.5"]
     with Terminal(server.ssh("-tt", "box", shlex.join(run))) as terminal:
@@ -62,6 +64,7 @@ def test_a_benchmark_in_the_foreground_goes_on(server, home):
     assert [result["status"] for result in Store().results()] == ["ok"] * 3
 
 
+@pytest.mark.slow
 def test_a_detached_command_lets_ssh_return_and_is_cancelled_from_another_login(server, spawn, home):
     def over_ssh(*arguments):
         output, errors = spawn(*server.ssh("box", shlex.join([*ACCELMON, *arguments]))).communicate(

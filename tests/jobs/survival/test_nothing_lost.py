@@ -56,6 +56,7 @@ def check_after(home):
     return store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_runner_killed(spawn, accelmon, home, seed):
     viewer = spawn(*ACCELMON, *benchmark(8, lasting_s=1.2), "--json")
@@ -73,6 +74,7 @@ def test_runner_killed(spawn, accelmon, home, seed):
     assert results[: len(kept)] == kept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_worker_killed(spawn, home, seed):
     viewer = spawn(*ACCELMON, *benchmark(8, lasting_s=1.2))
@@ -84,6 +86,7 @@ def test_worker_killed(spawn, home, seed):
     assert all(result["status"] == "failed" and "SIGKILL" in result["message"] for result in lost)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_screen_killed(home, seed):
     from tests.rigs.terminal import Terminal
@@ -99,6 +102,7 @@ def test_screen_killed(home, seed):
     assert [result["status"] for result in check_after(home).results()] == ["ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "status"), [("launch", "interrupted"), ("supervisor", "failed")])
 def test_a_detached_commands_runner_or_supervisor_killed(accelmon, home, module, status):
     accelmon("exec", "--detach", "sh", "-c", "(setsid sleep 600 &); sleep 601")
@@ -107,6 +111,7 @@ def test_a_detached_commands_runner_or_supervisor_killed(accelmon, home, module,
     assert check_after(home).job(1)["status"] == status
 
 
+@pytest.mark.slow
 def test_eight_jobs_at_once(spawn, home, tmp_path):
     def start(number):
         """Each has a queue of its own, as on eight hosts that share a home, so that none waits its turn."""
@@ -140,6 +145,7 @@ def small_disk(spawn, home):
     return start, Path(f"/proc/{holder.pid}/root{home}")
 
 
+@pytest.mark.slow
 def test_the_disk_fills_under_a_job(small_disk):
     start, disk = small_disk
     viewer = start(*benchmark(10, lasting_s=1.2), "--json")
@@ -161,6 +167,7 @@ def test_the_disk_fills_under_a_job(small_disk):
     assert (job["status"], job["finished"]) == ("interrupted", len(kept))
 
 
+@pytest.mark.slow
 def test_a_detached_command_that_fills_the_disk_with_output_keeps_its_result(small_disk):
     start, _ = small_disk
     start("exec", "--detach", "sh", "-c", "yes | head -c 3000000; echo the end; exit 3").communicate()

@@ -13,6 +13,8 @@ import pytest
 from accelmon.common.processes import kill_tree, start_time
 from accelmon.jobs.storage.store import Store
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("torch")
 
 CASE = ["transformer", "-d", "cpu", "-p", "length=8", "--min-time", "0", "--json"]

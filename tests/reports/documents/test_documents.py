@@ -95,6 +95,7 @@ def test_a_long_trace_is_thinned_with_its_peak_kept():
     assert "no power reading" in plot
 
 
+@pytest.mark.slow
 def test_markdown_is_the_default_and_compares_only_named_jobs(accelmon):
     jobs = stored(case()), stored(case())
     assert "| 1 | matmul n=1024 fp32 | cpu | 2.00 ms ±0.2% | 1.00 TFLOP/s | ✓ |" in accelmon("report").stdout
@@ -102,6 +103,7 @@ def test_markdown_is_the_default_and_compares_only_named_jobs(accelmon):
     assert "## Comparison" in accelmon("report", *jobs).stdout
 
 
+@pytest.mark.slow
 def test_a_report_that_cannot_be_written_says_why_and_spares_the_store(accelmon, home, tmp_path):
     assert "no jobs" in accelmon("report", status=1).stderr
     stored(case())
@@ -126,6 +128,7 @@ def test_csv_that_is_not_ascii_is_marked_as_utf8(accelmon):
     assert accelmon("results", "--csv").stdout.startswith("\ufeffid,")
 
 
+@pytest.mark.slow
 def test_results_shows_all_jobs_or_one(accelmon):
     assert "No results yet" in accelmon("results").stderr
     stored(case(), name="before")

@@ -70,6 +70,7 @@ def test_format_1_is_read_and_written_back_whole():
     assert part_named_by(without_local_ids(again), old) == old
 
 
+@pytest.mark.slow
 def test_jobs_travel_through_a_pipe_and_importing_twice_changes_nothing(accelmon, monkeypatch, tmp_path):
     stored(case(params={"n": 1}))
     job = stored(case(telemetry={"cpu": readings()}), broken("failed", " ".join(HOSTILE)), name=HOSTILE[0])
@@ -224,12 +225,14 @@ def survives(whole, path, value):
     return True
 
 
+@pytest.mark.slow
 def test_no_record_that_is_let_in_can_crash_a_reader(monkeypatch):
     monkeypatch.setattr(lambda_report, "_count_models", dict)
     let_in = [survives(*mutation) for mutation in random.Random(0).sample(mutations(), 1000)]
     assert 200 < sum(let_in) < 800
 
 
+@pytest.mark.slow
 def test_what_this_version_records_it_can_import(accelmon, monkeypatch, tmp_path):
     accelmon("run", "vector-add", "-d", "numpy", "-p", "n=64", "-p", "precision=fp32,bf16", "--min-time", 0.1)
     accelmon("exec", "--", sys.executable, "-c", "import time; time.sleep(0.5)")

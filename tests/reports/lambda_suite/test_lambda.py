@@ -128,6 +128,7 @@ def test_names_from_outside_cannot_leave_the_folder(tmp_path):
     assert [path.parent for path in tmp_path.rglob("*.log")] == [tmp_path / "out" / "etc_1234-up.logs"]
 
 
+@pytest.mark.slow
 def test_models_that_were_not_run_are_counted():
     pytest.importorskip("torch")
     facts = count_models()
@@ -169,6 +170,7 @@ def test_our_own_logs_are_not_taken_for_tensorflows(tmp_path):
     assert compare_jobs([job, imported(tmp_path)])[0]["ratio"] == 1
 
 
+@pytest.mark.slow
 def test_import_labels_the_logs_and_knows_a_copy(accelmon, tmp_path):
     folder = tmp_path / "i9-9900K-TITAN_RTX.logs"
     tensorflow_log(folder / LOG.format(1))

@@ -25,6 +25,7 @@ def test_the_format_is_told_from_the_content(name):
     assert last["problems"] == []
 
 
+@pytest.mark.slow
 @every_format
 def test_a_log_cut_anywhere_gives_no_wrong_number(name):
     text = LOGS[name][0]

@@ -90,6 +90,7 @@ def test_a_sleeping_card_is_not_touched(simulate, monkeypatch):
     assert touched <= {"runtime_status", "vendor", "device", "revision"}  # the kernel's own copies
 
 
+@pytest.mark.slow
 def test_processes_come_from_kfd_and_from_fdinfo(simulate, tools):
     machine = simulate(amd=2)
     first, second = machine.amd
@@ -104,6 +105,7 @@ def test_processes_come_from_kfd_and_from_fdinfo(simulate, tools):
     assert rows == [[(os.getpid(), "compute", 5 * GIB)], [(os.getppid(), "graphics", 2**21)]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (UNSHARE and ROCM_SMI), reason="needs unshare and rocm-smi")
 def test_both_sources_equal_the_real_rocm_smi(simulate):
     machine = simulate(amd=3)

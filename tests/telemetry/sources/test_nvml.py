@@ -31,6 +31,7 @@ def test_every_reading(simulate):
     assert pick(read_once()["devices"][0], expected) == expected
 
 
+@pytest.mark.slow
 def test_power_is_instant_and_the_counter_is_the_true_energy(simulate):
     card = simulate(nvidia=1).nvidia[0]
     card.triangle(1)  # so the mean over a second is always 165 W

@@ -33,6 +33,7 @@ AMD_SMI = (
 )
 
 
+@pytest.mark.slow
 def test_nvidia_smi_is_one_loop_that_follows_the_cards(simulate, tools):
     machine = simulate(nvidia=3)
     lost_at_start, card, _ = machine.nvidia
@@ -60,6 +61,7 @@ def test_nvidia_smi_is_one_loop_that_follows_the_cards(simulate, tools):
     eventually(lambda: start_time(loop) is None)
 
 
+@pytest.mark.slow
 def test_nvidia_smi_is_kept_from_a_sleeping_card(simulate, tools):
     machine = simulate(nvidia=2)
     sleeper = machine.nvidia_on_bus[0]
@@ -146,6 +148,7 @@ def test_a_forced_tool_that_is_missing_is_named(simulate, tools):
     assert "amd-smi is not installed" in sample["problems"][1]["message"]
 
 
+@pytest.mark.slow
 def test_a_tool_is_polled_no_faster_than_it_answers_and_replaced_when_it_stops(simulate, tools):
     simulate()
     tools.install("amd-smi", AMD_SMI)

@@ -59,6 +59,7 @@ async def test_a_double_click_in_a_menu_opens_nothing_behind_it(answer):
         assert scene.app.screen is scene.screen
 
 
+@pytest.mark.slow
 async def test_outside_text_is_never_markup():
     async with main_screen() as scene:
         for dialog, times in [

@@ -102,6 +102,7 @@ def test_a_bad_file_is_refused_before_anything_plays(play):
         play("hello")
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_log(play):
     def held_bytes(count):
         tracemalloc.start()

@@ -23,6 +23,7 @@ def test_panes_fill_the_screen_and_the_focused_one_is_among_them(focused):
         assert not any(a.overlaps(b) for a, b in itertools.combinations(places.values(), 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cards", [0, 1, 8, 16])
 async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
     ended_job(name="学習")
@@ -41,6 +42,7 @@ async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
             )
 
 
+@pytest.mark.slow
 async def test_resizing_gives_way_to_lines_and_then_tabs():
     async with main_screen(16, (400, 120)) as scene:
         assert (await scene.settled()).count("100% ") >= 17

@@ -44,6 +44,7 @@ def holding(*processes):
     return watchlist
 
 
+@pytest.mark.slow
 async def test_the_form_refuses_a_bad_value_and_runs_a_good_one(plans):
     async with main_screen() as scene:
         await scene.press("down", "down", "u", "down", "down", "enter", "e")
@@ -74,6 +75,7 @@ async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypa
     assert [(case["workload"], case["device"]) for case in plans[0]["cases"]] == [("mine", "numpy")]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
 async def test_a_command_run_again_keeps_its_line_and_device(monkeypatch):
     started = []
@@ -188,6 +190,7 @@ async def test_quitting_asks_about_running_jobs(keys, stopped):
     assert recorder.cancel_requested() == stopped
 
 
+@pytest.mark.slow
 async def test_results_sort_filter_name_compare_and_delete():
     for rate in (2e12, 9e12, 4e12):
         ended_job(rate=rate, workload="fft" if rate == 4e12 else "matmul", title="")
@@ -284,6 +287,7 @@ async def test_graph_keys():
         assert "paused" not in scene.text
 
 
+@pytest.mark.slow
 async def test_the_mouse_works_too(plans):
     async with main_screen() as scene:
         await scene.pilot.click("#launcher", (5, scene.screen.launcher.size.height - 3))
@@ -295,6 +299,7 @@ async def test_the_mouse_works_too(plans):
     assert (plans[0]["title"], plans[0]["request"]["preset"]) == ("matmul", "full")
 
 
+@pytest.mark.slow
 async def test_help_palette_and_manual_have_every_key():
     manual = (Path(__file__).parents[3] / "docs" / "screen.md").read_text(encoding="utf-8")
     async with main_screen(size=(105, 80)) as scene:

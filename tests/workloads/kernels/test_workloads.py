@@ -33,6 +33,7 @@ def tamper(monkeypatch):
     return plant
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("device", "precision"), PRECISIONS)
 def test_each_precision_is_right_at_awkward_sizes(device, precision):
     for n in (1, 7, 1000, 1025):

@@ -34,6 +34,7 @@ def own(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_cpu", [True, False], ids=["for CPUs", "for GPUs"])
 def test_both_families_are_right_at_sizes_that_fit_no_tile(is_cpu, monkeypatch):
     monkeypatch.setattr(program, "is_cpu", lambda _: is_cpu)
@@ -47,6 +48,7 @@ def test_both_families_are_right_at_sizes_that_fit_no_tile(is_cpu, monkeypatch):
     assert_right(run_here("opencl:0", "fft", n=2**15))
 
 
+@pytest.mark.slow
 @needs_oclgrind
 def test_every_kernel_is_clean_under_oclgrind():
     command = [
@@ -62,6 +64,7 @@ def test_every_kernel_is_clean_under_oclgrind():
     assert "Oclgrind" in done.stdout
 
 
+@pytest.mark.slow
 @needs_oclgrind
 def test_oclgrind_would_see_a_race(tmp_path):
     (path := tmp_path / "racy.cl").write_text(VECTOR_ADD.replace("c[i] =", "c[0] ="))

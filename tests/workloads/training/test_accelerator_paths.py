@@ -39,6 +39,7 @@ def test_mixed_precision_on_mps_needs_a_torch_that_has_it(monkeypatch, version, 
         Trainer(Recipe(reach, None, None, precision), Team(torch.device("mps")))
 
 
+@pytest.mark.slow
 def test_an_accelerator_meets_every_context_length_before_it_is_timed(monkeypatch):
     attend, lengths = torch.nn.functional.scaled_dot_product_attention, []
 

@@ -138,6 +138,7 @@ def test_a_damaged_pickle_is_read_or_refused(place, noise):
         assert from_pickle(raw[:place] + noise + raw[place + len(noise) :]).pixels.shape == (1, 3, 32, 32)
 
 
+@pytest.mark.slow
 def test_the_synthetic_set_has_the_real_shape_and_never_changes():
     first, second = synthetic(), synthetic()
     assert (first.training.pixels.shape, len(first.validation.labels)) == ((50_000, 3, 32, 32), 10_000)

@@ -32,6 +32,7 @@ PUBLISHED = {
 }
 
 
+@pytest.mark.slow
 def test_every_network_has_its_published_size_and_work(capsys):
     facts.main()
     table = json.loads(capsys.readouterr().out)
@@ -49,6 +50,7 @@ def test_feature_memory_is_what_the_backward_pass_needs():
     assert facts.network_facts("small-cnn").feature_bytes == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_step_moves_every_weight_and_the_loss_falls(name):
     network = NETWORKS[name]

@@ -14,6 +14,8 @@ from accelmon.common.processes import kill_tree
 from accelmon.workloads.training.engine.team import Team
 from tests.workloads.training import joint_batch
 
+pytestmark = pytest.mark.slow
+
 TINY = ["transformer", "-d", "cpu+cpu", "-p", "phase=train", "-p", "length=8", "--json"]
 
 

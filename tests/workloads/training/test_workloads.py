@@ -52,6 +52,7 @@ def test_the_full_preset_is_lambdas_suite():
     assert {case["model"]: case["batch"] for case in cases} == cnn.BATCHES
 
 
+@pytest.mark.slow
 def test_cnn_reports_its_rate_and_its_model(train):
     outcome = train("cnn", model="alexnet", **SHORT)
     assert (outcome["status"], outcome["check"]["method"]) == ("ok", "training")
@@ -79,6 +80,7 @@ def test_the_model_computes_in_the_precision_asked_for(train, little, precision,
     assert seen == {(getattr(torch, computed), getattr(torch, kept), False)}
 
 
+@pytest.mark.slow
 def test_every_compiled_case_of_a_worker_is_compiled(train, little, monkeypatch):
     graphs, real = [], torch.compile
     monkeypatch.setattr(
@@ -97,6 +99,7 @@ def test_the_device_is_waited_for_once_a_block_and_not_once_a_step(train, little
     assert len(waits) == 2 + 1
 
 
+@pytest.mark.slow
 def test_time_spent_waiting_for_the_device_is_counted(train, little, monkeypatch):
     monkeypatch.setattr(CaseBench, "wait", lambda _: timer.time.sleep(0.3))
     assert train("cnn", batch=2, warmup=1, steps=1)["seconds"]["min"] >= 0.3
@@ -171,6 +174,7 @@ def test_auto_tries_real_steps_where_running_out_is_an_error(train, little, monk
     assert train("cnn", batch="auto", steps=1, warmup=1, free_bytes=2**22)["details"]["batch"] == 37
 
 
+@pytest.mark.slow
 def test_cifar10_learns_and_marks_what_is_estimated(train):
     outcome = train("cifar10", batch=20, epochs=2, steps=12)
     details = outcome["details"]
@@ -189,6 +193,7 @@ def test_cifar10_runs_whole_epochs_of_files(train, tmp_path, write_cifar):
     assert train("cifar10", data=str(tmp_path / "set"), batch=21)["status"] == "unsupported"
 
 
+@pytest.mark.slow
 def test_a_case_with_no_end_gives_its_result_when_stopped(train, tmp_path, write_cifar):
     def past_the_end(event):
         return event.get("note", "").startswith("past the last epoch")
