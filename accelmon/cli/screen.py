@@ -42,7 +42,7 @@ def open_screen(
         from accelmon.telemetry.sampler import Sampler
 
         interpreters(settings.python)  # refuses a bad one while that can still be printed
-        with Sampler(settings.interval) as sampler:
+        with Sampler(settings.interval, thrifty=True) as sampler:
             from accelmon.jobs.service import JobService
             from accelmon.tui.screens.main import MainScreen
             from accelmon.tui.state.watchlist import Watchlist

@@ -62,7 +62,12 @@ class Sampler:
     """A SampleStream and a context manager. The child starts at once, and again whenever it crashes."""
 
     def __init__(
-        self, interval: float, *, complete: bool = False, only: tuple[str, str] | None = None
+        self,
+        interval: float,
+        *,
+        complete: bool = False,
+        only: tuple[str, str] | None = None,
+        thrifty: bool = False,
     ) -> None:
         """`complete`: the first sample waits for every source and rate. `only`: one vendor and source."""
         self._interval = interval
@@ -71,6 +76,7 @@ class Sampler:
             "interval": interval,
             "start_s": _COMPLETE_START_S if complete else _STREAM_START_S,
             "hurry": not complete and interval <= 0.5,
+            "thrifty": thrifty,
             "sources": dict([only]) if only else load_settings().sources,
             "vendors": [only[0]] if only else [],
             "careful": False,

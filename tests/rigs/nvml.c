@@ -22,7 +22,7 @@ enum { IDENTITY, UTILIZATION, MEMORY, MEMORY_V2, TEMPERATURE, TEMPERATURE_V, POW
 typedef struct { int64_t pid, memory, load, graphics; } Holder;
 typedef struct {
     double since, energy_j, low, high, period_s, burst_s, idle_w, full_w, power_limit_w, default_power_limit_w,
-        speed, load_refresh_s, load_window_s, power_refresh_s, power_window_s, energy_refresh_s;
+        speed, load_refresh_s, load_window_s, power_refresh_s, power_window_s, energy_refresh_s, energy_call_s;
     int64_t fault, memory_used, memory_total, reserved, temperature_c, clock_mhz, max_clock_mhz, fan_percent,
         throttle, pcie_generation, pcie_width, corrected_errors, uncorrected_errors, slices, holders,
         context_bytes, errors[CALLS];
@@ -187,7 +187,12 @@ int nvmlDeviceGetTotalEccErrors(void *h, u32 uncorrected, u32 counter, u64 *out)
 GET(Index, IDENTITY, u32, INDEX(h))
 GET(PowerUsage, POWER, u32, llround(1000 * (joules_at(c, now()) - joules_at(c, fmax(c->since, now() - 1)))
     + 1000 * watts_at(c, c->since) * fmax(0, c->since + 1 - now()) + 1000 * work_mean_watts(h, c))) /* the mean over a second, as on Ampere */
-GET(TotalEnergyConsumption, ENERGY, u64, 1000 * (joules_at(c, now()) + work_joules(h, c)))
+int nvmlDeviceGetTotalEnergyConsumption(void *h, u64 *out) {
+    ENTER(h, ENERGY)
+    for (double end = now() + c->energy_call_s; now() < end;) continue; /* the driver spins for the card's answer */
+    *out = VALUE(1000 * (joules_at(c, now()) + work_joules(h, c)));
+    return OK;
+}
 GET(EnforcedPowerLimit, LIMIT, u32, 1000 * c->power_limit_w)
 GET(PowerManagementLimit, LIMIT, u32, 1000 * c->power_limit_w)
 GET(PowerManagementDefaultLimit, LIMIT, u32, 1000 * c->default_power_limit_w)

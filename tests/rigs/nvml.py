@@ -15,7 +15,8 @@ COMPILER = shutil.which("cc")
 SOURCES = [Path(__file__).with_name(name) for name in ("nvml.c", "work.c")]
 FLAGS = ("-O1", "-pthread", "-lm")
 GIB = 2**30
-CONTEXT_BYTES = 400 * 2**20
+CONTEXT_BYTES = 518 * 2**20  # an H200's
+ENERGY_CALL_S = 0.0033  # an H200's, which cards that compute have too
 UNSUPPORTED, NO_SUCH_FUNCTION, DRIVER_NOT_LOADED, MISMATCH, UNKNOWN_ERROR = 3, 13, 9, 18, 999
 FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow")
 CALLS = (
@@ -29,8 +30,10 @@ _REALS = {
     "since": 0, "energy_j": 0, "low": 0, "high": 100, "period_s": 6, "burst_s": 0,
     "idle_w": 30, "full_w": 300, "power_limit_w": 320, "default_power_limit_w": 320,
     # These bear only on work that processes put on a card. A speed of 0.5 makes each kernel twice as long.
-    "speed": 1, "load_refresh_s": 0.2, "load_window_s": 0.2, "power_refresh_s": 0.1, "power_window_s": 0.025,
+    # The sensors' pace is an H200's, whose load can miss a burst of 0.1 s altogether.
+    "speed": 1, "load_refresh_s": 0.2, "load_window_s": 0.1, "power_refresh_s": 0.1, "power_window_s": 0.025,
     "energy_refresh_s": 0.1,
+    "energy_call_s": 0,  # of CPU time, for each read of the counter
 }  # fmt: skip
 _WHOLES = {
     "fault": 0, "memory_used": 3 * GIB, "memory_total": 24 * GIB, "reserved": GIB // 2, "temperature_c": 61,

@@ -127,7 +127,7 @@ def test_an_allocation_that_fails_unforeseen_is_out_of_memory(device, monkeypatc
     assert run_here(device, "vector-add", n=8)["status"] == "out-of-memory"
 
 
-def test_opencl_gpus_come_first_with_their_pci_addresses(monkeypatch):
+def test_opencl_gpus_come_first_once_each_with_their_pci_addresses(monkeypatch):
     cl = pytest.importorskip("pyopencl")
 
     def device(vendor, kind, version="OpenCL 3.0", extensions="", **more):
@@ -144,7 +144,7 @@ def test_opencl_gpus_come_first_with_their_pci_addresses(monkeypatch):
             gpu,
             extensions="cl_nv_device_attribute_query",
             pci_bus_id_nv=1,
-            pci_slot_id_nv=8,
+            pci_slot_id_nv=6,
         ),
         device(
             "Advanced Micro Devices, Inc.",
@@ -153,10 +153,11 @@ def test_opencl_gpus_come_first_with_their_pci_addresses(monkeypatch):
             topology_amd=place,
         ),
     ]
-    monkeypatch.setattr(cl, "get_platforms", lambda: [SimpleNamespace(get_devices=lambda: devices)])
+    platform = SimpleNamespace(version="OpenCL 3.0", get_devices=lambda: devices)
+    monkeypatch.setattr(cl, "get_platforms", lambda: [platform, platform])  # as on a rented H200
     found = backends.load("opencl").survey()["devices"]
     assert [(one["vendor"], one["pci"]) for one in found[:2]] == [
-        ("nvidia", "0000:01:01.0"),
+        ("nvidia", "0000:01:06.0"),
         ("amd", "0000:c3:00.0"),
     ]
     assert [(one["vendor"], one["name"][11:]) for one in found[2:]] == [

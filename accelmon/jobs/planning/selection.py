@@ -34,6 +34,13 @@ def _by_preference(targets: Iterable[Target]) -> list[Target]:
 def accelerators(targets: Iterable[Target]) -> list[Target]:
     """Each GPU once, through torch where it can be. Slices of one card are each kept."""
     gpus = _by_preference(target for target in targets if target["device"]["kind"] == "gpu")
+    # One that matches no card may be one that torch reaches, and `check` would then load that card twice.
+    on_torch = {t["device"]["name"] for t in gpus if t["device"]["backend"] == "torch"}
+    gpus = [
+        t
+        for t in gpus
+        if t["monitored"] or t["device"]["backend"] == "torch" or t["device"]["name"] not in on_torch
+    ]
     first = {target["physical"]: target["device"]["backend"] for target in reversed(gpus)}
     return [target for target in gpus if target["device"]["backend"] == first[target["physical"]]]
 

@@ -55,7 +55,7 @@ class Machine:
         not_before = dict.fromkeys(orders["suspects"], now + orders["rest_s"])
         forced, self._problems = _forced_sources(orders["sources"])
         self._vendors = [
-            Vendor(name, forced.get(name), orders["interval"], not_before, announce)
+            Vendor(name, forced.get(name), orders["interval"], not_before, announce, orders["thrifty"])
             for name in orders["vendors"] or SOURCES
         ]
         self._reads_every_vendor = not orders["vendors"]

@@ -38,10 +38,11 @@ class Vendor:
         interval: float,
         not_before: dict[str, float],
         announce: Callable[[str], None],
+        thrifty: bool = False,
     ) -> None:
         self.name = name
         self.slots: list[Slot] = []
-        self._forced = forced
+        self._forced, self._thrifty = forced, thrifty
         self._sources = [forced] if forced else list(SOURCES[name])
         self._interval, self._not_before, self._announce = interval, not_before, announce
         self._source = self._sources[0]
@@ -96,6 +97,7 @@ class Vendor:
                 continue
             self._failures.pop(source, None)
             for probe in probes:
+                probe.thrifty = self._thrifty
                 key = probe.expected[0]["id"] if len(probe.expected) == 1 else source
                 slots.append(Slot(probe, key, self._not_before.get(key, 0.0)))
             break

@@ -19,6 +19,7 @@ class Orders(TypedDict):
     interval: float
     start_s: float  # how long the first sample may wait for drivers and tools to start
     hurry: bool  # write a sample at once, before there are two readings to take rates from
+    thrifty: bool  # see Probe
     sources: dict[str, str]  # vendor -> the one source to use
     vendors: list[str]  # those to read; all if empty
     careful: bool  # say what is about to be read

@@ -30,6 +30,7 @@ class Probe(ABC):
 
     period_s = 0.0  # the least time from the end of one read to the next
     takes_s = 0.0  # how long a read should take, if that is known to be long
+    thrifty = False  # set for a reader that sums up no energy, so that the counter may be read seldom
     expected: Sequence[Device] = ()  # the rows to show if it never answers
     problems: Sequence[Problem] = ()
 

@@ -55,7 +55,6 @@ class Card(Probe):
             self._row.update({"pci": folder.name, "name": pci_name(folder)})
         self.expected = [self._row.copy()]
         self._calls: Calls | None = None
-        self._activity, self._health = Every(0.5), Every(1.0)
 
     def read(self) -> list[Device]:
         if self._folder and is_asleep(self._folder):
@@ -96,7 +95,7 @@ class Card(Probe):
         row["memory_shared"] = is_integrated(name)
         row["max_clock_mhz"] = calls.number("MaxClockInfo", GRAPHICS_CLOCK)
         row["default_power_limit_w"] = scaled(calls.number("PowerManagementDefaultLimit") or None, 1000)
-        self._activity, self._health = Every(0.5), Every(1.0)
+        self._activity, self._health, self._counter = Every(0.5), Every(1.0), Every(2.0)
         self._gauges = Gauges(calls)
         return calls
 
@@ -105,7 +104,8 @@ class Card(Probe):
         load, memory_load = gauges.loads()
         row["utilization_percent"], row["memory_activity_percent"] = percent(load), percent(memory_load)
         row["power_w"] = scaled(gauges.milliwatts(), 1000)
-        row["energy_counter_j"] = scaled(gauges.millijoules(), 1000)
+        if not self.thrifty or self._counter.due():  # it costs an H200 twenty times all the other gauges
+            row["energy_counter_j"] = scaled(gauges.millijoules(), 1000)
         row["clock_mhz"] = gauges.megahertz()
         if load is None and row["clock_mhz"] is None and gauges.has_clock:
             # Many drivers say only "unknown error" of a card that has fallen off the bus.

@@ -43,11 +43,13 @@ def _is_cpu(device: cl.Device) -> bool:
 
 def _found() -> list[cl.Device]:
     """GPUs first. The PoCL that pip installs comes last: it is older than any system's."""
-    devices: list[cl.Device] = []
+    offered: dict[object, list[cl.Device]] = {}  # a driver that is registered twice offers its cards twice
     with suppress(cl.Error):
         for platform in cl.get_platforms():
             with suppress(cl.Error):
-                devices += platform.get_devices()
+                own = platform.get_devices()
+                offered.setdefault((platform.version, *((each.name, _pci(each)) for each in own)), own)
+    devices = [device for own in offered.values() for device in own]
     return sorted(devices, key=lambda device: (_is_cpu(device), "PoCL 3.0" in device.platform.version))
 
 
@@ -56,7 +58,7 @@ def _pci(device: cl.Device) -> str | None:
         bus, slot = _optional(device, "pci_bus_id_nv"), _optional(device, "pci_slot_id_nv")
         domain = _optional(device, "pci_domain_id_nv") or 0
         if bus is not None and slot is not None:
-            return f"{domain:04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
+            return f"{domain:04x}:{bus:02x}:{slot:02x}.0"  # the slot is the device's number, with no function
     if "cl_amd_device_attribute_query" in device.extensions and (place := _optional(device, "topology_amd")):
         return f"0000:{place.bus & 0xFF:02x}:{place.device & 0xFF:02x}.{place.function}"
     return None

@@ -158,6 +158,15 @@ def test_the_check_takes_every_free_card_or_else_the_cpu():
     assert devices_of(plan(kind="check")) == ["cpu"]
 
 
+def test_the_check_does_not_load_a_card_again_through_a_device_that_was_not_matched():
+    unmatched = [
+        compute("opencl:0", gpu=True, pci="0000:00:00.6"),
+        compute("opencl:1", gpu=True) | {"name": "Other"},
+    ]
+    plan = make_plan(Request(kind="check"), inventory([cuda(0), *unmatched], [card(0)]))
+    assert list(plan["targets"]) == ["cuda:0", "opencl:1"]
+
+
 def test_the_check_accounts_for_every_card_that_it_does_not_run_on():
     cards = [card(0), card(1, **HELD), card(2, status="lost"), card(3)]
     machine = inventory([*CPUS, cuda(0), cuda(1)], cards)

@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.rigs import nvml
 from tests.rigs.building import built
 from tests.rigs.cuda.driver import load_driver
+from tests.rigs.nvml import ENERGY_CALL_S
 
 _HERE = Path(__file__).parent
 _COMPILER = shutil.which("c++")
@@ -63,6 +64,6 @@ def make_compute(nvidia, folder):
         return driver.joules(index, moment)
 
     for index, card in enumerate(nvidia.cards):
-        card.set(low=0, high=0, memory_used=0)
+        card.set(low=0, high=0, memory_used=0, energy_call_s=ENERGY_CALL_S)
         card.work_joules = partial(joules, index)
     return environment

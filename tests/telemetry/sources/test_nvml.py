@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from accelmon.telemetry.sampler import Sampler, read_once
-from tests.rigs.nvml import GIB, NO_SUCH_FUNCTION, Holder
+from tests.rigs.nvml import ENERGY_CALL_S, GIB, NO_SUCH_FUNCTION, Holder
 from tests.rigs.watching import by_id, codes, pick, statuses, until
 
 pytestmark = pytest.mark.usefixtures("tools")
@@ -42,6 +42,15 @@ def test_power_is_instant_and_the_counter_is_the_true_energy(simulate):
     )
     offsets = sorted(row["energy_counter_j"] - card.energy_j(readings[0][0], time) for time, row in readings)
     assert offsets[-4] - offsets[3] < 2  # of about 100 J
+
+
+@pytest.mark.slow
+def test_a_reader_that_sums_up_no_energy_is_spared_the_dear_counter(simulate):
+    simulate(nvidia=1).nvidia[0].set(energy_call_s=ENERGY_CALL_S)
+    with Sampler(0.05, complete=True, thrifty=True) as stream:
+        rows = [sample["devices"][0] for sample in islice(stream, 14)]
+    counters = {row["energy_counter_j"] for row in rows}
+    assert None not in counters and len(counters) < len({row["power_w"] for row in rows}) / 2
 
 
 def test_what_a_card_cannot_say_is_null_and_the_rest_stands(simulate):
