@@ -1,7 +1,7 @@
 """One device's readings, summed up. Benchmarks, commands, findings and logs all get their figures here."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
 
@@ -97,7 +97,6 @@ class Tally:
             return
         if time is None:
             self._weigh(device, 1.0, own_pids)
-            self._note_state(device)
         else:
             self._add_step(time - device["age_s"], device, own_pids)
         self.latest, self._missed = device, False
@@ -114,10 +113,10 @@ class Tally:
             self._count_energy(time, device["energy_counter_j"])
             self._read_at, self._unweighed = time, True
         elif time > then:
-            if self._unweighed:  # it had none before it, so it speaks for as long as the next does
-                self._weigh(before, self._spans.overlap(2 * then - time, then), own_pids)
+            # One that had none before it speaks for as long as the next does.
+            if self._unweighed and (earlier_s := self._spans.overlap(2 * then - time, then)):
+                self._weigh(before, earlier_s, own_pids)
             seconds = self._spans.overlap(then, time)
-            self._weigh(device, seconds, own_pids)
             counted = self._count_energy(time, device["energy_counter_j"])
             if before["power_w"] is not None and device["power_w"] is not None:
                 watts = (before["power_w"] + device["power_w"]) / 2
@@ -125,7 +124,7 @@ class Tally:
                 self._bridged.add(watts, 0 if counted else seconds)
             self._read_at, self._unweighed = time, False
         if seconds or self._spans.hold(time):
-            self._note_state(device)
+            self._weigh(device, seconds, own_pids)
 
     def _count_energy(self, time: float, joules: float | None) -> bool:
         last, self._counter = self._counter, None if joules is None else (time, joules)
@@ -135,24 +134,20 @@ class Tally:
         return True
 
     def _weigh(self, device: Device, seconds: float, own_pids: Collection[int]) -> None:
-        if not seconds:
-            return
         self.seconds += seconds
-        for key, mean in self.means.items():
-            if (value := device.get(key)) is not None:
-                mean.add(cast(float, value), seconds)
+        readings: Mapping[str, Any] = device
+        for key, mean in self.means.items():  # a week's log comes through here millions of times
+            if (value := readings[key]) is not None:
+                mean.total += value * seconds
+                mean.seconds += seconds
+                if value > self.peaks.get(key, -math.inf):
+                    self.peaks[key] = value
         if (reasons := device["throttle"]) is not None:
             self.slowed.add(bool(reasons and rules.slowdowns(reasons)), seconds)
             self.reasons.update(reasons)
         if device["processes"] and (rivals := rules.company(device, own_pids).rivals):
             self.shared_s += seconds
             self.rival = max(rivals, key=lambda process: process["memory_bytes"] or 0)
-
-    def _note_state(self, device: Device) -> None:
-        for key in self.means:
-            value: Any = device.get(key)
-            if value is not None and value > self.peaks.get(key, -math.inf):
-                self.peaks[key] = value
         if (link := device["pcie"]) and link != self.best_link:
             self.best_link = best_link(self.best_link, link)
 

@@ -17,7 +17,7 @@ from unittest.mock import MagicMock, patch
 import psutil
 
 from accelmon.common.processes import process_tree
-from accelmon.jobs.observing import observer
+from accelmon.jobs.observing import INTERVAL_S, observer
 from accelmon.jobs.observing.tree import Tree
 from accelmon.jobs.records import new_job
 from accelmon.jobs.running.launch import register
@@ -110,11 +110,11 @@ def day(_machine):
 
     def samples():
         begun.wait()
-        per_hour = round(3600 / observer.INTERVAL_S)
+        per_hour = round(3600 / INTERVAL_S)
         for step in range(1, 24 * per_hour + 1):
             if step % 1000 == 1:  # seldom, so that the peaks differ and the trace does not compress away
                 cards = [card(index) for index in range(8)]
-            now[0] = step * observer.INTERVAL_S
+            now[0] = step * INTERVAL_S
             yield {"time": clock.time(), "cpu": None, "devices": cards, "problems": []}
             if step / per_hour in (1, 6, 12, 24):
                 print(f"after {step // per_hour:2} h: {me.memory_info().rss / 1e6:.1f} MB resident")
