@@ -16,7 +16,6 @@ from accelmon.jobs.observing import INTERVAL_S
 
 if TYPE_CHECKING:
     from accelmon.jobs.observing.observer import Observer
-    from accelmon.jobs.records import CommandPlan
     from accelmon.metering.records import Finding, Result
     from accelmon.telemetry.sampler import Sampler
 
@@ -41,9 +40,10 @@ def exec_command(
         from accelmon.jobs.observing.execute import execute
         from accelmon.jobs.observing.launch import observing
         from accelmon.jobs.planning.pinning import find_pins
+        from accelmon.jobs.records import CommandPlan
 
         pins = find_pins(device, wait)
-        plan: CommandPlan = {"command": command, "device": device}
+        plan = CommandPlan(command=command, device=device, wait=wait)
         with observing(samples, shlex.join(command), name, _tell_finding, plan) as observer:
             result, status = execute(observer, command, pins, wait=wait, say=_say)
     _tell_result(observer, result)

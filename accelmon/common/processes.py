@@ -1,9 +1,11 @@
 """Starting, recognising and ending processes, on any operating system."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,11 @@ def shell_command(line: str) -> list[str]:
     if sys.platform == "win32":
         return [os.environ.get("COMSPEC", "cmd.exe"), "/c", line]
     return ["/bin/sh", "-c", line]
+
+
+def shell_line(command: Sequence[str]) -> str:
+    """The other way round: what to type to run a command."""
+    return command[-1] if list(command) == shell_command(command[-1]) else shlex.join(command)
 
 
 def detached() -> dict[str, Any]:

@@ -28,6 +28,7 @@ class CommandPlan(TypedDict):
 
     command: Sequence[str]
     device: str | None  # as it was asked for
+    wait: bool
 
 
 class Machine(TypedDict):

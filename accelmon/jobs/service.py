@@ -5,10 +5,10 @@ import socket
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, cast
+from typing import cast
 
 from accelmon.common.errors import AccelmonError
-from accelmon.common.processes import kill_tree, shell_command
+from accelmon.common.processes import kill_tree
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.inventory import take_inventory
 from accelmon.jobs.planning.plan import Plan, Request
@@ -22,11 +22,6 @@ from accelmon.metering.records import UNFINISHED, command_details
 from accelmon.worker.protocol import ResultStatus
 
 _PATIENCE_S = 10.0
-
-
-class CommandLine(NamedTuple):
-    line: str  # as it would be typed into a shell
-    device: str | None
 
 
 class JobService:
@@ -65,21 +60,19 @@ class JobService:
             )
         return completed_plan(plan)
 
-    def request_of(self, job: Job) -> Request | CommandLine:
+    def request_of(self, job: Job) -> Request | CommandPlan:
         """What was asked for, to run the job again."""
         if not observes(job):
             return Request(**self._stored_plan(job)["request"])
-        asked = cast(CommandPlan | None, self._store.plan(job["id"] or 0)) or self._command_in_results(job)
-        *shell, line = asked["command"]
-        was_typed = shell == shell_command("")[:-1]
-        return CommandLine(line if was_typed else shlex.join(asked["command"]), asked["device"])
+        return cast(CommandPlan | None, self._store.plan(job["id"] or 0)) or self._command_in_results(job)
 
     def _command_in_results(self, job: Job) -> CommandPlan:
         """An imported job has no plan, nor has one of release 0.1.0."""
         for result in self.results(job["id"] or 0):
             if (details := command_details(result)) and details["mode"] == "exec":
                 with suppress(ValueError):
-                    return {"command": shlex.split(str(result["params"]["command"])) or [""], "device": None}
+                    command = shlex.split(str(result["params"]["command"]))
+                    return CommandPlan(command=command or [""], device=None, wait=False)
         raise AccelmonError("That job only measured a process. Choose one under Processes to measure it.")
 
     def resume(self, job: Job) -> Follower | None:

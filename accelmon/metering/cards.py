@@ -39,11 +39,11 @@ class CardUse:
             return None
         load, used = card["utilization_percent"], card["memory_used_bytes"]
         busy = load is None or load > _IDLE_PERCENT
-        own, others, _ = company(card, own_pids)
+        own, others, unrecognised, _ = company(card, own_pids)
         self.worked |= busy
         self.held |= bool(own)
         self.shared |= bool(others)
-        self.anonymous |= any(p["started"] is None and p["kind"] != "graphics" for p in others)
+        self.anonymous |= bool(unrecognised)
         self.silent |= card["processes"] is None or (busy and not card["processes"])
         if used is not None:
             self.first_bytes = used if self.first_bytes is None else self.first_bytes

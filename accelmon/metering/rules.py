@@ -8,7 +8,7 @@ from accelmon.telemetry.sample import SLOWDOWNS, Device, Process, Sample
 
 Holder = Literal["free", "benchmarking", "yours", "someone else's", "in use", "unknown"]
 
-_LASTING_SHARE = 0.05
+_LASTING_SHARE, _LASTING_S = 0.05, 1.0
 _MOMENT_S = 0.25  # NVIDIA's drivers report a moment's slowdown whenever the clock changes
 _BUSY_DRAWING_PERCENT = 20  # a game or a video, and not a desktop
 _BUSY_PERCENT = 80
@@ -17,7 +17,8 @@ _EMPTY_BYTES = 2**26  # less than any context. An empty card reads as busy while
 
 def lasts(seconds: float, span_s: float) -> bool:
     """Did a slowdown, or a rival, last for enough of a span to count against it?"""
-    return seconds > 0 and seconds >= max(_LASTING_SHARE * span_s, min(_MOMENT_S, span_s / 2))
+    enough_s = max(min(_LASTING_SHARE * span_s, _LASTING_S), min(_MOMENT_S, span_s / 2))
+    return seconds > 0 and seconds >= enough_s
 
 
 def slowdowns(reasons: Collection[str] | None) -> list[str]:
@@ -35,6 +36,7 @@ class Company(NamedTuple):
 
     own: list[Process]
     others: list[Process]  # they hold it or draw hard on it, and are not known to be the job's
+    unrecognised: list[Process]  # of the others. In a container, the job's own show under the host's PIDs
     rivals: list[Process]  # those of the others that are taken to slow the job down
 
 
@@ -45,10 +47,10 @@ def company(card: Device, own_pids: Collection[int]) -> Company:
             own.append(process)
         elif process["kind"] != "graphics" or (process["utilization_percent"] or 0) >= _BUSY_DRAWING_PERCENT:
             others.append(process)
-    # In a container, the job's process shows under a PID of the host's, which cannot be recognised.
     unrecognised = [p for p in others if p["started"] is None and p["kind"] != "graphics"]
-    likely_own = unrecognised if not own and len(unrecognised) == 1 else []
-    return Company(own, others, [p for p in others if p not in likely_own and p["utilization_percent"] != 0])
+    likely_own = unrecognised if not own and len(unrecognised) <= max(1, len(own_pids)) else []
+    rivals = [p for p in others if p not in likely_own and p["utilization_percent"] != 0]
+    return Company(own, others, unrecognised, [] if card["slices"] else rivals)  # MIG slices do not compete
 
 
 def cpu_was_taken(foreign_cores: float, cores: float, ran_on_it: bool) -> bool:

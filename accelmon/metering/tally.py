@@ -1,6 +1,7 @@
 """One device's readings, summed up. Benchmarks, commands, findings and logs all get their figures here."""
 
 import math
+from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
@@ -12,8 +13,9 @@ from accelmon.telemetry.sample import Device, Link, Process
 
 MIN_ENERGY_SPAN_S = 1.0  # sensors refresh every 100 ms or slower
 _LONGEST_SILENCE_S = 3.5
-# A step this many times the one before, and over the longest silence, is a break: no one was watching.
-_BREAK_TIMES, _FIRST_STEP_S = 10, 360.0
+# A step this long, and this many times the one before, is a break: no one was watching.
+_BREAK_S, _BREAK_TIMES, _FIRST_STEP_S = 10.0, 10, 360.0
+_MOST_TIES = 100
 
 
 @dataclass
@@ -27,14 +29,6 @@ class Spans:
 
     def hold(self, time: float) -> bool:
         return any(low <= time <= high for low, high in self.edges)
-
-
-class _AllTime(Spans):
-    def overlap(self, start: float, end: float) -> float:
-        return end - start
-
-    def hold(self, time: float) -> bool:
-        return True
 
 
 @dataclass(slots=True)
@@ -79,7 +73,9 @@ class Tally:
         self.reasons: set[str] = set()
         self.shared_s = 0.0
         self.rival: Process | None = None  # the largest, when there last was one
-        self._spans = spans or _AllTime()
+        self._spans = spans  # None for a log, all of which counts
+        self._lone = {metric.key: Mean() for metric in FOLDED}  # of readings that speak for no time
+        self._tied: deque[Device] = deque(maxlen=_MOST_TIES)  # they bear the time of the one before
         self._sampled: float | None = None
         self._step_s = _FIRST_STEP_S
         self._read_at: float | None = None  # of `latest`, unless there has been a break since
@@ -91,6 +87,13 @@ class Tally:
     def add(self, time: float | None, device: Device, own_pids: Collection[int] = ()) -> None:
         """`time` is the sample's. With none, as in some logs, readings count alike and give no energy."""
         if time is not None:
+            if time == self._sampled:
+                self._tied.append(device)
+                if device["status"] == "ok":  # its peaks count even if no later time comes
+                    self._weigh(device, 0.0, own_pids)
+                return
+            if self._tied:
+                self._spread_ties(time, own_pids)
             self._keep_pace(time)
         if device["status"] != "ok":
             self._missed = True
@@ -101,10 +104,23 @@ class Tally:
             self._add_step(time - device["age_s"], device, own_pids)
         self.latest, self._missed = device, False
 
+    def _spread_ties(self, time: float, own_pids: Collection[int]) -> None:
+        """A log may give whole seconds, and several readings in each."""
+        start, tied = self._sampled or 0.0, list(self._tied)
+        self._tied.clear()
+        step_s = (min(time - start, 1.0) if time > start else 1.0) / (len(tied) + 1)
+        for place, device in enumerate(tied, 1):
+            self.add(start + place * step_s, device, own_pids)
+
+    def _overlap(self, start: float, end: float) -> float:
+        return self._spans.overlap(start, end) if self._spans else end - start
+
     def _keep_pace(self, time: float) -> None:
         step_s = 0 if self._sampled is None else time - self._sampled
-        if step_s < 0 or step_s > max(_LONGEST_SILENCE_S, _BREAK_TIMES * self._step_s):
-            self._read_at = self._counter = None
+        if step_s < 0 or step_s > max(_BREAK_S, _BREAK_TIMES * self._step_s):
+            self._read_at = None
+            if step_s < 0 or not self._spans:  # a job lived through the break; a log may have seen a reboot
+                self._counter = None
         self._sampled, self._step_s = time, step_s if step_s > 0 else self._step_s
 
     def _add_step(self, time: float, device: Device, own_pids: Collection[int]) -> None:
@@ -114,32 +130,33 @@ class Tally:
             self._read_at, self._unweighed = time, True
         elif time > then:
             # One that had none before it speaks for as long as the next does.
-            if self._unweighed and (earlier_s := self._spans.overlap(2 * then - time, then)):
+            if self._unweighed and (earlier_s := self._overlap(2 * then - time, then)):
                 self._weigh(before, earlier_s, own_pids)
-            seconds = self._spans.overlap(then, time)
+            seconds = self._overlap(then, time)
             counted = self._count_energy(time, device["energy_counter_j"])
             if before["power_w"] is not None and device["power_w"] is not None:
                 watts = (before["power_w"] + device["power_w"]) / 2
                 self._power.add(watts, seconds)
                 self._bridged.add(watts, 0 if counted else seconds)
             self._read_at, self._unweighed = time, False
-        if seconds or self._spans.hold(time):
+        if seconds or not self._spans or self._spans.hold(time):
             self._weigh(device, seconds, own_pids)
 
     def _count_energy(self, time: float, joules: float | None) -> bool:
         last, self._counter = self._counter, None if joules is None else (time, joules)
-        if last is None or joules is None or joules < last[1]:  # a driver reload zeroes it
+        if last is None or joules is None or joules < last[1] or time <= last[0]:  # a reload zeroes it
             return False
-        self._counted.add((joules - last[1]) / (time - last[0]), self._spans.overlap(last[0], time))
+        self._counted.add((joules - last[1]) / (time - last[0]), self._overlap(last[0], time))
         return True
 
     def _weigh(self, device: Device, seconds: float, own_pids: Collection[int]) -> None:
         self.seconds += seconds
         readings: Mapping[str, Any] = device
-        for key, mean in self.means.items():  # a week's log comes through here millions of times
+        means, weight = (self.means, seconds) if seconds else (self._lone, 1.0)
+        for key, mean in means.items():  # a week's log comes through here millions of times
             if (value := readings[key]) is not None:
-                mean.total += value * seconds
-                mean.seconds += seconds
+                mean.total += value * weight
+                mean.seconds += weight
                 if value > self.peaks.get(key, -math.inf):
                     self.peaks[key] = value
         if (reasons := device["throttle"]) is not None:
@@ -171,7 +188,7 @@ class Tally:
         """The mean power is the energy over its time, where that is long enough to be known."""
         if metric is POWER and (energy := self.energy()[0]).seconds >= MIN_ENERGY_SPAN_S:
             return energy.value
-        return self.means[metric.key].value
+        return (self.means if self.means[metric.key].seconds else self._lone)[metric.key].value
 
     def telemetry(self, span_s: float) -> Telemetry:
         folded = {

@@ -4,21 +4,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
 from accelmon.common.text import printable
-from accelmon.common.units import (
-    UNKNOWN,
-    format_bytes,
-    format_clock,
-    format_number,
-    format_quantity,
-    format_seconds,
-)
+from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_quantity, format_seconds
 from accelmon.metering.flags import advice
 from accelmon.metering.records import CommandDetails, Result
+from accelmon.telemetry.metrics import FOLDED
 
 if TYPE_CHECKING:
     from accelmon.reports.blocks import Block
-
-_TITLES = ("device", "load", "power", "energy", "peak memory", "throttled", "figures of")
 
 
 def observed_summary(result: Result) -> "list[Block]":
@@ -28,8 +20,8 @@ def observed_summary(result: Result) -> "list[Block]":
     details = cast(CommandDetails, result["details"])
     blocks: list[Block] = [Note(line) for line in _totals(details)]
     if rows := _device_rows(result):
-        columns = [Column(title, right=0 < place < len(_TITLES) - 1) for place, title in enumerate(_TITLES)]
-        blocks.append(Table("Devices while it ran", columns, [[Cell(text) for text in row] for row in rows]))
+        columns = [Column(title, right=0 < place < len(rows[0]) - 1) for place, title in enumerate(rows[0])]
+        blocks.append(Table("Devices while it ran", columns, [[*map(Cell, row)] for row in rows[1:]]))
     blocks += [Note(line, "bad") for line in _failure(result, details)]
     return blocks + [Note(line, "warn") for line in _findings(details)]
 
@@ -42,7 +34,7 @@ def observed_text(result: Result) -> str:
     lines = [
         *filter(None, [result["message"]]),
         *_totals(details),
-        *_aligned([_TITLES, *rows] if (rows := _device_rows(result)) else []),
+        *_aligned(_device_rows(result)),
         *filter(None, [result["telemetry_note"]]),
         *_failure(result, details),
         *_findings(details),
@@ -76,19 +68,17 @@ def _memory(details: CommandDetails, host_bytes: int | None, gpu_bytes: int | No
 
 
 def _device_rows(result: Result) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = []
+    """With their titles first, if there are any. A figure that no device gave has no column."""
+    titles = [f"{'peak ' * (metric.fold == 'peak')}{metric.label}" for metric in FOLDED]
+    rows = [("device", *titles, "energy", "throttled", "figures of")]
     for device, telemetry in (result["telemetry"] or {}).items():
-        figures = (
-            format_number(telemetry["mean_utilization_percent"], "%"),
-            format_number(telemetry["mean_power_w"], " W"),
-            format_quantity(telemetry["energy_j"], "J"),
-            format_bytes(telemetry["peak_memory_bytes"]),
-            _duration(telemetry["throttled_s"]),
-        )
+        figures = [metric.text(metric.kept_in(telemetry)) for metric in FOLDED]
+        figures += [format_quantity(telemetry["energy_j"], "J"), _duration(telemetry["throttled_s"])]
         whole = "the whole machine" if device == "cpu" else "the whole device"
         if set(figures) != {UNKNOWN}:
             rows.append((device, *figures, "this job alone" if telemetry["scope"] == "process" else whole))
-    return rows
+    columns = [column for column in zip(*rows, strict=True) if set(column[1:]) - {UNKNOWN}]
+    return list(zip(*columns, strict=True))
 
 
 def _aligned(rows: list[tuple[str, ...]]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from accelmon.common.units import UNKNOWN, format_clock, format_number, format_q
 from accelmon.metering.log_summary import Summary
 from accelmon.metering.tally import Tally
 from accelmon.reports.blocks import Cell, Column, Note, Table
-from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, TEMPERATURE, Metric
+from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, TEMPERATURE
 
 _WHOLE = 0.98  # energy over less of the log than this says how much it covers
 
@@ -24,16 +24,12 @@ def _title(name: str, summary: Summary) -> str:
 
 
 def _figures(tally: Tally, duration_s: float) -> list[str]:
-    def mean(metric: Metric) -> float | None:
-        known = tally.mean(metric)
-        return tally.peaks.get(metric.key) if known is None else known  # a lone reading is its own mean
-
     energy, _ = tally.energy()
     joules = format_quantity(energy.total if energy.seconds else None, "J")
     if 0 < energy.seconds < _WHOLE * duration_s:
         joules += f" in {format_clock(energy.seconds)}"
     peaks = [metric.text(tally.peaks.get(metric.key)) for metric in (LOAD, MEMORY, TEMPERATURE)]
-    return [format_number(mean(LOAD), "%", 1), *peaks, format_quantity(mean(POWER), "W"), joules]
+    return [format_number(tally.mean(LOAD), "%", 1), *peaks, format_quantity(tally.mean(POWER), "W"), joules]
 
 
 def _energy_note(summary: Summary) -> str | None:

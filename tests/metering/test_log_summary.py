@@ -25,6 +25,7 @@ def summed_up(*points):
         ([(0, 100, None), (1, None, None), (2, 100, None), (3, 100, None)], 100, 1, "power"),
         ([(0, 100, None), (1, 100, None), (9000, 100, None), (9001, 100, None)], 200, 2, "power"),
         ([(0, 100, None), (1, 100, None), (-3599, 100, None), (-3598, 100, None)], 200, 2, "power"),
+        ([(0, 100, None), (0.25, 100, None), (8.25, 100, None)], 825, 8.25, "power"),  # a hiccup is no break
         ([(0, 100, None), (600, 100, None), (1200, 100, None)], 120_000, 1200, "power"),
     ],
 )
@@ -40,6 +41,22 @@ def test_an_unknown_reading_is_left_out_of_the_mean():
 
 def test_a_lone_reading_has_no_energy():
     assert summed_up((0, 100, 5000)).energy()[0].value is None
+
+
+def test_readings_that_share_a_whole_second_share_its_time():
+    summary = Summary()
+    for step in range(241):
+        load, watts = (100, 300) if step % 4 else (0, 200)
+        summary.add(own_sample(START + step // 4, utilization_percent=load, power_w=watts))
+    tally = summary.tallies["box", "nvidia:0"]
+    assert (tally.mean(LOAD), tally.mean(POWER)) == (pytest.approx(75, abs=0.5), pytest.approx(275))
+    assert tally.energy()[0].total == pytest.approx(275 * 60)
+
+
+@pytest.mark.parametrize("step_s", [0, 7200], ids=["the clock stands still", "hours apart"])
+def test_readings_that_speak_for_no_time_count_alike(step_s):
+    tally = summed_up((0, 100, None), (step_s, 300, None))
+    assert (tally.mean(POWER), tally.energy()[0].value) == (200, None)
 
 
 def test_a_mean_is_over_time_and_not_over_readings():

@@ -3,6 +3,7 @@ import pytest
 from accelmon.jobs.records import new_job, new_result
 from accelmon.metering.meter import Meter
 from accelmon.metering.results import Placement, build_result, device_state, problems_of
+from accelmon.metering.rules import company
 from accelmon.metering.trace import MAX_POINTS
 from accelmon.metering.window import Window
 from accelmon.telemetry.sample import new_problem, new_process
@@ -105,6 +106,30 @@ def test_the_counter_bridges_a_silence_of_the_card():
     assert meter.finish()["nvidia:0"]["energy_j"] == pytest.approx(600)
 
 
+def test_the_counter_bridges_a_pause_of_the_sampler():
+    meter = Meter(["nvidia:0"])
+    meter.start_span(0)
+    meter.end_span(40)
+    for time in (step / 10 for step in range(401) if not 50 < step < 350):
+        meter.add(sample([card(0, energy_counter_j=100 * time)], time))
+    assert meter.finish()["nvidia:0"]["energy_j"] == pytest.approx(4000)
+
+
+@pytest.mark.parametrize(("slowed_s", "flags"), [(0.5, []), (20, ["throttled"])])
+def test_a_slowdown_is_not_lost_in_a_long_case(slowed_s, flags):
+    meter = Meter(["nvidia:0"])
+    meter.start_span(0)
+    meter.end_span(600)
+    for time in (step / 2 for step in range(1201)):
+        meter.add(sample([card(0, throttle=["thermal"] if 9 < time <= 9 + slowed_s else [])], time))
+    assert joined(meter)["flags"] == flags
+
+
+def test_a_job_in_a_container_may_be_as_many_strange_pids_as_it_has_processes():
+    ranks = card(0, processes=[new_process(55555), new_process(55556)])
+    assert [len(company(ranks, own).rivals) for own in ([100], [100, 101])] == [2, 0]
+
+
 def holding(*processes):
     return lambda t: {"processes": list(processes)}
 
@@ -125,6 +150,7 @@ def holding(*processes):
             holding(new_process(100, started=1), new_process(7, kind="graphics", utilization_percent=60)),
             ["shared"],
         ),
+        (lambda t: {"processes": [new_process(7, started=1)], "slices": [{}, {}]}, []),
         (holding(new_process(55555)), []),  # ours, seen from a container
         (holding(new_process(55555), new_process(55556)), ["shared"]),
     ],

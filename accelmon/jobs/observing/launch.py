@@ -54,16 +54,14 @@ def launch_command(
     if not shutil.which(command[0]):
         fault = "is not executable" if os.path.lexists(command[0]) else "was not found"
         raise UsageError(f"The program {command[0]!r} {fault}. Check its path and permissions.")
-    orders = {"command": command, "pins": find_pins(device, wait), "wait": wait}
-    return _detach(
-        new_job("exec", shlex.join(command), 1, name), orders, CommandPlan(command=command, device=device)
-    )
+    plan = CommandPlan(command=command, device=device, wait=wait)
+    orders = {**plan, "pins": find_pins(device, wait)}
+    return _detach(new_job("exec", shlex.join(command), 1, name), orders, plan)
 
 
-def launch_attach(pid: int, duration_s: float | None = None, started: float | None = None) -> Follower:
+def launch_attach(pid: int, started: float | None = None) -> Follower:
     target = Target(pid, started)
-    orders = {"pid": pid, "started": target.started, "duration_s": duration_s}
-    return _detach(new_job("exec", target.title, 1), orders)
+    return _detach(new_job("exec", target.title, 1), {"pid": pid, "started": target.started})
 
 
 def _detach(job: Job, orders: dict[str, Any], plan: CommandPlan | None = None) -> Follower:
@@ -89,5 +87,5 @@ def main() -> None:
         else:
             target = Target(orders["pid"], orders["started"])
             recorder.tell_launcher()
-            attach(observer, target, orders["duration_s"], stop_on_signals())
+            attach(observer, target, None, stop_on_signals())
     end_descendants()

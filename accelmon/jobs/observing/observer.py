@@ -9,7 +9,7 @@ import psutil
 
 from accelmon import __version__
 from accelmon.common.units import format_seconds
-from accelmon.jobs.events import CaseBegan, Found
+from accelmon.jobs.events import Found
 from accelmon.jobs.observing.tree import Tree
 from accelmon.jobs.records import Case, JobStatus, new_result
 from accelmon.jobs.running.recorder import Recorder
@@ -74,16 +74,7 @@ class Observer:
             workload=COMMAND, device=device or "any", params={"command": command}, repeat=1, min_time_s=None
         )
         self.recorder.running()
-        self.recorder.emit(
-            CaseBegan(
-                event="case",
-                time=time.time(),
-                index=0,
-                case=self._case,
-                monitored=list(pinned),
-                job_left_s=None,
-            )
-        )
+        self.recorder.began(0, self._case, list(pinned))
         with self._lock:
             self._tree, self._cards.pinned = tree, pinned
             tree.look()

@@ -27,11 +27,5 @@ def make_plan(request: Request, inventory: Inventory | None = None) -> Plan:
 def completed_plan(stored: dict[str, Any]) -> Plan:
     """A plan of any release. In 0.1.0 the job's kind stood for these fields."""
     request = stored["request"]
-    return cast(
-        Plan,
-        {
-            **default_conduct(request["timeout_s"]),
-            **(CONDUCT if request["kind"] == "check" else {}),
-            **stored,
-        },
-    )
+    conduct = CONDUCT if request["kind"] == "check" else default_conduct(request["timeout_s"])
+    return cast(Plan, {**conduct, **stored})

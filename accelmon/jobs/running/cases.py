@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from accelmon.common.folders import cache_folder
-from accelmon.jobs.events import CaseBegan, CaseProgress
+from accelmon.jobs.events import CaseProgress
 from accelmon.jobs.planning.plan import Plan, targets_of
 from accelmon.jobs.records import Case, new_result
 from accelmon.jobs.running.attempt import Attempt
@@ -98,12 +98,7 @@ class CaseRunner:
         targets = targets_of(case["device"], self.plan["targets"])
         monitored = list(dict.fromkeys(target["monitored"] for target in targets if target["monitored"]))
         unmonitored = [why for target in targets if (why := target["why_unmonitored"])]
-        left_s = self._pace.job_left_s(0, None)
-        self.recorder.emit(
-            CaseBegan(
-                event="case", time=started, index=index, case=case, monitored=monitored, job_left_s=left_s
-            )
-        )
+        self.recorder.began(index, case, monitored, self._pace.job_left_s(0, None))
         meter = Meter([*monitored, "cpu"])
         with self.sampler.into(meter):
             outcome, cpu_s = self._attempt(index, meter)

@@ -3,13 +3,14 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
 from accelmon.common.processes import start_time
-from accelmon.jobs.events import CaseEnded, Described, Ended, Event, Noted, Opened, Running, encode
-from accelmon.jobs.records import Job, JobStatus, Machine
+from accelmon.jobs.events import CaseBegan, CaseEnded, Described, Ended, Event, Noted, Opened, Running, encode
+from accelmon.jobs.records import Case, Job, JobStatus, Machine
 from accelmon.jobs.storage.database import StoreError
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import Store
@@ -70,6 +71,11 @@ class Recorder:
     def running(self) -> None:
         self._use_store(lambda job_id: self._store.claim(job_id, "running"))
         self.emit(Running(event="running"))
+
+    def began(self, index: int, case: Case, devices: list[str], left_s: float | None = None) -> None:
+        now = time.time()
+        new = CaseBegan(event="case", time=now, index=index, case=case, monitored=devices, job_left_s=left_s)
+        self.emit(new)
 
     def describe_machine(self, **parts: Mapping[str, Any]) -> None:
         """Adds to the machine's `devices`, `versions` or `settings`, and saves it."""

@@ -65,13 +65,11 @@ class Runner:
         """`unsupported` is no failure, unless nothing ran."""
         if sum(status not in UNFINISHED for status in statuses) < len(self._plan["cases"]):
             # Under torchrun it may have been another node that was signalled.
-            self._recorder.end(
-                "interrupted" if self._terminated or "interrupted" in statuses else "cancelled"
-            )
+            signalled = self._terminated or "interrupted" in statuses
+            self._recorder.end("interrupted" if signalled else "cancelled")
         else:
-            self._recorder.end(
-                "done" if "ok" in statuses and set(statuses) <= {"ok", "unsupported"} else "failed"
-            )
+            passed = "ok" in statuses and set(statuses) <= {"ok", "unsupported"}
+            self._recorder.end("done" if passed else "failed")
 
     def _take_ticket(self) -> Ticket | None:
         try:
@@ -97,16 +95,14 @@ class Runner:
         plan = self._plan
         groups: dict[str | None, list[int]] = {}  # these run side by side
         for index in todo:
-            groups.setdefault(plan["cases"][index]["device"] if plan["side_by_side"] else None, []).append(
-                index
-            )
+            group = plan["cases"][index]["device"] if plan["side_by_side"] else None
+            groups.setdefault(group, []).append(index)
         runners = [CaseRunner(plan, self._recorder, sampler, self.stop_reason, len(groups)) for _ in groups]
         if len(runners) == 1:
             return runners[0].run(todo)
         with ThreadPoolExecutor(len(runners)) as pool:
-            return [
-                status for ended in pool.map(CaseRunner.run, runners, groups.values()) for status in ended
-            ]
+            ended = pool.map(CaseRunner.run, runners, groups.values())
+            return [status for statuses in ended for status in statuses]
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ class Run(NamedTuple):
 
 
 @dataclass
-class Machine:
+class Config:
     """A column of the summary, and a logs folder."""
 
     name: str  # "<CPU>-<GPU>"
@@ -37,8 +37,8 @@ class Machine:
         return f"{self.name} ({self.framework})" if self.framework else self.name
 
 
-def machines(jobs: list[JobResults]) -> list[Machine]:
-    found: dict[tuple[str, str, str | None], Machine] = {}
+def configs(jobs: list[JobResults]) -> list[Config]:
+    found: dict[tuple[str, str, str | None], Config] = {}
     for job, results in jobs:
         cnn = [result for result in results if result["workload"] == "cnn"]
         repeats = max((result["repeat"] for result in cnn), default=0)
@@ -46,15 +46,15 @@ def machines(jobs: list[JobResults]) -> list[Machine]:
         for result in cnn:
             framework = str(result["params"]["framework"]) if "framework" in result["params"] else None
             key = (job["host"] if framework else _config_name(job, result), job["host"], framework)
-            machine, run = found.setdefault(key, Machine(*key)), _run(result)
-            machine.results.setdefault(run, []).append((job, result))
+            config, run = found.setdefault(key, Config(*key)), _run(result)
+            config.results.setdefault(run, []).append((job, result))
             if (key, run) not in counted:
                 counted.add((key, run))
-                machine.planned[run] = machine.planned.get(run, 0) + repeats
-    titles = [machine.title.lower() for machine in found.values()]
-    for place, machine in enumerate(found.values()):
+                config.planned[run] = config.planned.get(run, 0) + repeats
+    titles = [config.title.lower() for config in found.values()]
+    for place, config in enumerate(found.values()):
         if titles[place] in titles[:place]:  # like hardware in another host
-            machine.name += f"-{_file_safe(machine.host)}"
+            config.name += f"-{_file_safe(config.host)}"
     return list(found.values())
 
 

@@ -16,7 +16,7 @@ from accelmon.metering.records import Result
 from accelmon.reports.cases import JobResults, detail, flags_of, rated
 from accelmon.reports.documents.markdown import escape
 from accelmon.reports.exchange.files import cannot_write, write_output
-from accelmon.reports.lambda_suite.configs import Machine, Run, machines
+from accelmon.reports.lambda_suite.configs import Config, Run, configs
 from accelmon.reports.lambda_suite.logs import OUR_MARK
 from accelmon.workloads.training.cnn import BATCHES
 
@@ -28,13 +28,13 @@ _COUNTING_TIMEOUT_S = 120
 
 def lambda_summaries(jobs: list[JobResults]) -> dict[str, str]:
     """By file name: as in the suite, there is one for each number of GPUs."""
-    columns = machines(jobs)
+    columns = configs(jobs)
     if not columns:
         raise AccelmonError(
             "There are no `cnn` results to report. `accelmon run cnn --preset full` makes them."
         )
     head = ["SUMMARY", "===", *_models_table([result for _, results in jobs for result in results])]
-    runs = [run for machine in columns for run in machine.results]
+    runs = [run for config in columns for run in config.results]
     summaries = {}
     for gpus in sorted({run.gpus for run in runs}):
         lines = list(head)
@@ -53,26 +53,26 @@ def _suite_order(setup: str) -> tuple[object, ...]:
 def write_lambda_report(jobs: list[JobResults], folder: Path) -> list[Path]:
     """Returns the summaries and the logs folders. Imported logs are in the summary, and not written again."""
     summaries = {folder / name: text for name, text in lambda_summaries(jobs).items()}
-    ours = {folder / f"{machine.name}.logs": machine for machine in machines(jobs) if not machine.framework}
+    ours = {folder / f"{config.name}.logs": config for config in configs(jobs) if not config.framework}
     try:
-        stale = [path for place, machine in ours.items() for path in _earlier_logs(place, machine)]
+        stale = [path for place, config in ours.items() for path in _earlier_logs(place, config)]
         for place in [folder, *ours]:
             place.mkdir(parents=True, exist_ok=True)
         for path in stale:
             path.unlink()
     except OSError as error:
         raise cannot_write(folder, error) from error
-    for place, machine in ours.items():
-        for name, text in _logs(machine):
+    for place, config in ours.items():
+        for name, text in _logs(config):
             write_output(place / name, [text])
     for path, text in summaries.items():
         write_output(path, [text])
     return [*ours, *summaries]
 
 
-def _earlier_logs(place: Path, machine: Machine) -> Iterator[Path]:
+def _earlier_logs(place: Path, config: Config) -> Iterator[Path]:
     """Left there, they would pass for more repeats."""
-    for run in machine.results:
+    for run in config.results:
         for path in place.glob(f"{run.stem}-*.log"):
             with path.open(encoding="utf-8", errors="replace") as log:
                 if log.read(len(OUR_MARK)) != OUR_MARK:
@@ -80,9 +80,9 @@ def _earlier_logs(place: Path, machine: Machine) -> Iterator[Path]:
             yield path
 
 
-def _logs(machine: Machine) -> Iterator[tuple[str, str]]:
+def _logs(config: Config) -> Iterator[tuple[str, str]]:
     """Numbered with no gaps, because the suite's own script counts a missing log as zero."""
-    for run, kept in machine.results.items():
+    for run, kept in config.results.items():
         measured = [(job, result) for job, result in kept if rated([result])]
         for repeat, (job, result) in enumerate(measured, 1):
             yield f"{run.stem}-{repeat}.log", _log(run, job, result)
@@ -107,24 +107,24 @@ def _mean(results: list[Result]) -> str:
     return f"{mean:.2f}" if mean >= 0.1 else f"{mean:.6f}"
 
 
-def _setup_table(setup: str, columns: list[Machine]) -> list[str]:
+def _setup_table(setup: str, columns: list[Config]) -> list[str]:
     lines = ["", "", f"**{setup}**", ""]
-    lines.append("Config |" + "".join(f" {escape(machine.title)} |" for machine in columns))
+    lines.append("Config |" + "".join(f" {escape(config.title)} |" for config in columns))
     lines.append(":------:|" * (len(columns) + 1))
-    present = [run.model for machine in columns for run in machine.results if run.setup == setup]
+    present = [run.model for config in columns for run in config.results if run.setup == setup]
     for model in dict.fromkeys([*BATCHES, *present]):
-        lines.append(f"{model} |" + "".join(f"{_cell(machine, setup, model)} |" for machine in columns))
+        lines.append(f"{model} |" + "".join(f"{_cell(config, setup, model)} |" for config in columns))
     return lines
 
 
-def _cell(machine: Machine, setup: str, model: str) -> str:
+def _cell(config: Config, setup: str, model: str) -> str:
     means = []
-    for run, kept in machine.results.items():
+    for run, kept in config.results.items():
         if (run.setup, run.model) == (setup, model):
             good = rated(result for _, result in kept)
             remarks = [] if run.batch == str(BATCHES.get(model)) else [f"batch {run.batch}"]
-            if 0 < len(good) < machine.planned[run]:
-                remarks.append(f"{len(good)} of {machine.planned[run]} repeats")
+            if 0 < len(good) < config.planned[run]:
+                remarks.append(f"{len(good)} of {config.planned[run]} repeats")
             remarks += flags_of(good)
             figure = _mean(good) if good else kept[0][1]["status"]
             means.append(figure + (f" ({escape(', '.join(remarks))})" if remarks else ""))

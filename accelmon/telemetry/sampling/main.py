@@ -43,7 +43,7 @@ def _forced_sources(settings: dict[str, str]) -> tuple[dict[str, str], list[Prob
     return forced, problems
 
 
-class Machine:
+class Hardware:
     """Every vendor's cards, and the CPU."""
 
     def __init__(self, orders: Orders, write: "Output") -> None:
@@ -158,17 +158,17 @@ def _listen(pipe: int, parent: int, requests: SimpleQueue[bytes]) -> None:
 def _stream(orders: Orders, write: Output, requests: SimpleQueue[bytes]) -> NoReturn:
     encode = Packer().line
     interval = orders["interval"]
-    machine = Machine(orders, write)
+    hardware = Hardware(orders, write)
     # Load and power are rates, which take two readings.
-    due = machine.settle(orders["start_s"], orders["hurry"]) + min(interval, 0.1)
+    due = hardware.settle(orders["start_s"], orders["hurry"]) + min(interval, 0.1)
     if orders["hurry"]:
-        write(encode(machine.sample(time.monotonic())))
+        write(encode(hardware.sample(time.monotonic())))
     while True:
         try:
             requests.get(timeout=max(0.0, due - time.monotonic()))
         except Empty:
             due = max(due + interval, time.monotonic() + interval / 2)
-        write(encode(machine.read(interval / 2)))
+        write(encode(hardware.read(interval / 2)))
 
 
 def main() -> None:

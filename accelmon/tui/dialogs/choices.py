@@ -8,6 +8,7 @@ from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.parameters import accepted
 from accelmon.jobs.planning.plan import Request, user_grids
 from accelmon.jobs.planning.selection import accelerators
+from accelmon.jobs.records import CommandPlan
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.drawing.lines import pad
@@ -88,7 +89,7 @@ class Choices:
             parameter.choices,
         )
 
-    def _pinned(self) -> str:
+    def pinned(self) -> str:
         """The launcher's device as `exec -d` takes it, which knows cards and not back ends."""
         inventory = self._launching.inventory
         target = inventory.targets.get(self.device) if inventory else None
@@ -96,20 +97,21 @@ class Choices:
             return target["monitored"] or ""
         return "" if self.device in ("auto", "gpus", "all", "mps") else self.device
 
-    def command_form(self, line: str, device: str | None) -> Form:
-        """With no `device`, the launcher's."""
+    def command_form(self, line: str, earlier: CommandPlan | None) -> Form:
+        """It is pinned, and waits, as the earlier run did; with none, it gets the launcher's device."""
+        wait = bool(earlier and earlier["wait"])
 
         def accept(texts: dict[str, str]) -> None:
             if not texts["command"]:
                 raise UsageError("Type a command, or press esc.")
             self._last_command = texts["command"]
-            self._launching.command(texts["command"], texts["device"] or "auto", texts["name"] or None)
+            self._launching.command(texts["command"], texts["device"], texts["name"] or None, wait)
 
-        pinned = self._pinned() if device is None else device
+        pinned = earlier["device"] or "" if earlier else self.pinned()
         advice = "Your shell runs it in this folder. It goes on if you leave."
         fields = [
             Field("command", line or self._last_command, "python train.py", advice),
             Field("device", pinned, "any", "The only card that it may see, such as cuda:0."),
             Field("name", "", "none", "A name for the job."),
         ]
-        return Form("Run a command", fields, "run", accept)
+        return Form("Run a command" + " once its device is free" * wait, fields, "run", accept)

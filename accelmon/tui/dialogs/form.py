@@ -62,8 +62,11 @@ class Form(Dialog):
         self._explain("".join(f.help for f in self._fields if self.focused and f.name == self.focused.name))
 
     def on_input_submitted(self) -> None:
+        # A field cannot show a line break, so one that was left alone gives back what it was given.
+        pairs = zip(self._fields, self.query(Input), strict=True)
+        texts = {f.name: f.value if e.value == printable(f.value) else e.value.strip() for f, e in pairs}
         try:
-            self._accept({entry.name or "": entry.value.strip() for entry in self.query(Input)})
+            self._accept(texts)
         except AccelmonError as error:
             self._explain(str(error), refused=True)
         else:

@@ -9,6 +9,7 @@ from textual.binding import Binding
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
 from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.records import CommandPlan
 from accelmon.metering.rules import is_taken
 from accelmon.tui.dialogs.choices import Choices
 from accelmon.tui.drawing.lines import Line, cut, fit, spread, wrapped
@@ -150,14 +151,14 @@ class LauncherPane(ListPane):
         if entry.kind == "typed":
             self.type_command()
         elif entry.kind == "saved":
-            self._launching.command(entry.summary, choices.device, entry.name)
+            self._launching.command(entry.summary, choices.pinned(), entry.name)
         elif entry.kind == "run":
             self._launching.benchmark(choices.request(entry.name))
         else:
             self._launching.benchmark(Request(kind=entry.kind, devices=choices.device.split(",")))
 
-    def type_command(self, line: str = "", device: str | None = None) -> None:
-        self.app.push_screen(self._choices.command_form(line, device))
+    def type_command(self, line: str = "", earlier: CommandPlan | None = None) -> None:
+        self.app.push_screen(self._choices.command_form(line, earlier))
 
     def action_edit(self) -> None:
         entry = self._entry

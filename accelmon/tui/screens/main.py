@@ -6,13 +6,13 @@ from functools import partial
 from textual.binding import Binding
 
 from accelmon.common.errors import AccelmonError
-from accelmon.common.processes import descends_from
+from accelmon.common.processes import descends_from, shell_line
 from accelmon.common.settings import Settings
 from accelmon.common.text import counted, printable
 from accelmon.jobs.planning.matching import allocated_cards
 from accelmon.jobs.planning.plan import Request
-from accelmon.jobs.records import observes
-from accelmon.jobs.service import CommandLine, JobService
+from accelmon.jobs.records import CommandPlan, observes
+from accelmon.jobs.service import JobService
 from accelmon.metering.records import Result
 from accelmon.metering.rules import is_worker
 from accelmon.telemetry.sample import Process
@@ -114,11 +114,11 @@ class MainScreen(MonitorScreen):
         job = view.job if view and self.here is not self.results else self.results.chosen_job()
         self.app.in_background(partial(self._service.request_of, job), self._run_again)
 
-    def _run_again(self, asked: Request | CommandLine) -> None:
+    def _run_again(self, asked: Request | CommandPlan) -> None:
         if isinstance(asked, Request):
             self.launching.benchmark(asked)
         else:  # shown first: it may have been written for another folder or machine
-            self.launcher.type_command(asked.line, asked.device or "")
+            self.launcher.type_command(shell_line(asked["command"]), asked)
 
     def _request_cancel(self, views: list[JobView]) -> None:
         for view in views:

@@ -98,9 +98,9 @@ class Launching:
     def _start(self, plan: Plan) -> None:
         self._on_start(self._service.start(plan))
 
-    def command(self, line: str, device: str, name: str | None) -> None:
-        argv, pinned = shell_command(line), None if device == "auto" else device
-        self._in_turn(lambda: self._on_start(self._service.start_command(argv, pinned, name=name)))
+    def command(self, line: str, device: str, name: str | None, wait: bool = False) -> None:
+        start = partial(self._service.start_command, shell_command(line), device or None, wait, name)
+        self._in_turn(lambda: self._on_start(start()))
 
     def attach(self, process: Process) -> None:
         self._in_turn(lambda: self._on_start(self._service.attach(process["pid"], process["started"])))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from accelmon.common.processes import start_time
+from accelmon.common.processes import shell_command, start_time
 from accelmon.common.settings import Settings
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.plan import Request
@@ -80,9 +80,10 @@ async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypa
 async def test_a_command_run_again_keeps_its_line_and_device(monkeypatch):
     started = []
 
-    def start_command(_, command, device, name):
+    def start_command(_, command, device, wait, name):
         started.append((command, device))
-        register(job := new_job("exec", shlex.join(command), 1), {"command": command, "device": device})
+        plan = {"command": command, "device": device, "wait": wait}
+        register(job := new_job("exec", shlex.join(command), 1), plan)
         (recorder := Recorder(job)).running()
         finish_case(recorder, workload="matmul")
         recorder.end("done")
@@ -102,6 +103,30 @@ async def test_a_command_run_again_keeps_its_line_and_device(monkeypatch):
         await scene.press("enter")
         await scene.until(lambda: len(started) == 2)
     assert started == [(["/bin/sh", "-c", "ls | wc"], "cpu")] * 2
+
+
+@pytest.mark.parametrize(("device", "wait"), [("auto", False), (None, True), (None, False)])
+async def test_a_command_run_again_is_what_was_run(monkeypatch, device, wait):
+    started, command = [], shell_command("echo 'one\n\ttwo'")
+
+    def start_command(_, *orders):
+        started.append(orders)
+        return Follower(job)
+
+    monkeypatch.setattr(JobService, "start_command", start_command)
+    register(job := new_job("exec", "echo", 1), {"command": command, "device": device, "wait": wait})
+    (recorder := Recorder(job)).running()
+    finish_case(recorder, workload="matmul")
+    recorder.end("done")
+    async with main_screen() as scene:
+        await scene.see("matmul")
+        await scene.until(lambda: scene.screen.results.count)
+        await scene.press("r")
+        await scene.see("Run a command")
+        assert ("once its device is free" in scene.text) == wait
+        await scene.press("enter")
+        await scene.until(lambda: started)
+    assert started == [(command, device, wait, None)]
 
 
 async def test_a_workload_that_cannot_run_says_what_to_install(plans):
