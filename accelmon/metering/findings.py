@@ -47,9 +47,8 @@ class _Growth:
         if not steady or last - first < max(_MIN_GROWTH_BYTES, 0.02 * first):
             return None
         rate = format_bytes((last - first) / (ended - began) * 60)
-        return (
-            f"{format_bytes(first)} to {format_bytes(last)} in {format_clock(ended - began)}, {rate} a minute"
-        )
+        rise = f"{format_bytes(first)} to {format_bytes(last)}"
+        return f"{rise} in {format_clock(ended - began)}, {rate} a minute"
 
 
 class Diagnosis:
@@ -114,9 +113,8 @@ class Diagnosis:
         else:
             remedy = "Check that the framework is a GPU build and sees the card; see `accelmon doctor`."
             quiet = not any(use.worked for use in uses.values())
-            evidence = (
-                f"{'every GPU stayed idle' if quiet else 'none of its processes held a GPU'} for {watched}"
-            )
+            seen = "every GPU stayed idle" if quiet else "none of its processes held a GPU"
+            evidence = f"{seen} for {watched}"
         yield Finding(
             code="gpu-unused", device=None, message=f"The GPU was never used. {remedy}", evidence=evidence
         )
@@ -126,7 +124,6 @@ class Diagnosis:
             return
         for device, where, growth in (("cpu", "Host", self._host), (None, "GPU", self._gpu)):
             if evidence := growth.evidence():
-                message = (
-                    f"{where} memory keeps growing. Look for a list or a cache that is added to each step."
-                )
+                remedy = "Look for a list or a cache that is added to each step."
+                message = f"{where} memory keeps growing. {remedy}"
                 yield Finding(code="memory-growth", device=device, message=message, evidence=evidence)

@@ -80,9 +80,8 @@ class Attempt:
         if message["event"] == "outcome":
             self._outcomes[rank] = message
             if message["status"] != "ok" and len(self.orders) > 1:
-                return self._first_failure(
-                    {**message, "message": f"{self._name(rank)}: {message['message']}"}
-                )
+                named = f"{self._name(rank)}: {message['message']}"
+                return self._first_failure({**message, "message": named})
         elif message["event"] == "span":
             self._mark(rank, message)
         else:
@@ -102,10 +101,8 @@ class Attempt:
             rank, message = self.workers.receive(_POLL_S) or (0, None)
             if message and message["event"] == "outcome":
                 self._outcomes[rank] = message
-            elif (
-                message and message["event"] == "exit" and (death := self._death(rank, message["returncode"]))
-            ):
-                return death
+            elif message and message["event"] == "exit" and rank not in self._outcomes:
+                return self._death(rank, message["returncode"]) or reported
         return reported
 
     def _death(self, rank: int, returncode: int) -> Outcome | None:
