@@ -7,10 +7,13 @@ from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_quantity, format_seconds
 from accelmon.metering.flags import advice
 from accelmon.metering.records import CommandDetails, Result
-from accelmon.telemetry.metrics import FOLDED
+from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER
 
 if TYPE_CHECKING:
     from accelmon.reports.blocks import Block
+
+_TITLES = {metric: f"peak {metric.label}" if metric.fold == "peak" else metric.label for metric in FOLDED}
+_SPARE = {title for metric, title in _TITLES.items() if metric not in (LOAD, MEMORY, POWER)}
 
 
 def observed_summary(result: Result) -> "list[Block]":
@@ -20,7 +23,9 @@ def observed_summary(result: Result) -> "list[Block]":
     details = cast(CommandDetails, result["details"])
     blocks: list[Block] = [Note(line) for line in _totals(details)]
     if rows := _device_rows(result):
-        columns = [Column(title, right=0 < place < len(rows[0]) - 1) for place, title in enumerate(rows[0])]
+        first, *figures, last = rows[0]
+        middle = [Column(title, right=True, spare=int(title in _SPARE)) for title in figures]
+        columns = [Column(first), *middle, Column(last)]
         blocks.append(Table("Devices while it ran", columns, [[*map(Cell, row)] for row in rows[1:]]))
     blocks += [Note(line, "bad") for line in _failure(result, details)]
     return blocks + [Note(line, "warn") for line in _findings(details)]
@@ -69,8 +74,7 @@ def _memory(details: CommandDetails, host_bytes: int | None, gpu_bytes: int | No
 
 def _device_rows(result: Result) -> list[tuple[str, ...]]:
     """With their titles first, if there are any. A figure that no device gave has no column."""
-    titles = [f"{'peak ' * (metric.fold == 'peak')}{metric.label}" for metric in FOLDED]
-    rows = [("device", *titles, "energy", "throttled", "figures of")]
+    rows = [("device", *_TITLES.values(), "energy", "throttled", "figures of")]
     for device, telemetry in (result["telemetry"] or {}).items():
         figures = [metric.text(metric.kept_in(telemetry)) for metric in FOLDED]
         figures += [format_quantity(telemetry["energy_j"], "J"), _duration(telemetry["throttled_s"])]

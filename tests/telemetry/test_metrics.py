@@ -26,7 +26,7 @@ def test_a_reading_reaches_results_csv_and_prometheus(accelmon, simulate):
         "amd:0": "12",
         "cpu": "",
     }
-    accelmon("exec", "-d", "nvidia:0", "sleep", 1.5)
+    assert "memory activity" in accelmon("exec", "-d", "nvidia:0", "sleep", 1.5).stderr
     (row,) = csv.DictReader(accelmon("results", "--csv").stdout.splitlines())
     assert float(row["mean_memory_activity_percent"]) == 30
     table = accelmon("results").stdout
