@@ -73,7 +73,7 @@ class Tally:
         self.reasons: set[str] = set()
         self.shared_s = 0.0
         self.rival: Process | None = None  # the largest, when there last was one
-        self._spans = spans  # None for a log, all of which counts
+        self._spans = spans  # with none, all time counts
         self._lone = {metric.key: Mean() for metric in FOLDED}  # of readings that speak for no time
         self._tied: deque[Device] = deque(maxlen=_MOST_TIES)  # they bear the time of the one before
         self._sampled: float | None = None

@@ -31,9 +31,9 @@ def test_a_command_run_again_is_the_same_line_on_the_same_device():
 @pytest.mark.slow
 @posix_only
 def test_a_command_from_the_shell_keeps_its_arguments_apart(accelmon):
-    accelmon("exec", "-d", "auto", "--wait", "echo", "a  b")
+    accelmon("exec", "-d", "cpu", "--wait", "echo", "a  b")
     plan = JobService().request_of(JobService().job(1))
-    assert (*typed(plan), plan["wait"]) == ("echo 'a  b'", "auto", True)
+    assert (*typed(plan), plan["wait"]) == ("echo 'a  b'", "cpu", True)
 
 
 @posix_only

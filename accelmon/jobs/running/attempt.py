@@ -98,11 +98,13 @@ class Attempt:
         """When a rank dies, the others' complaints about the lost link may arrive before word of it."""
         deadline = time.monotonic() + 0.2
         while time.monotonic() < deadline:
-            rank, message = self.workers.receive(_POLL_S) or (0, None)
-            if message and message["event"] == "outcome":
+            if (received := self.workers.receive(_POLL_S)) is None:
+                continue
+            rank, message = received
+            if message["event"] == "outcome":
                 self._outcomes[rank] = message
-            elif message and message["event"] == "exit" and rank not in self._outcomes:
-                return self._death(rank, message["returncode"]) or reported
+            elif message["event"] == "exit" and (death := self._death(rank, message["returncode"])):
+                return death
         return reported
 
     def _death(self, rank: int, returncode: int) -> Outcome | None:

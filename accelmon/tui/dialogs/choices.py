@@ -99,7 +99,7 @@ class Choices:
 
     def command_form(self, line: str, earlier: CommandPlan | None) -> Form:
         """It is pinned, and waits, as the earlier run did; with none, it gets the launcher's device."""
-        wait = bool(earlier and earlier["wait"])
+        pinned, wait = (earlier["device"] or "", earlier["wait"]) if earlier else (self.pinned(), False)
 
         def accept(texts: dict[str, str]) -> None:
             if not texts["command"]:
@@ -107,11 +107,11 @@ class Choices:
             self._last_command = texts["command"]
             self._launching.command(texts["command"], texts["device"], texts["name"] or None, wait)
 
-        pinned = earlier["device"] or "" if earlier else self.pinned()
         advice = "Your shell runs it in this folder. It goes on if you leave."
         fields = [
             Field("command", line or self._last_command, "python train.py", advice),
             Field("device", pinned, "any", "The only card that it may see, such as cuda:0."),
             Field("name", "", "none", "A name for the job."),
         ]
-        return Form("Run a command" + " once its device is free" * wait, fields, "run", accept)
+        title = "Run a command once its device is free" if wait else "Run a command"
+        return Form(title, fields, "run", accept)
