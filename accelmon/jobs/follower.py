@@ -1,9 +1,9 @@
 """A viewer's side of a job: its events so far, folded into its present state. Never reads the store."""
 
-import socket
 from collections import deque
 from typing import NamedTuple, NoReturn
 
+from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive
 from accelmon.jobs.events import CaseBegan, CaseProgress, Ended, Event, Opened, decode
 from accelmon.jobs.records import ACTIVE, Job, JobStatus
@@ -52,7 +52,7 @@ class Follower:
         return (self.runner["finished"] if self.runner else 0) + len(self.results)
 
     def runs_here(self) -> bool:
-        return self.runner is not None and self.runner["host"] == socket.gethostname()
+        return self.runner is not None and is_here(self.runner["host"])
 
     def live_runner(self) -> int | None:
         """Its PID, if it is alive on this machine."""

@@ -1,11 +1,11 @@
 """What is kept of a job. These are plain dicts, as they are stored and printed as JSON."""
 
-import socket
 import time
 import uuid
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, cast
 
+from accelmon.common.machine import host_name
 from accelmon.metering.records import SCHEMA, Result
 from accelmon.workloads.spec import Params
 
@@ -64,7 +64,7 @@ def new_job(kind: JobKind, title: str, cases: int, name: str | None = None) -> J
         id=None,
         uuid=str(uuid.uuid4()),
         name=name or None,
-        host=socket.gethostname(),
+        host=host_name(),
         status="waiting",
         cases=cases,
         finished=0,

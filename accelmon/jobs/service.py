@@ -1,13 +1,13 @@
 """The one door to this machine's jobs, for the commands and the screen. Any call may block."""
 
 import shlex
-import socket
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import cast
 
 from accelmon.common.errors import AccelmonError
+from accelmon.common.machine import is_here
 from accelmon.common.processes import kill_tree
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.inventory import take_inventory
@@ -82,7 +82,7 @@ class JobService:
         done = {r["case"]: r["status"] for r in self.results(job["id"]) if r["status"] not in UNFINISHED}
         if len(done) >= len(plan["cases"]):
             return None
-        if job["host"] != socket.gethostname():
+        if not is_here(job["host"]):
             raise AccelmonError(
                 f"Job {job['id']} ran on {job['host']}. Resume it there: a job is one machine's."
             )
@@ -135,9 +135,9 @@ class JobService:
     def delete(self, job: Job, force: bool = False) -> None:
         """`force` is for another host's job, whose death cannot be seen from here."""
         job = self.job(job["uuid"])  # it may have been resumed since it was read
-        if job["status"] in ACTIVE and not (force and job["host"] != socket.gethostname()):
+        if job["status"] in ACTIVE and not (force and not is_here(job["host"])):
             remedy = f"Stop it first, with `accelmon cancel {job['id']}`."
-            if job["host"] != socket.gethostname():
+            if not is_here(job["host"]):
                 remedy += f" If {job['host']} is gone for good, use `accelmon delete --force {job['id']}`."
             raise AccelmonError(f"Job {job['id']} is {job['status']}. {remedy}")
         assert job["id"] is not None

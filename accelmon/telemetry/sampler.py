@@ -1,12 +1,12 @@
 """Readings of this machine. They are taken in a child process, as a driver can hang or crash its caller."""
 
 import os
-import socket
 import threading
 import time
 from collections.abc import Iterator
 
 from accelmon.common.errors import AccelmonError
+from accelmon.common.machine import host_name
 from accelmon.common.settings import load_settings
 from accelmon.telemetry.sample import SCHEMA, Sample, new_device, new_problem, without_readings
 from accelmon.telemetry.sampling.child import Child
@@ -40,7 +40,7 @@ class _Crash:
         return {
             "schema": SCHEMA,
             "time": time.time(),
-            "host": socket.gethostname(),
+            "host": host_name(),
             "cpu": without_readings(self._cpu, "stale", age_s),
             "devices": [without_readings(row, "stale", row["age_s"] + age_s) for row in self._devices],
             "problems": [self._problem],

@@ -1,12 +1,12 @@
 """Signalling a process that a sample lists."""
 
 import signal
-import socket
 import sys
 
 import psutil
 
 from accelmon.common.errors import AccelmonError, unknown
+from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive
 from accelmon.telemetry.sample import Process
 
@@ -17,7 +17,7 @@ SIGNALS = ("TERM",) if sys.platform == "win32" else ("TERM", "INT", "KILL")
 def why_no_signal(process: Process, host: str | None) -> str | None:
     """Why this row, from a sample of that host, cannot be signalled; None if it can."""
     pid, started = process["pid"], process["started"]
-    if host != socket.gethostname():
+    if not is_here(host):
         return f"Process {pid} is on {host or 'another machine'}: signal it there."
     if started is None:
         return (

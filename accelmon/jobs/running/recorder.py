@@ -1,13 +1,13 @@
 """A runner's side of a job: tells viewers what happens, and keeps each result at once."""
 
 import os
-import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
+from accelmon.common.machine import host_name
 from accelmon.common.processes import start_time
 from accelmon.jobs.events import CaseBegan, CaseEnded, Described, Ended, Event, Noted, Opened, Running, encode
 from accelmon.jobs.records import Case, Job, JobStatus, Machine
@@ -30,7 +30,7 @@ class Recorder:
         self._unsaved: list[Kept] = []
         self._lock = threading.Lock()
         self._use_store(lambda job_id: self._store.claim(job_id, "waiting"))
-        host, pid = socket.gethostname(), os.getpid()
+        host, pid = host_name(), os.getpid()
         self.emit(
             Opened(event="opened", host=host, pid=pid, started=start_time(pid), finished=job["finished"])
         )

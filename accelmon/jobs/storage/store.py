@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import sqlite3
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any, cast
 
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.folders import store_path
+from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive, start_time
 from accelmon.common.text import counted
 from accelmon.jobs.records import ACTIVE, Job, JobStatus, Machine
@@ -198,7 +198,7 @@ class Store:
 
 
 def _runner_is_gone(row: sqlite3.Row) -> bool:
-    return row["host"] == socket.gethostname() and not is_alive(row["pid"], row["pid_started"])
+    return is_here(row["host"]) and not is_alive(row["pid"], row["pid_started"])
 
 
 def _is_finished(result: Result) -> bool:

@@ -2,12 +2,12 @@
 
 import json
 import os
-import socket
 import subprocess
 import threading
 from contextlib import suppress
 from typing import TypedDict
 
+from accelmon.common.machine import host_name
 from accelmon.common.processes import detached, module_command
 from accelmon.jobs.torchrun.node import Node
 from accelmon.metering.records import Result, Trace, completed
@@ -75,7 +75,7 @@ class NodeMessages:
         assert self._relay.stdin
         report = Report(
             node=self._node.index,
-            host=socket.gethostname(),
+            host=host_name(),
             status=status,
             message=message,
             result=result,

@@ -9,7 +9,6 @@ import json
 import os
 import select
 import signal
-import socket
 import sys
 import threading
 import time
@@ -19,6 +18,7 @@ from typing import NoReturn
 
 import psutil
 
+from accelmon.common.machine import host_name
 from accelmon.common.processes import process_tree
 from accelmon.telemetry.sample import SCHEMA, Problem, Sample, new_problem
 from accelmon.telemetry.sampling.slots import Readers, Slot
@@ -59,7 +59,7 @@ class Hardware:
             for name in orders["vendors"] or SOURCES
         ]
         self._reads_every_vendor = not orders["vendors"]
-        self._host = socket.gethostname()
+        self._host = host_name()
         self._readers = Readers(announce)
         for vendor in self._vendors:
             vendor.tend(now)

@@ -1,13 +1,13 @@
 """The jobs under way, followed by a thread, since a disk or the store may keep any read waiting."""
 
 import re
-import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from accelmon.common.errors import AccelmonError
+from accelmon.common.machine import is_here
 from accelmon.common.text import printable
 from accelmon.jobs.follower import Follower, RunningCase
 from accelmon.jobs.records import ACTIVE, Job, observes
@@ -42,7 +42,7 @@ class JobView:
     @property
     def name(self) -> str:
         host = self.job["host"]
-        return cut(describe_job(self.job), 70) + printable(f" on {host}") * (host != socket.gethostname())
+        return cut(describe_job(self.job), 70) + printable(f" on {host}") * (not is_here(host))
 
 
 def read_output(service: JobService, job: Job) -> list[str]:

@@ -1,7 +1,6 @@
 """The runs to mark under the graphs."""
 
-import socket
-
+from accelmon.common.machine import is_here
 from accelmon.common.text import printable
 from accelmon.metering.records import Result, is_command
 from accelmon.tui.drawing.charts import Mark
@@ -12,7 +11,7 @@ _JOIN_S = 1.5  # cases of one workload that follow this closely make one mark
 
 
 def mark_of(result: Result, chosen: bool = False) -> Mark | None:
-    if result["host"] != socket.gethostname():
+    if not is_here(result["host"]):
         return None
     label = f"#{result['id']}" if chosen and result["id"] else printable(result["workload"])
     devices = () if is_command(result) else tuple(result["ran_on"] or ())
