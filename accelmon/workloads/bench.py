@@ -40,7 +40,9 @@ class ComputeDevice(TypedDict):
     uuid: str | None
     pci: str | None
     memory_bytes: int | None
+    memory_shared: bool | None  # its memory is the host's, as an integrated GPU's is
     precisions: list[str]
+    problem: str | None  # why nothing can run on it through this back end, and what to do
 
 
 class Rank(TypedDict):

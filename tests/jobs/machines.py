@@ -32,7 +32,9 @@ def compute(name, gpu=None, **known):
         "uuid": None,
         "pci": None,
         "memory_bytes": 2**33,
+        "memory_shared": None,
         "precisions": ["fp32"],
+        "problem": None,
     } | known
 
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,13 +10,16 @@ from dataclasses import dataclass
 from accelmon.common.processes import describe_exit, detached, module_command
 from accelmon.jobs.planning.interpreters import interpreters
 from accelmon.jobs.planning.matching import Target, allocated_cards, match
-from accelmon.telemetry.sample import FAULTS, Problem, Sample, vendor_of
+from accelmon.telemetry.sample import FAULTS, Device, Problem, Sample, vendor_of
 from accelmon.telemetry.sampler import read_once
+from accelmon.telemetry.sources.holders import is_wsl
+from accelmon.telemetry.sysfs import system_path
 from accelmon.worker.protocol import BackendState, Listing
 from accelmon.workloads.spec import BACKENDS, Backend, Workload
 
 _LISTING_TIMEOUT_S = 90
 _TORCH_BUILDS = {"nvidia": "CUDA", "amd": "ROCm", "intel": "XPU", "apple": "MPS"}
+_OPENCL_DRIVERS = "etc/OpenCL/vendors"
 
 
 @dataclass(frozen=True)
@@ -51,14 +55,15 @@ class Inventory:
         return [problem for problem in self.sample["problems"] if problem["code"] in FAULTS]
 
     def unreachable_gpus(self) -> list[str]:
-        """A line for each vendor whose GPU is monitored but out of torch's reach, with the fix."""
+        """A line for each GPU that torch cannot run on, and each vendor's that it misses, with the fix."""
         torch = self.backends.get("torch")
         if torch is None:
             return []
         reached = {t["device"]["vendor"] for t in self.targets.values() if t["device"]["backend"] == "torch"}
         ours = [c for c in self.sample["devices"] if self.allocated is None or c["id"] in self.allocated]
         cards = {vendor_of(card): card for card in reversed(ours)}
-        return [
+        problems = [target["device"].get("problem") for target in self.targets.values()]
+        return list(filter(None, problems)) + [
             f"{card['id']} is there, but torch cannot use it: {_torch_fault(torch, _TORCH_BUILDS[vendor])}"
             for vendor, card in cards.items()
             if vendor in _TORCH_BUILDS and vendor not in reached
@@ -75,6 +80,24 @@ def _torch_fault(torch: BackendState, wanted: str) -> str:
         f"its {wanted} build finds no device. Check that no *_VISIBLE_DEVICES variable hides it, and that "
         f"the driver is new enough for torch {torch['version']}."
     )
+
+
+def _opencl_fault(targets: Sequence[Target], cards: Sequence[Device]) -> str | None:
+    """Why NVIDIA's cards are not among OpenCL's devices, though their driver includes it."""
+    reached = {t["device"]["vendor"] for t in targets if t["device"]["backend"] == "opencl"}
+    card = next((c["id"] for c in cards if vendor_of(c) == "nvidia" and c["status"] != "lost"), None)
+    if card is None or "nvidia" in reached or sys.platform != "linux":
+        return None
+    if is_wsl():
+        why = "NVIDIA has no OpenCL under WSL. Use it through torch, or run accelmon on Windows itself."
+    elif any(system_path(_OPENCL_DRIVERS).glob("*nvidia*.icd")):
+        why = "check that libnvidia-opencl.so.1 is installed, and that CUDA_VISIBLE_DEVICES does not hide it."
+    else:
+        why = (
+            "nvidia.icd is missing, which is often all that a container lacks. As root, run: "
+            f"mkdir -p /{_OPENCL_DRIVERS} && echo libnvidia-opencl.so.1 > /{_OPENCL_DRIVERS}/nvidia.icd"
+        )
+    return f"{card} is there, but OpenCL cannot use it: {why}"
 
 
 def _ask(python: str, backends: Sequence[Backend]) -> Listing:
@@ -103,6 +126,10 @@ def _ask(python: str, backends: Sequence[Backend]) -> Listing:
 def build_inventory(listings: Sequence[Listing], pythons: dict[Backend, str], sample: Sample) -> Inventory:
     devices = [device for listing in listings for device in listing["devices"]]
     targets = [match(device, devices, sample) for device in devices]
+    integrated = {card["id"] for card in sample["devices"] if card["memory_shared"]}
+    for target in targets:
+        if target["monitored"] in integrated:  # older runtimes do not say
+            target["device"]["memory_shared"] = True
     on_torch = [t["monitored"] for t in targets if t["device"]["backend"] == "torch"]
     allocated = allocated_cards(sample, [card for card in on_torch if card and card != "cpu"])
     if allocated is not None:
@@ -110,6 +137,9 @@ def build_inventory(listings: Sequence[Listing], pythons: dict[Backend, str], sa
         allowed = {"cpu", *allocated, *([None] if allocated or not sample["devices"] else [])}
         targets = [target for target in targets if target["monitored"] in allowed]
     backends = {name: state for listing in listings for name, state in listing["backends"].items()}
+    ours = [card for card in sample["devices"] if allocated is None or card["id"] in allocated]
+    if "opencl" in backends and backends["opencl"]["version"] and (fault := _opencl_fault(targets, ours)):
+        backends["opencl"]["problem"] = fault
     return Inventory({t["device"]["id"]: t for t in targets}, backends, pythons, sample, allocated)
 
 

@@ -31,18 +31,32 @@ def _by_preference(targets: Iterable[Target]) -> list[Target]:
     return sorted(targets, key=lambda target: _PREFERRED.index(target["device"]["backend"]))
 
 
+def _driver(target: Target) -> str:
+    """One card can have several OpenCL drivers, and each gives it a name of its own."""
+    device = target["device"]
+    return f"opencl {device['name']}" if device["backend"] == "opencl" else device["backend"]
+
+
+def _may_be_one_card(one: Target, other: Target) -> bool:
+    """Where either matches no card, the model has to tell. Mesa adds its versions to that, in brackets."""
+    models = {target["device"]["name"].partition(" (")[0] for target in (one, other)}
+    both_placed = one["monitored"] and other["monitored"]
+    return one["physical"] == other["physical"] or (len(models) == 1 and not both_placed)
+
+
+def _may_be_integrated(target: Target) -> bool:
+    shared = target["device"].get("memory_shared")
+    return not target["monitored"] if shared is None else shared
+
+
 def accelerators(targets: Iterable[Target]) -> list[Target]:
-    """Each GPU once, through torch where it can be. Slices of one card are each kept."""
-    gpus = _by_preference(target for target in targets if target["device"]["kind"] == "gpu")
-    # One that matches no card may be one that torch reaches, and `check` would then load that card twice.
-    on_torch = {t["device"]["name"] for t in gpus if t["device"]["backend"] == "torch"}
-    gpus = [
-        t
-        for t in gpus
-        if t["monitored"] or t["device"]["backend"] == "torch" or t["device"]["name"] not in on_torch
-    ]
-    first = {target["physical"]: target["device"]["backend"] for target in reversed(gpus)}
-    return [target for target in gpus if target["device"]["backend"] == first[target["physical"]]]
+    """Each GPU once, the best first, through torch where it can be. Slices of one card are each kept."""
+    gpus: list[Target] = []
+    for target in _by_preference(targets):
+        seen = any(_driver(each) != _driver(target) and _may_be_one_card(each, target) for each in gpus)
+        if target["device"]["kind"] == "gpu" and not target["device"].get("problem") and not seen:
+            gpus.append(target)
+    return sorted(gpus, key=lambda target: (_may_be_integrated(target), not target["monitored"]))
 
 
 def best_cpu(targets: Iterable[Target]) -> Target | None:
@@ -50,9 +64,10 @@ def best_cpu(targets: Iterable[Target]) -> Target | None:
 
 
 def free_accelerators(targets: Iterable[Target], inventory: Inventory) -> list[Target]:
-    """Those that only wait for a benchmark of ours come last."""
+    """Those that only wait for a benchmark of ours come last, but before any integrated GPU."""
     held = [(holder(target["monitored"], inventory.sample), target) for target in accelerators(targets)]
-    return [t for state, t in sorted(held, key=lambda pair: pair[0] == "benchmarking") if not is_taken(state)]
+    held.sort(key=lambda pair: (_may_be_integrated(pair[1]), pair[0] == "benchmarking"))
+    return [target for state, target in held if not is_taken(state)]
 
 
 def _group(name: str, usable: list[Target], workload: Workload, inventory: Inventory) -> list[Target]:
@@ -61,12 +76,16 @@ def _group(name: str, usable: list[Target], workload: Workload, inventory: Inven
     gpus, cpu = accelerators(usable), best_cpu(usable)
     if not gpus and name != "auto":
         reasons = inventory.unreachable_gpus() or [p["message"] for p in inventory.sample["problems"]]
+        if inventory.sample["devices"] and "opencl" in workload.backends:
+            reasons += inventory.missing(["opencl"])
         lines = [f"There is no accelerator for {workload.id}.", *reasons, "Use -d cpu or -d auto instead."]
         raise AccelmonError(" ".join(lines))
     if name == "gpus":
         return gpus
+    # An integrated GPU is no stand-in for a card that is busy.
+    gpus = [target for target in gpus if not _may_be_integrated(target)] or gpus
     fallback = [cpu] if cpu and name == "auto" else gpus
-    return (free_accelerators(usable, inventory) or fallback)[:1]
+    return (free_accelerators(gpus, inventory) or fallback)[:1]
 
 
 def _named(name: str, inventory: Inventory) -> Target:

@@ -57,7 +57,7 @@ class Connection:
 
 
 def new_device(device_id: str, backend: Backend, name: str, **known: Any) -> ComputeDevice:
-    unknown = dict.fromkeys(("kind", "vendor", "uuid", "pci", "memory_bytes"))
+    unknown = dict.fromkeys(("kind", "vendor", "uuid", "pci", "memory_bytes", "memory_shared", "problem"))
     return cast(ComputeDevice, {"id": device_id, "backend": backend, "name": name} | unknown | known)
 
 

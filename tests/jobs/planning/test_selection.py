@@ -1,0 +1,125 @@
+"""Machines with unlike GPUs, or with several ways to one."""
+
+import getpass
+import sys
+from itertools import permutations
+
+import pytest
+
+from accelmon.common.errors import AccelmonError
+from accelmon.jobs.planning.plan import Request
+from accelmon.jobs.planning.planner import make_plan
+from accelmon.telemetry.sample import new_process
+from tests.jobs.machines import CPUS, card, compute, cuda, inventory
+from tests.rigs.sysfs import write
+
+FIRST, SECOND, ON_DIE = "0000:10:00.0", "0000:11:00.0", "0000:00:02.0"
+OUR_WORKER = new_process(9, user=getpass.getuser(), command="python boot.py accelmon.worker.main")
+NO_CODE = "torch has no code for cuda:0."
+
+
+def gpu(name, model, vendor, pci=None, **known):
+    return compute(name, gpu=True, vendor=vendor, pci=pci, **known) | {"name": model}
+
+
+def plan(devices, cards, asked="auto", kind="run", workload="matmul", **machine):
+    found = inventory([*CPUS[:2], *devices], cards, **machine)
+    return make_plan(Request([workload], [asked], kind=kind), found)
+
+
+def models(*machine, **request):
+    return [target["device"]["name"] for target in plan(*machine, **request)["targets"].values()]
+
+
+@pytest.mark.parametrize("asked", ["auto", "gpu"])
+@pytest.mark.parametrize("queued", [[], [OUR_WORKER]], ids=["idle", "benchmarking"])
+@pytest.mark.parametrize(
+    ("integrated", "its_card"),
+    [
+        (gpu("opencl:0", "Iris", "intel", memory_shared=True), []),
+        (gpu("xpu:0", "Iris", "intel"), []),
+        (gpu("xpu:0", "Iris", "intel", ON_DIE), [card(0, "intel", pci=ON_DIE, memory_shared=True)]),
+        (gpu("cuda:0", "Radeon 780M", "amd", SECOND, memory_shared=True), [card(1, "amd")]),
+    ],
+    ids=["unmonitored", "nothing is known of it", "its monitor says so", "its runtime says so"],
+)
+def test_a_card_comes_before_an_integrated_gpu(integrated, its_card, queued, asked):
+    geforce = gpu("opencl:1", "GeForce", "nvidia", FIRST, memory_shared=False)
+    for devices in permutations([integrated, geforce]):
+        assert models(devices, [*its_card, card(0, processes=queued)], asked=asked) == ["GeForce"]
+        tour = models(devices, [*its_card, card(0, processes=queued)], kind="tour")
+        assert tour == ["Processor", "GeForce"]
+    assert models([integrated], its_card, asked=asked) == [integrated["name"]]
+
+
+def test_an_integrated_gpu_does_not_stand_in_for_a_busy_card_in_silence():
+    devices = [gpu("opencl:0", "Iris", "intel", memory_shared=True), cuda(0)]
+    made = plan(devices, [card(0, processes=[new_process(9, user="ada")])])
+    assert list(made["targets"]) == ["cpu"] and "cuda:0 is not free" in made["notes"][0]
+
+
+def test_a_monitored_card_comes_before_one_that_is_not():
+    devices = [gpu("opencl:0", "RX 550", "amd", memory_shared=False), gpu("opencl:1", "GeForce", "nvidia")]
+    assert models(devices, [card(0)]) == ["GeForce"]
+    assert models(devices, [card(0)], asked="gpus") == ["GeForce", "RX 550"]
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        gpu("xpu:0", "Arc A770", "intel", FIRST),
+        gpu("xpu:0", "Arc A770", "intel"),
+        gpu("opencl:2", "Mesa Arc A770", "intel", FIRST),
+        gpu("opencl:2", "Arc A770 (dg2, LLVM 15)", "intel"),
+    ],
+    ids=["torch", "a torch that gives no address", "a second driver", "a driver that gives no address"],
+)
+def test_the_check_loads_each_card_once(again):
+    devices = [gpu("opencl:0", "UHD 770", "intel", ON_DIE), gpu("opencl:1", "Arc A770", "intel", FIRST)]
+    cards = [card(0, "intel"), card(1, "intel", pci=ON_DIE)]
+    assert sorted(models([*devices, again], cards, kind="check")) == ["Arc A770", "UHD 770"]
+
+
+def test_cards_of_one_model_are_each_checked():
+    devices = [gpu("opencl:0", "RX 6600", "amd", FIRST), gpu("opencl:1", "RX 6600", "amd", SECOND)]
+    assert len(models(devices, [], kind="check")) == 2
+    on_torch = gpu("cuda:0", "RX 6600", "amd", FIRST)
+    made = plan([*devices, on_torch], [card(0, "amd"), card(1, "amd")], kind="check")
+    assert list(made["targets"]) == ["cuda:0", "opencl:1"]
+
+
+def test_a_card_that_torch_has_no_code_for_is_reached_through_opencl():
+    devices = [gpu("cuda:0", "RX 6600", "amd", FIRST, problem=NO_CODE), gpu("opencl:0", "RX 6600", "amd")]
+    machine = {"devices": devices, "cards": [card(0, "amd")], "torch_build": "rocm"}
+    for request, expected in (
+        ({}, "opencl:0"),
+        ({"kind": "check"}, "opencl:0"),
+        ({"workload": "cnn"}, "cpu"),
+    ):
+        made = plan(**machine, **request)
+        assert (list(made["targets"]), made["notes"]) == ([expected], [NO_CODE])
+    with pytest.raises(AccelmonError, match=NO_CODE):
+        plan(**machine, asked="gpu", workload="cnn")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere NVIDIA's driver registers itself")
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        ({}, "echo libnvidia-opencl.so.1 > /etc/OpenCL/vendors/nvidia.icd"),
+        ({"etc/OpenCL/vendors/nvidia.icd": "libnvidia-opencl.so.1"}, "is installed"),
+        ({}, "no OpenCL under WSL"),
+    ],
+    ids=["container", "no library", "WSL"],
+)
+def test_why_opencl_lacks_an_nvidia_card_is_said_though_it_has_the_cpu(tmp_path, monkeypatch, files, said):
+    monkeypatch.setenv("ACCELMON_ROOT", str(tmp_path))
+    monkeypatch.setattr("accelmon.jobs.planning.inventory.is_wsl", lambda: "WSL" in said)
+    write(tmp_path, files)
+    (line,) = inventory(CPUS, [card(0)]).missing()
+    assert said in line
+    for asked in ("opencl:1", "gpu"):
+        with pytest.raises(AccelmonError, match=said):
+            plan(CPUS[2:], [card(0)], asked)
+    assert inventory([*CPUS, compute("opencl:1", gpu=True)], [card(0)]).missing() == []
+    assert inventory(CPUS[:2], [card(0)], opencl="Install pyopencl.").missing() == ["Install pyopencl."]
