@@ -24,6 +24,10 @@ _TARGET_ERROR = 0.01
 _ENOUGH_TO_CONVERGE = 5
 _FEWEST = 3
 _PATIENCE_S = 5  # a call so slow that it cannot make the fewest blocks in this time makes fewer
+_SKIPS_WORK = (
+    "The output was right at first, and wrong once the inputs changed. "
+    "Each call must work all of it out anew, whatever it holds already."
+)
 
 
 def summarise(timings: list[float]) -> Seconds:
@@ -180,4 +184,11 @@ def measure(bench: Bench, connection: Connection, trial: Trial, warm_up_s: float
     if trial.check:
         bench.progress(1, "checking", result.rate, 0)
         result.check = trial.check()
+        # One real call after the poison would pass that, however many of the timed ones did nothing.
+        if trial.change_inputs and result.check["passed"]:
+            trial.change_inputs()
+            trial.call()
+            connection.wait()
+            if not (again := trial.check())["passed"]:
+                result.check, result.message = again, _SKIPS_WORK
     return result

@@ -72,6 +72,7 @@ class Trial:
     check: Callable[[], Check] | None = None  # judges what the timed calls left behind
     poison: Call | None = None  # spoils the output, to catch a call that does nothing
     give_up: Callable[[], bool] | None = None  # asked between blocks of calls, off the clock
+    change_inputs: Call | None = None  # leaves the output as it is, to catch a call that skips its work
 
 
 @dataclass
@@ -92,7 +93,7 @@ class Bench(Protocol):
     rank: Rank | None
     min_time_s: float  # infinite for "until stopped"
     cache_folder: Path
-    watchdog_s: float | None  # a display's driver may reset the device if one kernel runs longer
+    watchdog_s: float | None  # the driver may reset the device if one kernel runs longer
 
     @property
     def stop_requested(self) -> bool:

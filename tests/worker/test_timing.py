@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from functools import partial
 
 import pytest
 
@@ -115,6 +116,21 @@ def test_the_output_is_poisoned_after_warming_and_checked_outside_the_span(measu
     shown = [event for event in result.said if event.get("note") == "timing"]
     assert shown[0]["left_s"] > shown[-1]["left_s"] and shown[0]["fraction"] < shown[-1]["fraction"]
     assert shown[0]["rate"]["value"] == pytest.approx(1e8, rel=0.01)
+
+
+@pytest.mark.parametrize(("passed", "then"), [(True, ["change", "call", "check"]), (False, [])])
+def test_a_right_output_is_checked_again_on_other_inputs_with_no_poison(measure, passed, then):
+    queue = Queue(itertools.repeat(0.01))
+
+    def check():
+        queue.log.append("check" if queue.now >= queue.busy_until else "check too soon")
+        return {"method": "exact", "passed": passed, "relative_error": None}
+
+    poison, change = (partial(queue.log.append, step) for step in ("poison", "change"))
+    result = measure(queue, poison=poison, check=check, change_inputs=change)
+    after_poison = queue.log[queue.log.index("poison") + 1 :]
+    assert after_poison == ["call"] * result.details["calls"] + ["check", *then]
+    assert (result.check["passed"], result.message) == (passed, None)
 
 
 @pytest.mark.parametrize("work", [0, -1, float("nan"), float("inf")])

@@ -62,5 +62,10 @@ def run(bench: Bench) -> Measurement:
         right = np.array([np.square(operand.values(row * length, length)).sum() for row in rows])
         return ops.judge([(ops.read(sums, 0, batch)[rows], right)])
 
+    def halve() -> None:
+        """Other random numbers would give a long row much the same sum."""
+        operand.period[:] /= 2
+        x.div_(2)
+
     call = bmm if bench.params["method"] == "bmm" else mul_sum
-    return bench.time(Trial(call, size, "B/s", check, lambda: ops.poison(sums)))
+    return bench.time(Trial(call, size, "B/s", check, lambda: ops.poison(sums), change_inputs=halve))

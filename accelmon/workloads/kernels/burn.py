@@ -88,15 +88,21 @@ def run(bench: Bench) -> Measurement:
         ops.write(right, start, values)
         largest = max(largest, float(np.abs(values).max()))
     compare, any_wrong = ops.compare(products.c, right, largest * TOLERANCES[ops.precision])
-    made = 0
+    made, comparing = 0, True
 
     def multiply_and_compare() -> None:
         nonlocal made
-        made += 1
         trial.call()
-        compare()
+        if comparing:
+            made += 1
+            compare()
 
-    measurement = ops.time(replace(trial, call=multiply_and_compare, give_up=any_wrong))
+    def change() -> None:
+        nonlocal comparing
+        comparing = False  # `right` is the product of the old inputs
+        products.change_inputs()
+
+    measurement = ops.time(replace(trial, call=multiply_and_compare, give_up=any_wrong, change_inputs=change))
     measurement.details["products"] = made
     if any_wrong():
         measurement.check = {"method": "float64", "passed": False, "relative_error": None}
@@ -106,7 +112,7 @@ def run(bench: Bench) -> Measurement:
         )
         return measurement
     measurement.details |= (found := sag(measurement.timings, trial.work))
-    if found["sagged"]:
+    if found["sagged"] and not measurement.message:
         rates = (format_quantity(found[f"{end}_tenth_rate"], trial.unit) for end in ("first", "last"))
         measurement.message = f"The rate sagged from {' to '.join(rates)}. {_SAG_ADVICE}"
     return measurement

@@ -1,6 +1,7 @@
 """fft: the Fourier transform of real values."""
 
 import math
+from functools import cache
 
 from accelmon.workloads.bench import Bench, Check, Measurement, Trial, Unsupported
 from accelmon.workloads.kernels import GROUP, PRECISION, kernel_parameter
@@ -51,7 +52,7 @@ def _refuse_what_cannot_run(bench: Bench, n: int) -> None:
 def run(bench: Bench) -> Measurement:
     import numpy as np
 
-    from accelmon.workloads.operations.base import chunks, operations_for
+    from accelmon.workloads.operations.base import Host, chunks, operations_for
 
     n, ops = int(bench.params["n"]), operations_for(bench)
     _refuse_what_cannot_run(bench, n)
@@ -63,10 +64,20 @@ def run(bench: Bench) -> Measurement:
     ops.write(values, 0, given)
     call, output = ops.fft(values, n)
 
+    @cache
+    def spectrum() -> Host:
+        return np.fft.rfft(given.astype(np.float64), norm=ops.fft_norm).view(np.float64)
+
     def check() -> Check:
-        right = np.fft.rfft(given.astype(np.float64), norm=ops.fft_norm).view(np.float64)
+        right = spectrum()
         pairs = ((ops.read(output(), at, count), right[at : at + count]) for at, count in chunks(len(right)))
         return ops.judge(pairs)
 
+    def negate() -> None:
+        """Which needs no second transform on the host."""
+        ops.write(values, 0, -given)
+        spectrum()[:] *= -1
+
     ops.details["convention"] = "2.5 n log2(n) FLOP"
-    return ops.time(Trial(call, 2.5 * n * math.log2(n), "FLOP/s", check, lambda: ops.poison(output())))
+    work = 2.5 * n * math.log2(n)
+    return ops.time(Trial(call, work, "FLOP/s", check, lambda: ops.poison(output()), change_inputs=negate))

@@ -29,7 +29,7 @@ WORKLOAD = Workload(
 def run(bench: Bench) -> Measurement:
     import numpy as np
 
-    from accelmon.workloads.operations.base import PERIOD, chunks, operations_for
+    from accelmon.workloads.operations.base import PERIOD, Host, chunks, operations_for
 
     size, to_device = int(bench.params["bytes"]), bench.params["direction"] == "to-device"
     pinned = bool(bench.params["pinned"]) and bench.device["id"] != "mps"
@@ -37,16 +37,25 @@ def run(bench: Bench) -> Measurement:
     here, up, down = operations_for(bench).link(size, pinned)
     period = np.random.default_rng(1).integers(1, 256, min(size, PERIOD), np.uint8)  # 0 is the poison
 
-    def fill() -> None:
+    def fill(values: Host) -> None:
         for start, count in chunks(size):
-            here[start : start + count] = period[:count]
+            here[start : start + count] = values[:count]
 
     def poison() -> None:
         here.fill(0)
         if to_device:
             up()
             bench.wait()
-            fill()
+            fill(period)
+
+    def change() -> None:
+        nonlocal period
+        old, period = period, period % 255 + 1
+        fill(period)
+        if not to_device:
+            up()
+            bench.wait()
+            fill(old)
 
     def check() -> Check:
         if to_device:
@@ -58,11 +67,13 @@ def run(bench: Bench) -> Measurement:
         )
         return {"method": "every-byte", "passed": not wrong, "relative_error": wrong / size}
 
-    fill()
+    fill(period)
     up()
-    measurement = bench.time(Trial(up if to_device else down, size, "B/s", check, poison))
+    measurement = bench.time(
+        Trial(up if to_device else down, size, "B/s", check, poison, change_inputs=change)
+    )
     if measurement.check and not measurement.check["passed"]:
-        measurement.message = "Some bytes did not arrive as they were sent."
+        measurement.message = measurement.message or "Some bytes did not arrive as they were sent."
     elif bench.device["kind"] == "cpu" or bench.device["vendor"] == "apple":
         measurement.message = (
             "This device uses the host's memory, so this is a copy within it, not over a link."

@@ -57,11 +57,13 @@ def run(bench: Bench) -> Measurement:
                 given = ops.read(c, start, count)
                 same = np.array_equal(given, cpus[:count])
                 differences.append(0 if same else np.abs(given.astype(np.float64) - cpus[:count]).max())
-                yield given, right[:count]
+                if start == 0 or not same:  # another exact piece would add nothing
+                    yield given, right[:count]
 
         judged = ops.judge(pairs())
         ops.details["max_difference"] = float(np.max(differences))
         return judged
 
     call = ops.add(a.data, b.data, c)
-    return ops.time(Trial(call, 3 * n * ops.itemsize, "B/s", check, partial(ops.poison, c)))
+    poison, change = partial(ops.poison, c), partial(ops.refill, a, seed=4)
+    return ops.time(Trial(call, 3 * n * ops.itemsize, "B/s", check, poison, change_inputs=change))

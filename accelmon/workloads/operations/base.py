@@ -47,6 +47,7 @@ def sample(count: int, most: int) -> list[int]:
 class Operand(NamedTuple):
     data: Any  # on the device
     period: Host
+    length: int
 
     def values(self, start: int, count: int) -> Host:
         """What the device was given, in float64."""
@@ -127,11 +128,14 @@ class Operations(ABC):
 
     def random(self, count: int, seed: int) -> Operand:
         """Uniform from -1 to 1."""
-        period = self.rounded(np.random.default_rng(seed).uniform(-1, 1, min(count, PERIOD)))
-        data = self.empty(count)
-        for start, length in chunks(count):
-            self.write(data, start, period[:length])
-        return Operand(data, period)
+        operand = Operand(self.empty(count), np.empty(min(count, PERIOD), self.host_type), count)
+        self.refill(operand, seed)
+        return operand
+
+    def refill(self, operand: Operand, seed: int) -> None:
+        operand.period[:] = self.rounded(np.random.default_rng(seed).uniform(-1, 1, len(operand.period)))
+        for start, length in chunks(operand.length):
+            self.write(operand.data, start, operand.period[:length])
 
 
 class LibraryOperations(Operations):

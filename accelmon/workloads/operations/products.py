@@ -19,6 +19,7 @@ from accelmon.workloads.operations.base import (
 )
 
 _CHECK_FLOP = 2**33  # a fraction of a second of float64 on the host
+_SECOND_CHECK_FLOP = 2**26  # stale values are far out, so the checksum alone finds them
 _LARGEST_STAND_IN = 4096  # a batch is rehearsed as one product that does as much work, up to this size
 _LONGEST_CALL_S = 300
 _TELLING_S = 0.02  # a call this long is no longer mostly overhead
@@ -34,14 +35,20 @@ class Products:
         self.c = ops.empty(batch * n * n)
         self.a = ops.random(batch * n * n, seed=1)
         self.b = ops.random(batch * n * n, seed=2)
+        self._check_flop = _CHECK_FLOP
 
     def trial(self, multiplier: Multiplier) -> Trial:
         call = multiplier(self.a.data, self.b.data, self.c, self.n, self.batch)
         work = 2 * self.batch * self.n**3
-        return Trial(call, work, "FLOP/s", self.check, partial(self.ops.poison, self.c))
+        poison = partial(self.ops.poison, self.c)
+        return Trial(call, work, "FLOP/s", self.check, poison, change_inputs=self.change_inputs)
+
+    def change_inputs(self) -> None:
+        self.ops.refill(self.a, seed=4)
+        self._check_flop = _SECOND_CHECK_FLOP
 
     def check(self) -> Check:
-        matrices = sample(self.batch, min(_CHECK_FLOP // (2 * self.n**3), 256))
+        matrices = sample(self.batch, min(self._check_flop // (2 * self.n**3), 256))
         return self.ops.judge(pair for matrix in matrices for pair in self._pairs(matrix))
 
     def _pairs(self, matrix: int) -> Pairs:
@@ -51,7 +58,7 @@ class Products:
         weights = np.random.default_rng(3).choice([-1.0, 1.0], n)
         weighted_b = b @ weights
         pieces = list(chunks(n, max(PERIOD // n, 1)))
-        affordable = _CHECK_FLOP // (2 * n * n * len(pieces))
+        affordable = self._check_flop // (2 * n * n * len(pieces))
         for row, count in pieces:
             a = self.a.values(first + row * n, count * n).reshape(count, n)
             c = self.ops.read(self.c, first + row * n, count * n).reshape(count, n)
@@ -88,7 +95,7 @@ def rehearse(bench: Bench, trial_of_size: Callable[[int], Trial], size: int, wor
         )
     if bench.watchdog_s and predicted_s > bench.watchdog_s:
         raise Unsupported(
-            f"One call would take about {format_seconds(predicted_s)}, and the display's watchdog may reset "
+            f"One call would take about {format_seconds(predicted_s)}, and the driver's watchdog may reset "
             f"this GPU after {bench.watchdog_s:g} s. Choose a smaller size."
         )
     if predicted_s > 1:

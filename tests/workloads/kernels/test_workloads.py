@@ -1,8 +1,11 @@
 """Every kernel workload on every back end: right answers pass, and planted faults do not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from accelmon.worker.case import run_case
 from accelmon.workloads.bench import Trial
 from accelmon.workloads.kernels.burn import sag
 from accelmon.workloads.operations import on_numpy, products
@@ -101,12 +104,52 @@ def test_transfer_is_right_and_a_copy_that_does_nothing_is_not(device, pinned, d
     assert run(bench).check == {"method": "every-byte", "passed": False, "relative_error": 1}
 
 
+@pytest.mark.parametrize(
+    ("device", "workload", "params"),
+    [
+        ("numpy", "vector-add", {"n": 1, "precision": "fp16"}),
+        ("numpy", "matmul", {"n": 700}),
+        ("cpu", "batched-matmul", {"batch": 300, "n": 9, "precision": "bf16"}),
+        ("cpu", "batched-dot", {"batch": 7, "length": 10000, "precision": "bf16"}),
+        ("cpu", "fft", {"n": 64}),
+        ("numpy", "burn", {"n": 9}),
+        ("opencl:0", "transfer", {"bytes": 1, "direction": "to-device"}),
+        ("opencl:0", "transfer", {"bytes": 1, "direction": "to-host"}),
+    ],
+)
+def test_a_call_that_works_only_once_after_the_poison_is_wrong(device, workload, params):
+    bench = bench_on(device, workload, **params)
+    timed = bench.time
+
+    def time(trial):
+        due = [trial.call]
+
+        def poison():
+            trial.poison()
+            due.append(trial.call)
+
+        return timed(replace(trial, call=lambda: due and due.pop()(), poison=poison))
+
+    bench.time = time
+    outcome = run_case(bench)
+    assert (outcome["status"], outcome["rate"]) == ("wrong", None)
+    assert "inputs changed" in outcome["message"]
+
+
 @pytest.mark.parametrize("spoilt", [np.nan, 100.0])
 def test_one_wrong_element_is_found_where_rows_are_only_sampled(tamper, monkeypatch, spoilt):
     monkeypatch.setattr(products, "_CHECK_FLOP", 0)
     tamper(lambda c, _: c.__setitem__((0, 123, 45), spoilt))
     outcome = run_here("numpy", "matmul", n=300)
     assert (outcome["status"], outcome["rate"], outcome["seconds"]) == ("wrong", None, None)
+
+
+def test_one_wrong_element_is_found_far_into_a_long_sum(monkeypatch):
+    def add(_, a, b, c):
+        return lambda: np.add(a, b, out=c).__setitem__(-1, 100)
+
+    monkeypatch.setattr(on_numpy.NumpyOperations, "add", add)
+    assert run_here("numpy", "vector-add", n=3_000_000)["status"] == "wrong"
 
 
 def test_fewer_bits_than_fp32_do_not_pass_for_it(tamper):

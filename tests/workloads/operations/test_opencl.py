@@ -140,6 +140,22 @@ def test_a_planted_fault_is_wrong_and_has_no_rate(own, workload, source, sound, 
 
 
 @pytest.mark.parametrize(
+    ("workload", "source", "sound", "skipping"),
+    [
+        ("matmul", MATMUL, "column >= n)", "column >= n || !isnan(c[row * n + column]))"),
+        ("matmul", MATMUL, "column >= n)", "column >= n || (row == 40 && !isnan(c[row * n + column])))"),
+        ("vector-add", VECTOR_ADD, "i < n)", "i < n && isnan(c[i]))"),
+    ],
+    ids=["matmul", "one row of it", "vector-add"],
+)
+def test_a_kernel_that_works_only_where_the_poison_is_is_wrong(own, workload, source, sound, skipping):
+    assert sound in source
+    outcome = own(workload, source.replace(sound, skipping))
+    assert (outcome["status"], outcome["rate"], outcome["check"]["passed"]) == ("wrong", None, False)
+    assert "inputs changed" in outcome["message"]
+
+
+@pytest.mark.parametrize(
     ("source", "said"),
     [
         ("\n\n__kernel void matmul() { oops; }", r"my_kernel.cl:3:.*undeclared identifier 'oops'"),
