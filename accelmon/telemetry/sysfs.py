@@ -10,6 +10,7 @@ from accelmon.telemetry.sample import Link
 
 _SENTINELS = frozenset({2**32 - 1, 2**63 - 1, 2**64 - 1})
 PCI_VENDORS = {"nvidia": "0x10de", "amd": "0x1002", "intel": "0x8086"}
+KFD = "sys/class/kfd/kfd"
 
 
 def system_path(relative: str) -> Path:
@@ -97,6 +98,36 @@ def is_off_the_bus(device: Path) -> bool:
     return read_bytes(device / "config", 2) == b"\xff\xff" or read_text(device / "vendor") is None
 
 
+def kfd_nodes(pci: str) -> dict[Path, dict[str, int]]:
+    """ROCm's view of an AMD card: a folder and its properties for each partition that our cgroup allows."""
+    domain, bus, slot = (int(part, 16) for part in re.split("[:.]", pci)[:3])
+    nodes = {}
+    for node in entries(system_path(f"{KFD}/topology/nodes"), "*"):
+        properties = read_table(node / "properties")
+        # Partitions differ in the function's bits.
+        place = properties.get("domain", 0), (properties.get("location_id", 0) & 0xFFFF) >> 3
+        if place == (domain, bus << 5 | slot):
+            nodes[node] = properties
+    return nodes
+
+
+def render_nodes(device: Path) -> list[Path]:
+    return [system_path(f"dev/dri/{name}") for name in names(device / "drm") if name.startswith("renderD")]
+
+
+def is_denied(pci: str) -> bool:
+    """No render node of the card would open. `access` asks our cgroup as `open` does, and wakes nothing."""
+
+    def opens(node: Path) -> bool:
+        return os.access(node, os.R_OK | os.W_OK)
+
+    nodes = render_nodes(system_path(f"sys/bus/pci/devices/{pci}"))
+    if not nodes or any(map(opens, nodes)):
+        return False
+    partitions = (properties.get("drm_render_minor") for properties in kfd_nodes(pci).values())
+    return not any(opens(system_path(f"dev/dri/renderD{minor}")) for minor in partitions)
+
+
 def _generation(path: Path) -> int | None:
     return pcie_generation(read_text(path))
 
@@ -115,12 +146,20 @@ def slot_side(device: Path) -> Path:
     return device
 
 
+def _best(now: int | None, card: int | None, slot: int | None) -> int | None:
+    """A virtual machine's slot may claim less than the link runs at."""
+    return min(card, slot) if card and slot and slot >= (now or 0) else card
+
+
 def pcie_link(port: Path) -> Link | None:
+    generation, width = _generation(port / "current_link_speed"), _width(port / "current_link_width")
     link: Link = {
-        "generation": _generation(port / "current_link_speed"),
-        "width": _width(port / "current_link_width"),
-        "max_generation": _generation(port / "max_link_speed"),
-        "max_width": _width(port / "max_link_width"),
+        "generation": generation,
+        "width": width,
+        "max_generation": _best(
+            generation, *(_generation(end / "max_link_speed") for end in (port, port.parent))
+        ),
+        "max_width": _best(width, *(_width(end / "max_link_width") for end in (port, port.parent))),
     }
     return link if any(link.values()) else None
 

@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import struct
 from pathlib import Path
 
 GIB = 2**30
 FIRST_PID_NAMESPACE = 4026531836
+# Bits of `indep_throttle_status`, in amdgpu's gpu_metrics.
+PPT0, TDC_GFX, TEMP_GPU, TEMP_CORE, TEMP_MEM, TEMP_HOTSPOT = (1 << bit for bit in (0, 16, 32, 33, 34, 36))
 
 
 def write(folder, files):
@@ -33,6 +36,7 @@ class Root:
         self.sys = self.path / "sys"
         self._cards = 0
         write(self.path, {"proc/sys/kernel/osrelease": "6.8.0-simulated"})
+        (self.path / "dev/dri").mkdir(parents=True, exist_ok=True)
         self.in_container(False)
 
     def in_container(self, inside=True):
@@ -48,6 +52,8 @@ class Root:
         entry.parent.mkdir(exist_ok=True)
         if not entry.is_symlink():
             entry.symlink_to(target)
+            if (node := self.path / target.lstrip("/")).exists():
+                node.open("rb").close()  # for whoever watches it
 
     def next_card_number(self):
         self._cards += 1
@@ -77,11 +83,19 @@ class PciCard:
     def fall_off_the_bus(self, gone=True):
         self.write({"config": b"\xff" * 64 if gone else b"\x02\x10" + bytes(62)})
 
+    def deny(self):
+        """As a cgroup does: its nodes are listed and cannot be opened, even by root."""
+        for entry in (self.folder / "drm").iterdir():
+            node = self.root.path / "dev/dri" / entry.name
+            node.unlink()
+            node.symlink_to("denied")
+
     def add_drm_nodes(self):
         self.number = self.root.next_card_number()
         for name in (f"card{self.number}", f"renderD{128 + self.number}"):
             link(self.folder / "drm" / name / "device", self.folder)
             link(self.root.sys / "class/drm" / name, self.folder / "drm" / name)
+            write(self.root.path, {f"dev/dri/{name}": b""})
 
 
 class AmdCard(PciCard):
@@ -106,17 +120,20 @@ class AmdCard(PciCard):
             "name": "amdgpu", "in0_label": "vddgfx", "in0_input": 900, "freq1_input": 2105 * 10**6,
             "temp1_label": "edge", "temp2_label": "junction", "temp3_label": "mem",
             "temp1_input": 54000 + 1000 * index, "temp2_input": 66000, "temp3_input": 60000,
+            "temp2_crit": 110000,
             "power1_cap": 255 * 10**6, "power1_cap_default": 255 * 10**6,
             "pwm1": 102, "pwm1_max": 255, "fan1_input": 1400,
         })  # fmt: skip
+        self._is_apu = False
         self.constant((37 + 7 * index) % 101)
+        self.throttle(0)
         properties = {
             "cpu_cores_count": 0, "simd_count": 144, "domain": 0, "location_id": (0x80 + index) << 8,
             "drm_render_minor": 128 + self.number, "unique_id": unique_id, "hive_id": 0,
             "array_count": 8, "simd_arrays_per_engine": 2, "cu_per_simd_array": 10,
         }  # fmt: skip
         self._kfd = root.sys / "class/kfd/kfd"
-        node = self._kfd / f"topology/nodes/{index + 1}"
+        node = self._node = self._kfd / f"topology/nodes/{index + 1}"
         lines = "\n".join(f"{key} {value}" for key, value in properties.items())
         write(node, {"gpu_id": self.gpu_id, "name": "sienna_cichlid", "properties": lines})
         (node / "io_links").mkdir()
@@ -128,9 +145,37 @@ class AmdCard(PciCard):
         self.write({"gpu_busy_percent": load})
         write(self.hwmon, {"power1_average": round(20 + 2.3 * load) * 10**6})
 
+    def throttle(self, bits, hotspot=66, version=(1, 3)):
+        """Writes gpu_metrics, with all ones for what is not set. Like RDNA3, it always blames the hotspot."""
+        size, offset = {(1, 3): (120, 112), (2, 2): (128, 120)}.get(version, (360, 112))
+        table = bytearray(b"\xff" * size)
+        struct.pack_into("<HBBHH", table, 0, size, *version, 54, hotspot)
+        struct.pack_into("<Q", table, offset, bits | (TEMP_HOTSPOT if version == (1, 3) else 0))
+        self.write({"gpu_metrics": bytes(table)})
+
+    def make_apu(self):
+        """Its VRAM is a small part of the host's memory, and nearly all that it uses is in GTT."""
+        self._is_apu = True
+        self.write(
+            {"mem_info_vram_total": GIB // 2, "mem_info_vram_used": GIB // 4, "mem_busy_percent": None}
+        )
+        write(self.hwmon, {"in1_input": 800, "power1_cap": None, "power1_cap_default": None})
+        self.throttle(0, version=(2, 1))
+
+    def deny(self):
+        super().deny()
+        write(self._node, dict.fromkeys(["gpu_id", "name", "properties"]))  # KFD asks the cgroup too
+
     def hold(self, pid, memory=GIB):
-        """Adds a ROCm process."""
-        write(self._kfd / f"proc/{pid}", {f"vram_{self.gpu_id}": memory, "pasid": 32768})
+        """Adds a ROCm process. KFD does not count what it asks for as GTT; its render node's fdinfo does."""
+        vram = min(memory, 5 * 2**20) if self._is_apu else memory
+        fdinfo = f"drm-client-id:\t{pid}\ndrm-memory-vram:\t{vram // 1024} KiB\n"
+        fdinfo += f"drm-memory-gtt: \t{(memory - vram) // 1024} KiB"
+        self.root.open_file(pid, 100 + self.number, f"/dev/dri/renderD{128 + self.number}", fdinfo)
+        self.write({"mem_info_gtt_used": GIB // 8 + memory - vram})
+        write(self._kfd / f"proc/{pid}", {f"vram_{self.gpu_id}": vram, "pasid": 32768})
 
     def release(self, pid):
         shutil.rmtree(self._kfd / f"proc/{pid}")
+        write(self.root.path, {f"proc/{pid}/{kind}/{100 + self.number}": None for kind in ("fd", "fdinfo")})
+        self.write({"mem_info_gtt_used": GIB // 8})

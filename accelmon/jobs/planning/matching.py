@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypedDict
 
 from accelmon.telemetry.sample import Device, Sample, vendor_of
+from accelmon.telemetry.sysfs import is_denied
 from accelmon.workloads.bench import ComputeDevice
 
 _VISIBLE = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
@@ -29,6 +30,15 @@ def _address(pci: str | None) -> tuple[int, ...] | None:
     return tuple(int(part or "0", 16) for part in found.groups()) if found else None
 
 
+def within_reach(cards: Iterable[Device]) -> list[Device]:
+    """/sys shows every AMD and Intel card, whatever a cgroup or a container allows. NVML leaves those out."""
+    return [
+        card
+        for card in cards
+        if not (vendor_of(card) in ("amd", "intel") and card["pci"] and is_denied(card["pci"]))
+    ]
+
+
 def _find(device: ComputeDevice, listed: Sequence[ComputeDevice], cards: Sequence[Device]) -> Device | None:
     uuid, address = bare_uuid(device["uuid"]), _address(device["pci"])
     for card in cards:
@@ -39,7 +49,7 @@ def _find(device: ComputeDevice, listed: Sequence[ComputeDevice], cards: Sequenc
         if address and address == _address(card["pci"]):
             return card
     alike = [d for d in listed if (d["vendor"], d["backend"]) == (device["vendor"], device["backend"])]
-    only = [card for card in cards if vendor_of(card) == device["vendor"]]
+    only = within_reach(card for card in cards if vendor_of(card) == device["vendor"])
     if len(alike) == len(only) == 1 and not (address and only[0]["pci"]):
         return only[0]
     return None
@@ -60,9 +70,11 @@ def match(device: ComputeDevice, listed: Sequence[ComputeDevice], sample: Sample
     return Target(device=device, monitored=None, why_unmonitored=why, physical=str(physical))
 
 
-def _is_named(card: Device, name: str) -> bool:
-    if name.isdecimal():  # Slurm numbers cards as their driver does
-        return card["id"].partition(":")[2] == name
+def _is_named(card: Device, name: str, cards: Sequence[Device]) -> bool:
+    if name.isdecimal():  # Slurm numbers the cards that its cgroup allows, in their driver's order
+        return [one["id"] for one in cards if vendor_of(one) == vendor_of(card)].index(card["id"]) == int(
+            name
+        )
     uuids = [card["uuid"], *(part["uuid"] for part in card["slices"] or ())]
     prefix = bare_uuid(name)
     return bool(prefix and any((bare_uuid(uuid) or "").startswith(prefix) for uuid in uuids))
@@ -76,4 +88,5 @@ def allocated_cards(sample: Sample, seen_by_torch: Collection[str] = ()) -> set[
     if visible and seen_by_torch:
         return set(seen_by_torch)
     names = [name.strip() for name in visible.split(",")]
-    return {card["id"] for card in sample["devices"] if any(_is_named(card, name) for name in names)}
+    cards = within_reach(sample["devices"])
+    return {card["id"] for card in cards if any(_is_named(card, name, cards) for name in names)}

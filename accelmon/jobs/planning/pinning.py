@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.common.settings import load_settings
-from accelmon.jobs.planning.matching import bare_uuid
+from accelmon.jobs.planning.matching import bare_uuid, within_reach
 from accelmon.metering.rules import is_free_now
 from accelmon.telemetry.sample import Device, Sample, vendor_of
 from accelmon.telemetry.sampler import read_once
@@ -133,7 +133,9 @@ def _uuids(card: Device) -> list[str]:
 class _AllCards:
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        cards = {name: [card for card in sample["devices"] if vendor_of(card) == name] for name in _FILTERS}
+        ours = within_reach(sample["devices"])
+        self._denied = [card["id"] for card in sample["devices"] if card not in ours]
+        cards = {name: [card for card in ours if vendor_of(card) == name] for name in _FILTERS}
         self._vendors = [_VendorCards(name, cards[name]) for name in _FILTERS if cards[name]]
         self._seen_by_torch: dict[str, str | None] | None = None
 
@@ -172,6 +174,8 @@ class _AllCards:
         for pin in cards:
             if pin["name"] == name:
                 return pin
+        if name in self._denied:
+            raise UsageError(f"The command cannot be pinned to {name}. {_why_denied([name])}")
         if any(card["id"] == name for card in self.sample["devices"]):
             raise UsageError(f"The command cannot be pinned to {name}. {self.why_none()}")
         choices = [
@@ -189,11 +193,20 @@ class _AllCards:
         return f"Only cards that are allowed by {' and '.join(limits)} are offered." if limits else ""
 
     def why_none(self) -> str:
+        if self._denied and not self._vendors:
+            return _why_denied(self._denied)
         if not self._vendors:
             problems = [problem["message"] for problem in self.sample["problems"]]
             return " ".join([*problems, "Leave out -d and --wait to run it unpinned."])
         unplaced = any(not pin["monitored"] for vendor in self._vendors for pin in vendor.by_ordinal())
         return f"{self._limits()} {_ORDER_REMEDY if unplaced else ''}".strip()
+
+
+def _why_denied(cards: Sequence[str]) -> str:
+    return (
+        f"You may not open the render node of {', '.join(cards)} in /dev/dri. "
+        "Ask Slurm or the container for the card, or join the group `render`."
+    )
 
 
 _ORDER_REMEDY = (

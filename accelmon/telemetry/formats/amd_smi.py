@@ -17,6 +17,7 @@ from accelmon.telemetry.formats.tables import (
 from accelmon.telemetry.formats.times import parse_time
 from accelmon.telemetry.formats.values import (
     Field,
+    amd_power,
     index,
     nest_link,
     pci_address,
@@ -72,6 +73,7 @@ def _device(number: int, look_up: Callable[[str], object]) -> Device:
         known[key] = pcie_generation(look_up(path))
     for key in ("max_clock_mhz", "power_limit_w"):
         known[key] = known[key] or None
+    known["power_w"] = amd_power(known["power_w"])
     return new_device(
         f"amd:{number}",
         "amd-smi",

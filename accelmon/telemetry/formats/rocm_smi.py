@@ -14,7 +14,15 @@ from accelmon.telemetry.formats.tables import (
     samples_from_rows,
     skip_short_row,
 )
-from accelmon.telemetry.formats.values import Field, nest_link, pci_address, pcie_generation, readings, text
+from accelmon.telemetry.formats.values import (
+    Field,
+    amd_power,
+    nest_link,
+    pci_address,
+    pcie_generation,
+    readings,
+    text,
+)
 from accelmon.telemetry.sample import Device, Sample, new_device
 
 COMMAND = (
@@ -71,6 +79,7 @@ def _device(number: str, values: Iterable[tuple[str, object]], driver: str | Non
         card |= {"link generation": pcie_generation(link[1]), "link width": link[2]}
     known = nest_link(readings(_READINGS, card.get))
     known["power_limit_w"] = known["power_limit_w"] or None  # a second die says 0
+    known["power_w"] = amd_power(known["power_w"])
     serial = text(card.get("unique id"))
     return new_device(
         f"amd:{int(number)}",

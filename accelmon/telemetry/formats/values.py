@@ -180,6 +180,11 @@ def pcie_generation(speed: object) -> int | None:
     return _GENERATIONS.get(found[0]) if found else None
 
 
+def amd_power(watts: float | None) -> float | None:
+    """Ryzen 7000 and 9000 firmware gives amdgpu watts for milliwatts, and its rounding spoils the rest."""
+    return None if watts and watts < 0.256 else watts
+
+
 def nest_link(known: dict[str, Any]) -> dict[str, Any]:
     """Moves the four figures of a PCIe link under the key `pcie`."""
     link = {key: known.pop(key, None) for key in ("generation", "width", "max_generation", "max_width")}

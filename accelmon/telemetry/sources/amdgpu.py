@@ -5,6 +5,8 @@ from pathlib import Path
 
 from accelmon.common.text import printable
 from accelmon.telemetry import sysfs
+from accelmon.telemetry.formats import gpu_metrics
+from accelmon.telemetry.formats.values import amd_power
 from accelmon.telemetry.sample import Device, Process, new_device, without_readings
 from accelmon.telemetry.sources.base import (
     ABSENT,
@@ -18,10 +20,9 @@ from accelmon.telemetry.sources.base import (
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.drm import Clients
 from accelmon.telemetry.sources.holders import describe
-from accelmon.telemetry.sysfs import entries, names, read_int, read_table, read_text, system_path
+from accelmon.telemetry.sysfs import KFD, entries, names, read_int, read_table, read_text, system_path
 
 _NO_VALUE = 0xFFFF  # in the firmware's tables, which reaches hwmon multiplied by the unit
-_KFD = "sys/class/kfd/kfd"
 
 
 def open_amdgpu(interval: float) -> list[Probe]:
@@ -51,28 +52,19 @@ def _marketing_name(folder: Path) -> str | None:
     return found[1] if found else None
 
 
-def _kfd_ids(pci: str) -> list[int]:
-    """The numbers by which ROCm knows a card: one for each partition, which differ in the function's bits."""
-    domain, bus, slot = (int(part, 16) for part in re.split("[:.]", pci)[:3])
-    ids = []
-    for node in entries(system_path(f"{_KFD}/topology/nodes"), "*"):
-        properties = read_table(node / "properties")
-        place = properties.get("domain", 0), (properties.get("location_id", 0) & 0xFFFF) >> 3
-        if place == (domain, bus << 5 | slot) and (gpu_id := read_int(node / "gpu_id")):
-            ids.append(gpu_id)
-    return ids
-
-
 class Holders:
     """Who holds a card: ROCm's processes from KFD, which anyone may read, and those that draw from DRM."""
 
-    def __init__(self, card: Path) -> None:
-        self._kfd_ids = _kfd_ids(card.name)
-        self._kfd_processes = system_path(f"{_KFD}/proc")
-        self._clients = Clients(card, ("vram",))
+    def __init__(self, card: Path, is_apu: bool) -> None:
+        nodes = sysfs.kfd_nodes(card.name)
+        self._kfd_ids = [gpu_id for node in nodes if (gpu_id := read_int(node / "gpu_id"))]
+        self._kfd_processes = system_path(f"{KFD}/proc")
+        self._is_hidden = not nodes and sysfs.is_denied(card.name)  # KFD keeps it from our cgroup
+        self._is_apu = is_apu
+        self._clients = Clients(card, ("vram", "gtt") if is_apu else ("vram",))
 
-    def read(self) -> list[Process]:
-        computing = {}
+    def read(self) -> list[Process] | None:
+        computing: dict[int, int | None] = {}
         for pid in filter(str.isdecimal, names(self._kfd_processes) if self._kfd_ids else ()):
             folder = f"{self._kfd_processes}/{pid}"
             # A ROCm process has files for every card that it can see, used or not.
@@ -80,14 +72,18 @@ class Holders:
             queued_on = (read_int(f"{folder}/queues/{queue}/gpuid") for queue in names(f"{folder}/queues"))
             if memory or any(gpu_id in self._kfd_ids for gpu_id in queued_on):
                 computing[int(pid)] = memory
+        uses = self._clients.read()
+        if self._is_apu:  # KFD's figure leaves out what was asked for as GTT, which may be nearly all
+            computing = {pid: uses[pid].memory_bytes if pid in uses else None for pid in computing}
         processes = [describe(pid, kind="compute", memory_bytes=used) for pid, used in computing.items()]
-        return processes + [
+        processes += [
             describe(
                 pid, True, kind="graphics", memory_bytes=use.memory_bytes, utilization_percent=use.percent
             )
-            for pid, use in self._clients.read().items()
+            for pid, use in uses.items()
             if pid not in computing and (use.memory_bytes or use.percent)
         ]
+        return None if self._is_hidden and not processes else processes
 
 
 class Card(Probe):
@@ -130,6 +126,8 @@ class Card(Probe):
         self._hwmon = str(hwmon)
         sensors = {read_text(label): label.name[:5] for label in entries(hwmon, "temp?_label")}
         self._thermometer = f"{hwmon}/{sensors.get('edge') or sensors.get('junction') or 'temp1'}_input"
+        self._hotspot_limit_c = _sensor(f"{hwmon}/{sensors.get('junction', 'temp2')}_crit", 1000)
+        self._tells_throttle = True
         self._power_files = [str(f) for f in (hwmon / "power1_input", hwmon / "power1_average") if f.exists()]
         name, unique = read_text(folder / "product_name"), read_text(folder / "unique_id")
         row["name"] = printable(name) if name else row["name"]
@@ -143,19 +141,24 @@ class Card(Probe):
         row["max_clock_mhz"] = max(map(int, levels), default=None)
         self.expected = [without_readings(row, "stale")]
         self._port, self._error_counts = sysfs.slot_side(folder), entries(folder, "ras/*_err_count")
-        self._holders = Holders(folder)
+        self._holders = Holders(folder, bool(row["memory_shared"]))
         self._activity, self._health = Every(0.5), Every(2.0)
         self._opened = True
 
     def _read_gauges(self) -> None:
         folder, row = self._path, self._row
+        # First, as it always asks the firmware, whose answer the driver then reuses for the other files.
+        table = (self._tells_throttle and sysfs.read_bytes(f"{folder}/gpu_metrics")) or b""
+        self._tells_throttle &= not gpu_metrics.lacks_throttle(table)
         row["utilization_percent"] = percent(read_int(f"{folder}/gpu_busy_percent"))
+        row["throttle"] = gpu_metrics.throttle(table, row["utilization_percent"], self._hotspot_limit_c)
         row["memory_activity_percent"] = percent(read_int(f"{folder}/mem_busy_percent"))
         row["memory_used_bytes"] = read_int(f"{folder}/mem_info_vram_used")
         if row["memory_shared"]:
             row["gtt_used_bytes"] = read_int(f"{folder}/mem_info_gtt_used")
         readings = (_sensor(file, 10**6) for file in self._power_files)
-        row["power_w"] = next((watts for watts in readings if watts is not None), None)
+        watts = amd_power(next((watts for watts in readings if watts is not None), None))
+        row["power_w"] = None if watts == 0 and row["memory_shared"] else watts  # an APU's includes the CPU's
         row["clock_mhz"] = _sensor(f"{self._hwmon}/freq1_input", 10**6)
 
     def _read_health(self) -> None:

@@ -1,11 +1,13 @@
 """Who uses a card under Linux's DRM, from /proc/PID/fdinfo. Only root sees other users' processes."""
 
+import ctypes
 import os
 import re
 import sys
 import threading
 import time
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,6 +17,8 @@ from accelmon.telemetry.sysfs import names, read_text, system_path
 _UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 _SEARCH_S = 2.0
 _SEARCH_SHARE = 0.005  # of a core, at most, spent looking through every process's files
+_HURRIED_SHARE = 0.02  # when a card is known to have been opened
+_IN_OPEN = 0x20
 
 
 class Use(NamedTuple):
@@ -42,6 +46,18 @@ def busiest(users: list[dict[str, float]]) -> float:
     return round(min(100.0, max((sum(user.get(e, 0) for user in users) for e in engines), default=0.0)), 1)
 
 
+def _watch_opening(folder: Path) -> int | None:
+    """An inotify descriptor, with something to read whenever a file of the folder has been opened."""
+    if sys.platform == "linux" and folder.is_dir():
+        libc = ctypes.CDLL(None)
+        descriptor: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        if descriptor >= 0:
+            if libc.inotify_add_watch(descriptor, os.fsencode(folder), _IN_OPEN) >= 0:
+                return descriptor
+            os.close(descriptor)
+    return None
+
+
 class _OpenFiles:
     """The descriptors that point at a DRM device. One search serves every card.
 
@@ -49,17 +65,38 @@ class _OpenFiles:
     """
 
     def __init__(self) -> None:
+        self.is_behind = False  # a card may have been opened since the last search
         self._lock = threading.Lock()
         self._found: list[tuple[int, str, str]] = []
-        self._next_search = 0.0
+        self._next_search = self._next_hurried_search = 0.0
+
+    @cached_property
+    def _watch(self) -> int | None:
+        return _watch_opening(system_path("dev/dri"))
+
+    def _was_opened(self) -> bool:
+        if self._watch is None:  # then it may have been, which matters only where a sum is shown
+            return bool(self._found) or sees_every_process()
+        try:
+            return bool(os.read(self._watch, 65536))
+        except BlockingIOError:
+            return False
+
+    def _search_if_due(self) -> None:
+        if self._was_opened():
+            self.is_behind = True
+        if time.monotonic() >= (self._next_hurried_search if self.is_behind else self._next_search):
+            began = time.thread_time()
+            self._found = _search()
+            cost_s, now = time.thread_time() - began, time.monotonic()
+            self._next_search = now + max(_SEARCH_S, cost_s / _SEARCH_SHARE)
+            if self.is_behind:
+                self.is_behind, self._next_hurried_search = False, now + cost_s / _HURRIED_SHARE
 
     def on(self, nodes: set[str]) -> list[tuple[int, str]]:
-        if time.monotonic() >= self._next_search and self._lock.acquire(blocking=False):
+        if self._lock.acquire(blocking=False):
             try:
-                began = time.thread_time()
-                self._found = _search()
-                cost_s = time.thread_time() - began
-                self._next_search = time.monotonic() + max(_SEARCH_S, cost_s / _SEARCH_SHARE)
+                self._search_if_due()
             finally:
                 self._lock.release()
         elif not self._next_search:
@@ -83,6 +120,14 @@ def _search() -> list[tuple[int, str, str]]:
 def _count(text: str | None) -> int | None:
     number, _, unit = (text or "").partition(" ")
     return int(number) * _UNITS.get(unit, 1) if number.isdecimal() else None
+
+
+def _memory(fields: dict[str, str], regions: tuple[str, ...]) -> int | None:
+    sizes = []
+    for region in regions:
+        keys = (f"{kind}-{region}" for kind in ("resident", "memory", "total"))  # a driver may give several
+        sizes.append(next((_count(fields[key]) for key in keys if key in fields), None))
+    return None if all(size is None for size in sizes) else sum(filter(None, sizes))
 
 
 _open_files = _OpenFiles()
@@ -116,32 +161,48 @@ class _Client:
 
 
 class Clients:
-    """The users of one card. `regions` names its memory, in order of preference."""
+    """The users of one card. `regions` names the kinds of memory that count."""
 
     def __init__(self, card: Path, regions: tuple[str, ...]) -> None:
         self._nodes = set(names(card / "drm"))
+        self._regions = regions
         self.is_complete = True  # False if the kernel is too old to say what a client uses
-        self._memory_keys = [
-            f"{kind}-{region}" for region in regions for kind in ("resident", "memory", "total")
-        ]
+        self.has_all = True  # False while a client may have come that has not been found
+        self.has_newcomer = False  # one has been read only once, so its load is not known
         self._clients: dict[str, _Client] = {}
+        # A container has nodes of its own, which our watch misses. Root can read the kernel's list instead.
+        lists = (
+            system_path(f"sys/kernel/debug/dri/{node[4:]}/clients") for node in self._nodes if "card" in node
+        )
+        self._list = next((file for file in lists if os.access(file, os.R_OK)), None)
+        self._listed = self._read_list()
+
+    def _read_list(self) -> bytes | None:
+        with suppress(OSError):
+            return self._list.read_bytes() if self._list else None
+        return None
 
     def read(self) -> dict[int, Use]:
+        if (listed := self._read_list()) != self._listed:
+            self._listed, _open_files.is_behind = listed, True
         uses: dict[int, Use] = {}
         clients: dict[str, _Client] = {}
+        newcomers = set()
         descriptors = [(pid, text) for pid, info in _open_files.on(self._nodes) if (text := read_text(info))]
         for pid, text in descriptors:
             fields = dict(re.findall(r"(?m)^drm-([\w-]+):\s*(.*)$", text))
             name = fields.get("client-id")
             if name is None or name in clients:  # a duplicated descriptor repeats its client
                 continue
+            if name not in self._clients:
+                newcomers.add(pid)
             clients[name] = self._clients.get(name) or _Client()
-            memory = next((_count(fields[key]) for key in self._memory_keys if key in fields), None)
             computes = any(_count(fields.get(key)) for key in ("engine-compute", "cycles-ccs"))
-            use = Use(memory, clients[name].engines(fields), computes)
+            use = Use(_memory(fields, self._regions), clients[name].engines(fields), computes)
             uses[pid] = _together(uses[pid], use) if pid in uses else use
         self._clients, self.is_complete = clients, bool(clients) or not descriptors
-        return uses
+        self.has_all, self.has_newcomer = not _open_files.is_behind, bool(newcomers)
+        return uses | {pid: uses[pid]._replace(engines=None) for pid in newcomers}
 
 
 def _together(one: Use, other: Use) -> Use:

@@ -1,5 +1,6 @@
 """Intel cards under the i915 and xe drivers, through sysfs and each process's fdinfo."""
 
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -10,6 +11,7 @@ from accelmon.telemetry.sources import drm
 from accelmon.telemetry.sources.base import ABSENT, DeviceLostError, Every, Probe, Rate, SourceError, scaled
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.holders import describe
+from accelmon.telemetry.sources.intel_memory import memory_size
 from accelmon.telemetry.sysfs import entries, read_int, read_text, system_path
 
 _INTEGRATED_AT = "0000:00:02.0"
@@ -19,7 +21,6 @@ _FILES = {  # the first that can be read is used
     "energy": ("hwmon/hwmon*/energy[12]_input",),
     "limit": ("hwmon/hwmon*/power[12]_max", "hwmon/hwmon*/power[12]_cap"),
     "temperature": ("hwmon/hwmon*/temp[12]_input",),
-    "memory": ("tile0/physical_vram_size_bytes", "drm/card*/lmem_total_bytes"),
 }
 
 
@@ -39,9 +40,14 @@ class Card(Probe):
         )
         self.expected = [self._row.copy()]
         self._shared = folder.name == _INTEGRATED_AT
-        self._clients = drm.Clients(folder, ("system0", "gtt") if self._shared else ("vram0", "local0"))
+        regions = ("system0", "gtt") if self._shared else ("local0", "vram0", "vram1")  # i915's, then xe's
+        self._clients = drm.Clients(folder, regions)
         self._files: dict[str, Path | None] = {}
         self._power, self._slow = Rate(), Every(1.0)
+
+    @cached_property
+    def _memory_size(self) -> int | None:
+        return psutil.virtual_memory().total if self._shared else memory_size(self._folder)
 
     def _value(self, name: str, divisor: int = 1) -> float | None:
         if name not in self._files:
@@ -71,17 +77,18 @@ class Card(Probe):
         row["memory_shared"], row["max_clock_mhz"] = self._shared, self._value("max_clock")
         row["power_limit_w"] = self._value("limit", 10**6) or None
         row["pcie"] = None if self._shared else sysfs.pcie_link(sysfs.slot_side(self._folder))
-        total = psutil.virtual_memory().total if self._shared else self._value("memory")
-        row["memory_total_bytes"] = int(total) if total else None
+        row["memory_total_bytes"] = self._memory_size
 
     def _read_clients(self) -> None:
         """The driver has no figure for the whole card, so we sum over the processes that we can see."""
-        row, uses, sees_all = self._row, self._clients.read(), drm.sees_every_process()
-        idle = sees_all and not uses and self._clients.is_complete
+        row, clients = self._row, self._clients
+        uses, sees_all = clients.read(), drm.sees_every_process()
+        idle = sees_all and not uses and clients.is_complete and clients.has_all
         loads = [use.engines for use in uses.values() if use.engines is not None]
         memory = [use.memory_bytes for use in uses.values() if use.memory_bytes is not None]
-        row["utilization_percent"] = drm.busiest(loads) if loads or idle else None
-        row["memory_used_bytes"] = sum(memory) if memory or idle else None
+        all_timed = clients.has_all and not clients.has_newcomer
+        row["utilization_percent"] = drm.busiest(loads) if idle or (loads and all_timed) else None
+        row["memory_used_bytes"] = sum(memory) if idle or (memory and clients.has_all) else None
         processes = [
             describe(pid, True, memory_bytes=use.memory_bytes, utilization_percent=use.percent, kind=use.kind)
             for pid, use in uses.items()

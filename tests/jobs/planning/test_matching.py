@@ -2,9 +2,11 @@ import getpass
 
 import pytest
 
+from accelmon.jobs.planning.matching import within_reach
 from accelmon.metering.rules import holder
 from accelmon.telemetry.sample import new_process
 from tests.jobs.machines import CPUS, card, compute, cuda, inventory, sample
+from tests.rigs.sysfs import write
 
 
 def monitored(devices, cards):
@@ -94,3 +96,39 @@ def test_slurm_offers_only_the_allocated_cards(monkeypatch, visible, devices, al
     assert found.allocated == allocated
     assert list(found.targets) == ["numpy", *offered]
     assert {line.split()[0] for line in found.unreachable_gpus()} <= allocated
+
+
+@pytest.mark.parametrize(
+    ("given", "visible", "allocated"),
+    [([5], "0", {5}), ([2, 5], "0,1", {2, 5}), ([2, 5], "1", {5}), (range(6), "5", {5})],
+)
+@pytest.mark.parametrize(
+    ("vendor", "variable"), [("amd", "ROCR_VISIBLE_DEVICES"), ("intel", "ZE_AFFINITY_MASK")]
+)
+def test_slurm_numbers_the_cards_that_its_cgroup_allows(
+    simulate, monkeypatch, vendor, variable, given, visible, allocated
+):
+    on_bus = simulate(amd=6).amd
+    for index in set(range(6)) - set(given):
+        on_bus[index].deny()
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv(variable, visible)
+    cards = [card(index, vendor, pci=one.pci) for index, one in enumerate(on_bus)]
+    found = inventory([compute("opencl:0", gpu=True, pci=on_bus[5].pci)], cards)
+    assert found.allocated == {f"{vendor}:{index}" for index in allocated}
+    assert list(found.targets) == ["opencl:0"]
+
+
+def test_which_cards_are_within_reach(simulate):
+    machine = simulate(nvidia=1, amd=2)
+    denied, partitioned = machine.amd
+    (nvidia,) = machine.nvidia_on_bus
+    nvidia.add_drm_nodes()  # which CUDA does without
+    for one in (denied, partitioned, nvidia):
+        one.deny()
+    partition = {"gpu_id": 7, "properties": "domain 0\nlocation_id 33027\ndrm_render_minor 140"}
+    write(machine.root.sys / "class/kfd/kfd/topology/nodes/9", partition)
+    write(machine.root.path, {"dev/dri/renderD140": b""})
+    cards = [card(0, "amd", pci=denied.pci), card(1, "amd", pci=partitioned.pci), card(0, pci=nvidia.pci)]
+    assert [one["id"] for one in within_reach(cards)] == ["amd:1", "nvidia:0"]

@@ -6,6 +6,7 @@ import pytest
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.jobs.planning import inventory, pinning
 from accelmon.telemetry.sample import new_device, new_process
+from accelmon.telemetry.sources.amdgpu import open_amdgpu
 
 CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 BY_ADDRESS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
@@ -107,3 +108,20 @@ def test_no_gpu_or_no_free_one(pins):
     with pytest.raises(AccelmonError, match="--wait"):
         pins("gpu", busy=range(4))
     assert len(pins("gpu", busy=range(4), wait=True)) == 4
+
+
+@pytest.mark.parametrize("environment", [{}, {"SLURM_JOB_ID": "5", ROCR: "0"}])
+def test_only_a_card_whose_render_node_opens_is_offered(simulate, monkeypatch, environment):
+    for card in simulate(amd=6).amd[:5]:
+        card.deny()
+    rows = [probe.read()[0] for probe in open_amdgpu(0.1)]
+    monkeypatch.setattr(pinning, "read_once", lambda: {"devices": rows, "problems": []})
+    monkeypatch.setattr(inventory, "take_inventory", lambda *_: SimpleNamespace(targets={}))
+    for name in (CUDA, HIP, ROCR, "SLURM_JOB_ID"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    for device in ("gpu", "cuda:0", "amd:5"):
+        assert [pin["monitored"] for pin in pinning.find_pins(device, wait=True)] == [["amd:5"]]
+    with pytest.raises(UsageError, match="render node"):
+        pinning.find_pins("amd:0", wait=False)

@@ -29,6 +29,12 @@ def test_rocm_json_names_of_every_era():
     assert (card["pcie"]["generation"], card["pcie"]["width"]) == (4, 8)
 
 
+def test_a_ryzens_milliwatts_are_unknown():
+    assert rocm_card(**{"Current Socket Graphics Package Power (W)": "0.012"})["power_w"] is None
+    (card,) = read_devices(json.dumps([{"gpu": 0, "power": {"socket_power": {"value": 12, "unit": "mW"}}}]))
+    assert card["power_w"] is None
+
+
 def test_rocm_cards_come_in_order_of_number():
     devices = read_devices(json.dumps({f"card{n}": {"GPU use (%)": "1"} for n in (10, 2)}))
     assert [device["id"] for device in devices] == ["amd:2", "amd:10"]

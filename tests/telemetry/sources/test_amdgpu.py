@@ -8,11 +8,16 @@ import pytest
 
 from accelmon.telemetry import sysfs
 from accelmon.telemetry.sampler import read_once
-from accelmon.telemetry.sources import amdgpu
-from tests.rigs.sysfs import GIB, PciCard, write
+from accelmon.telemetry.sources import amdgpu, drm
+from tests.rigs.sysfs import GIB, PPT0, TDC_GFX, TEMP_CORE, TEMP_GPU, TEMP_MEM, PciCard, write
 from tests.rigs.watching import force, pick
 
 UNSHARE, ROCM_SMI = shutil.which("unshare"), shutil.which("rocm-smi")
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_search(monkeypatch):
+    monkeypatch.setattr(drm, "_open_files", drm._OpenFiles())
 
 
 def read_all():
@@ -32,7 +37,7 @@ def test_every_reading(simulate):
         "memory_total_bytes": 16 * GIB, "gtt_total_bytes": None, "temperature_c": 55, "power_w": 135,
         "power_limit_w": 255, "clock_mhz": 2105, "max_clock_mhz": 2575, "fan_percent": 40,
         "pcie": {"generation": 1, "width": 4, "max_generation": 4, "max_width": 16},
-        "corrected_errors": 9, "uncorrected_errors": 1, "processes": [],
+        "corrected_errors": 9, "uncorrected_errors": 1, "processes": [], "throttle": [],
     }  # fmt: skip
     _, second = read_all()
     assert pick(second, expected) == expected
@@ -75,6 +80,88 @@ def test_the_link_is_that_of_the_slot_and_not_of_the_cards_own_switch(tmp_path):
         "generation": 3,
         "width": 4,
     }
+
+
+@pytest.mark.parametrize(
+    ("slot", "best"),
+    [
+        ({"max_link_speed": "8.0 GT/s PCIe", "max_link_width": 8}, (3, 8)),
+        ({"max_link_speed": "32.0 GT/s PCIe", "max_link_width": 16}, (4, 16)),
+        ({"max_link_speed": "Unknown", "max_link_width": 255}, (4, 16)),
+        ({"max_link_speed": "2.5 GT/s PCIe", "max_link_width": 1}, (4, 16)),  # a virtual machine's
+    ],
+)
+def test_the_best_link_is_the_lesser_of_card_and_slot(simulate, slot, best):
+    (card,) = simulate(amd=1).amd
+    card.write({"current_link_speed": "8.0 GT/s PCIe", "current_link_width": 4})
+    write(card.folder.parent, slot)
+    link = read_all()[0]["pcie"]
+    assert (link["max_generation"], link["max_width"]) == best
+
+
+@pytest.mark.parametrize(
+    ("table", "load", "expected"),
+    [
+        ({"bits": PPT0, "hotspot": 37}, 0, []),
+        ({"bits": PPT0, "hotspot": 98}, 100, ["power-cap"]),
+        ({"bits": TDC_GFX, "hotspot": 109}, 100, ["power-cap", "thermal"]),
+        ({"bits": 0, "hotspot": 0xFFFF}, 100, []),
+        ({"bits": TEMP_MEM}, 100, ["thermal"]),
+        ({"bits": 2**64 - 1}, 100, None),
+        ({"bits": TEMP_GPU, "version": (2, 2)}, 100, ["thermal"]),
+        ({"bits": TEMP_CORE, "version": (2, 2)}, 100, []),  # the CPU's
+        ({"bits": TEMP_MEM, "version": (1, 5)}, 100, None),
+    ],
+)
+def test_throttle_reasons(simulate, table, load, expected):
+    (card,) = simulate(amd=1).amd
+    card.constant(load)
+    card.throttle(**table)
+    assert read_all()[0]["throttle"] == expected
+
+
+def test_a_table_that_is_cut_short_is_unknown_until_it_is_whole(simulate):
+    (card,) = simulate(amd=1).amd
+    (probe,) = amdgpu.open_amdgpu(0.1)
+    for table in (None, b"x", (card.folder / "gpu_metrics").read_bytes()[:116]):
+        card.write({"gpu_metrics": table})
+        assert probe.read()[0]["throttle"] is None
+    card.throttle(TEMP_MEM)
+    assert probe.read()[0]["throttle"] == ["thermal"]
+
+
+@pytest.mark.parametrize(("microwatts", "watts"), [(12_000, None), (0, None), (3_120_000, 3.12)])
+def test_an_apu_does_not_run_on_milliwatts(simulate, microwatts, watts):
+    (apu,) = simulate(amd=1).amd
+    apu.make_apu()
+    write(apu.hwmon, {"power1_average": None, "power1_input": microwatts})
+    assert read_all()[0]["power_w"] == watts
+
+
+def test_a_process_on_an_apu_has_its_gtt_counted(simulate):
+    machine = simulate(amd=2)
+    apu, discrete = machine.amd
+    apu.make_apu()
+    probes = amdgpu.open_amdgpu(0.1)
+    assert [probe.read()[0]["processes"] for probe in probes] == [[], []]
+    for pid in (1, os.getpid()):
+        apu.hold(pid, 24 * GIB)
+    shutil.rmtree(machine.root.path / "proc/1")  # another user's
+    fdinfo = "drm-client-id:\t9\ndrm-memory-vram:\t1 MiB\ndrm-memory-gtt: \t2 MiB\ndrm-resident-gtt:\t2 MiB"
+    for card in (apu, discrete):
+        machine.root.open_file(os.getppid(), card.number, f"/dev/dri/card{card.number}", fdinfo)
+    assert [{p["pid"]: p["memory_bytes"] for p in probe.read()[0]["processes"]} for probe in probes] == [
+        {1: None, os.getpid(): 24 * GIB, os.getppid(): 3 * 2**20},
+        {os.getppid(): 2**20},
+    ]
+
+
+def test_a_card_that_a_cgroup_denies_us_is_not_said_to_be_empty(simulate):
+    theirs, _ = simulate(amd=2).amd
+    theirs.hold(1)
+    shutil.rmtree(theirs.root.path / "proc/1")
+    theirs.deny()
+    assert [row["processes"] for row in read_all()] == [None, []]
 
 
 def test_a_sleeping_card_is_not_touched(simulate, monkeypatch):

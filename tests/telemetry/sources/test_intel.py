@@ -1,11 +1,15 @@
+import ctypes
+import itertools
 import os
+import shutil
+import struct
 import time
 
 import pytest
 
 from accelmon.telemetry.sources import drm, intel
 from accelmon.telemetry.sources.base import DeviceLostError
-from tests.rigs.sysfs import GIB, PciCard
+from tests.rigs.sysfs import GIB, PciCard, write
 from tests.rigs.watching import pick
 
 SECOND = 10**9
@@ -15,7 +19,8 @@ SECOND = 10**9
 def clock(monkeypatch):
     seconds = [1000]
     monkeypatch.setattr(time, "monotonic", lambda: seconds[0])
-    monkeypatch.setattr(time, "monotonic_ns", lambda: seconds[0] * SECOND)
+    monkeypatch.setattr(time, "monotonic_ns", lambda: int(seconds[0] * SECOND))
+    monkeypatch.setattr(time, "thread_time", lambda: 0)
     monkeypatch.setattr(drm, "_open_files", drm._OpenFiles())
     monkeypatch.setattr(drm, "sees_every_process", lambda: True)
     return seconds
@@ -71,14 +76,14 @@ def test_i915_load_is_the_busiest_engine_summed_over_clients(simulate, clock):
 def test_xe_counts_cycles_then_sleeps_then_is_lost(simulate, clock):
     root = simulate().root
     card = add_card(root, "xe")
-    card.write({"tile0/gt0/freq0/act_freq": 2850, "tile0/physical_vram_size_bytes": hex(12 * GIB)})
+    card.write({"tile0/gt0/freq0/act_freq": 2850})
     card.write({"hwmon/hwmon1/temp2_input": 58000, "hwmon/hwmon1/power2_max": 190 * 10**6})
     (probe,) = intel.open_intel(0.1)
     for step in (1, 2):
         use(root, os.getpid(), 3, 1, cycles_ccs=900 * step, total_cycles_ccs=1000 * step, total_vram0="4 KiB")
         (row,) = probe.read()
     expected = {
-        "utilization_percent": 90, "memory_used_bytes": 4096, "memory_total_bytes": 12 * GIB,
+        "utilization_percent": 90, "memory_used_bytes": 4096, "memory_total_bytes": None,
         "clock_mhz": 2850, "temperature_c": 58, "power_limit_w": 190,
     }  # fmt: skip
     assert pick(row, expected) == expected
@@ -101,3 +106,86 @@ def test_a_card_is_idle_only_if_every_process_can_be_seen(simulate, clock, monke
     monkeypatch.setattr(drm, "sees_every_process", lambda: False)
     assert probe.read()[0]["utilization_percent"] is None
     assert [problem["code"] for problem in probe.problems] == ["partial-view"]
+
+
+@pytest.mark.parametrize("how", ["opens the node", "opens it again", "in a container", "unwatched"])
+def test_a_load_that_may_lack_a_new_process_is_unknown(simulate, clock, how):
+    root = simulate().root
+    add_card(root, "i915")
+    if how == "unwatched":
+        shutil.rmtree(root.path / "dev")
+    if how == "in a container":  # which has a node of its own
+        write(root.path, {"dev/dri/renderD128": None, "sys/kernel/debug/dri/0/clients": "Xorg"})
+    (probe,) = intel.open_intel(0.1)
+    loads = []
+    for step in range(5):
+        use(root, os.getppid(), 3, 1, engine_render=f"{step * SECOND // 400} ns")
+        if step >= 2:
+            pid = os.getppid() if how == "opens it again" else os.getpid()
+            use(root, pid, 4, 2, engine_render=f"{step * SECOND // 8} ns")
+            if how == "in a container":
+                write(root.path, {"sys/kernel/debug/dri/0/clients": "Xorg\npython"})
+        loads.append(probe.read()[0]["utilization_percent"])
+        clock[0] += 0.125
+    assert loads == [None, 2, None, 100, 100]
+
+
+def test_a_costly_search_is_put_off_and_the_load_is_unknown_until_then(simulate, clock, monkeypatch):
+    root = simulate().root
+    add_card(root, "i915")
+    monkeypatch.setattr(time, "thread_time", itertools.count(step=0.05).__next__)
+    (probe,) = intel.open_intel(0.1)
+    probe.read()
+    root.open_file(1, 3, "/dev/dri/card0")  # this one is searched for at once
+    shutil.rmtree(root.path / "proc/1")
+    rows = []
+    for step in range(5):
+        if step:
+            use(root, os.getpid(), 3, 1, engine_render=f"{step * SECOND} ns", resident_local0=GIB)
+        rows += probe.read()
+        clock[0] += 1
+    assert [row["utilization_percent"] for row in rows] == [0, None, None, None, 100]
+    assert [row["memory_used_bytes"] for row in rows] == [0, None, None, GIB, GIB]
+
+
+def answer_as_i915(request, argument):
+    assert request == 0xC0106479
+    _, _, item = struct.unpack("IIQ", argument)
+    query, length, _, data = struct.unpack("QiIQ", ctypes.string_at(item, 24))
+    assert query == 4
+    regions = [
+        struct.pack("HHIQQ64x", kind, 0, 0, size, size) for kind, size in ((0, 64 * GIB), (1, 12 * GIB))
+    ]
+    answer = struct.pack("I12x", 2) + b"".join(regions)
+    ctypes.memmove(item + 8, struct.pack("i", len(answer)), 4)
+    if length:
+        assert length >= len(answer)
+        ctypes.memmove(data, answer, len(answer))
+
+
+def answer_as_xe(request, argument):
+    assert request == 0xC0286440
+    _, query, length, data = struct.unpack("QIIQ16x", argument)
+    assert query == 1
+    regions = [struct.pack("HHIQ72x", kind, 0, 4096, size * GIB) for kind, size in ((0, 64), (1, 6), (1, 6))]
+    answer = struct.pack("I4x", 3) + b"".join(regions)
+    struct.pack_into("I", argument, 12, len(answer))
+    if length:
+        assert length == len(answer)
+        ctypes.memmove(data, answer, len(answer))
+
+
+@pytest.mark.parametrize(("driver", "kernel"), [("i915", answer_as_i915), ("xe", answer_as_xe)])
+def test_the_memory_size_is_asked_of_the_driver_once_it_is_awake(
+    simulate, clock, monkeypatch, driver, kernel
+):
+    card = add_card(simulate().root, driver)
+    asked = []
+    monkeypatch.setattr("fcntl.ioctl", lambda _, *query: asked.append(clock[0]) or kernel(*query))
+    (probe,) = intel.open_intel(0.1)
+    sizes = []
+    for asleep in (True, False, False):
+        card.sleep(asleep)
+        sizes.append(probe.read()[0]["memory_total_bytes"])
+        clock[0] += 5
+    assert (sizes, set(asked)) == ([None, 12 * GIB, 12 * GIB], {1005})
