@@ -89,7 +89,12 @@ def memory_pools(limits: list[tuple[int, Path]]) -> list[tuple[int, int]]:
 
 
 def free_memory_bytes() -> int:
-    """What we could take now without swapping or being killed."""
+    """What we could take now without being swapped out or killed."""
+    if sys.platform == "darwin":
+        # macOS counts cache and idle programs among its active pages, and frees them on demand.
+        # This sum is its own "free percentage": all that is neither wired nor already compressed.
+        machine = psutil.virtual_memory()
+        return machine.available + machine.active
     return max(0, min(total - used for used, total in memory_pools(memory_limits())))
 
 

@@ -1,5 +1,6 @@
 import os
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -70,6 +71,15 @@ def test_with_no_limits_the_whole_machine_counts(cgroups):
     assert host.core_limit() == len(os.sched_getaffinity(0))
     assert cpu.Cpu().read()[0]["memory_total_bytes"] == psutil.virtual_memory().total
     assert host.cpu_name()
+
+
+def test_a_mac_gives_up_what_is_neither_wired_nor_compressed(cgroups, monkeypatch):
+    megabytes = {"total": 8192, "available": 2200, "active": 3300, "wired": 1400}  # and 1292 compressed
+    memory = SimpleNamespace(**{kind: count * MIB for kind, count in megabytes.items()})
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    assert host.free_memory_bytes() == 2200 * MIB
+    monkeypatch.setattr(host, "sys", SimpleNamespace(platform="darwin"))
+    assert host.free_memory_bytes() == 5500 * MIB
 
 
 def test_load_counts_only_the_cores_that_we_may_use(cgroups, clock, monkeypatch):

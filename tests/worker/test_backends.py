@@ -1,5 +1,6 @@
 """What each back end makes of a device. The GPUs here are stand-ins for what the libraries report."""
 
+import sys
 import warnings
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -7,8 +8,13 @@ from uuid import UUID
 
 import pytest
 
+from accelmon.jobs.planning.inventory import take_inventory
+from accelmon.jobs.planning.selection import accelerators
 from accelmon.worker import backends
 from accelmon.workloads.bench import OutOfMemory
+from tests.jobs.machines import compute
+from tests.rigs import opencl
+from tests.rigs.sysfs import PciCard
 from tests.worker.driver import bench_on, connection, run_here
 
 torch = pytest.importorskip("torch")
@@ -21,6 +27,8 @@ def two_cards(monkeypatch):
         SimpleNamespace(
             name=name,
             major=major,
+            minor=minor,
+            gcnArchName="gfx1030",
             total_memory=2**33,
             uuid=UUID(bytes=b"0123456789abcde%d" % index),
             pci_domain_id=0,
@@ -33,12 +41,14 @@ def two_cards(monkeypatch):
             memory_bus_width=192,
             L2_cache_size=3 * 2**20,
         )
-        for index, (name, major) in enumerate([("T4", 7), ("RTX 3060", 8)])
+        for index, (name, major, minor) in enumerate([("T4", 7, 5), ("RTX 3060", 8, 6)])
     ]
     cuda = Mock(spec=torch.cuda)
     cuda.device_count.return_value = 2
     cuda.get_device_properties = lambda device: cards[getattr(device, "index", device)]
     cuda.mem_get_info.return_value = (2**30, 2**33)
+    cuda.memory_reserved.return_value = 2**20
+    cuda.get_arch_list.return_value = ["sm_75", "sm_80"]
     monkeypatch.setattr(torch, "cuda", cuda)
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.version, "hip", None)
@@ -90,6 +100,80 @@ def test_a_card_that_torch_was_not_built_for_is_unsupported(two_cards, monkeypat
     assert outcome["status"] == "unsupported" and "has no code for the T4" in outcome["message"]
 
 
+ROCM_6_2 = "gfx900 gfx906 gfx908 gfx90a gfx1030 gfx1100 gfx942"
+
+
+@pytest.mark.parametrize(
+    ("own", "built", "said"),
+    [
+        ("gfx1032", ROCM_6_2, "HSA_OVERRIDE_GFX_VERSION=10.3.0"),
+        ("gfx1103", ROCM_6_2, "HSA_OVERRIDE_GFX_VERSION=11.0.0"),
+        ("gfx90c:xnack-", ROCM_6_2, "HSA_OVERRIDE_GFX_VERSION=9.0.0"),
+        ("gfx1201", ROCM_6_2, "HSA_OVERRIDE_GFX_VERSION is unlikely to help"),
+        ("gfx1010", "gfx10-3-generic", "gfx1010"),
+        ("gfx942:sramecc+:xnack-", ROCM_6_2, None),
+        ("gfx90a:sramecc+:xnack-", "gfx90a:xnack+ gfx90a:xnack-", None),
+        ("gfx1032", "gfx10-3-generic", None),
+        ("gfx1032", "", None),
+        ((6, 1), "sm_75 sm_80 sm_120 compute_120", "sm_61"),
+        ((12, 0), "sm_50 sm_86 sm_90", "sm_120"),
+        ((12, 0), "sm_86 compute_90", None),
+        ((12, 1), "sm_90 sm_120", None),
+        ((9, 0), "sm_90a", None),
+    ],
+)
+def test_nothing_is_run_on_a_card_that_torch_has_no_code_for(two_cards, monkeypatch, own, built, said):
+    card = two_cards.get_device_properties(0)
+    if isinstance(own, str):
+        monkeypatch.setattr(torch.version, "hip", "6.2")
+        card.gcnArchName = own
+    else:
+        card.major, card.minor = own
+    two_cards.get_arch_list.return_value = built.split()
+    reached = Mock(side_effect=RuntimeError("rocBLAS would abort here"))
+    monkeypatch.setattr("accelmon.workloads.operations.on_torch.TorchOperations.empty", reached)
+    outcome = run_here(on_torch.connect("cuda:0"), "matmul", n=8)
+    assert reached.called == (said is None)
+    problem = on_torch.survey()["devices"][0]["problem"]
+    if said:
+        assert (outcome["status"], outcome["message"]) == ("unsupported", problem) and said in problem
+    else:
+        assert problem is None
+
+
+def test_the_page_cache_is_not_held_against_an_integrated_gpu(two_cards):
+    two_cards.get_device_properties(0).is_integrated = 1  # its driver's 1 GiB is the kernel's MemFree
+    opened = on_torch.connect("cuda:0")
+    bench_on(opened, host_free_bytes=2**33).need(2**32)
+    with pytest.raises(OutOfMemory, match="of host memory"):
+        bench_on(opened, host_free_bytes=2**31).need(2**32)
+    with pytest.raises(OutOfMemory, match="of device memory"):
+        bench_on(opened, host_free_bytes=2**40).need(2**34)
+
+
+@pytest.mark.parametrize(
+    ("uuid", "pci", "shared"),
+    [
+        ("868023e2000000002300000000000000", "0000:23:00.0", False),
+        ("8680d50b2f0001009a00000000000002", "0001:9a:00.0", False),
+        ("868080a7040000000002000000000000", "0000:00:02.0", True),
+        ("000000000000002300000000e2238086", None, None),
+        (None, None, None),
+    ],
+    ids=["a card", "a tile", "integrated", "another layout", "an older torch"],
+)
+def test_an_xpus_address_is_read_from_its_uuid(monkeypatch, uuid, pci, shared):
+    card = SimpleNamespace(name="Arc", total_memory=2**33, has_fp64=False, has_fp16=True, driver_version="1")
+    if uuid:
+        card.uuid = SimpleNamespace(bytes=list(bytes.fromhex(uuid)))
+    xpu = Mock(spec=torch.xpu, device_count=lambda: 1, get_device_properties=lambda _: card)
+    monkeypatch.setattr(torch, "xpu", xpu)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    opened = on_torch.connect("xpu:0")
+    assert (opened.device["pci"], opened.shares_host_memory) == (pci, bool(shared))
+    assert opened.device["memory_shared"] is shared
+
+
 def test_an_fp16_fft_that_would_overflow_is_unsupported_and_not_wrong(two_cards):
     outcome = run_here(on_torch.connect("cuda:0"), "fft", n=2**30, precision="fp16")
     assert outcome["status"] == "unsupported" and f"n={2**28}" in outcome["message"]
@@ -117,6 +201,14 @@ def test_fp32_means_fp32():
     for precision, mode in (("tf32", "tf32"), ("fp32", "ieee")):
         connection("cpu").begin_case(precision)
         assert [operation.fp32_precision for operation in operations] == [mode] * 3
+
+
+def test_the_older_tf32_flags_which_inductor_reads_agree():
+    torch.set_float32_matmul_precision("medium")  # as a plug-in's case may leave it
+    for precision, expected in (("tf32", (True, True, "high")), ("fp32", (False, False, "highest"))):
+        connection("cpu").begin_case(precision)
+        flags = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+        assert (*flags, torch.get_float32_matmul_precision()) == expected
 
 
 @pytest.mark.parametrize("device", ["numpy", "cpu"])
@@ -166,3 +258,31 @@ def test_opencl_gpus_come_first_once_each_with_their_pci_addresses(monkeypatch):
     ]
     devices.clear()
     assert "No OpenCL driver" in backends.load("opencl").survey()["state"]["problem"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere every GPU has a watchdog")
+@pytest.mark.parametrize(("maker", "limit_s"), [("Mesa/X.org", 2), ("Mesa", 2), ("Advanced Micro", None)])
+def test_mesas_opencl_has_a_watchdog(monkeypatch, maker, limit_s):
+    cl = pytest.importorskip("pyopencl")
+    on_opencl = backends.load("opencl")
+    monkeypatch.setattr(cl, "Context", Mock())
+    monkeypatch.setattr(cl, "CommandQueue", Mock())
+    device = Mock(type=cl.device_type.GPU, kernel_exec_timeout_nv=None, max_clock_frequency=1)
+    device.platform.vendor = maker
+    assert on_opencl.OpenclConnection(compute("opencl:0", gpu=True), device).watchdog_s == limit_s
+
+
+@pytest.mark.slow
+def test_an_intel_card_and_the_igpu_beside_it_are_both_matched(simulate, tmp_path, monkeypatch):
+    pytest.importorskip("pyopencl")
+    root, on_die, in_slot = simulate().root, "0000:00:02.0", "0000:a3:00.0"
+    for pci in (on_die, in_slot):
+        PciCard(root, pci, "0x8086", "0x56a0", "i915").add_drm_nodes()
+    gpus = [opencl.intel_gpu("UHD 770", on_die, integrated=True), opencl.intel_gpu("Arc A770", in_slot)]
+    for name, value in opencl.install(tmp_path / "opencl", gpus).items():
+        monkeypatch.setenv(name, value)
+    found = accelerators(take_inventory(backends=["opencl"]).targets.values())
+    assert [(t["device"]["name"], t["device"]["pci"], t["monitored"]) for t in found] == [
+        ("Arc A770", in_slot, "intel:1"),
+        ("UHD 770", on_die, "intel:0"),
+    ]

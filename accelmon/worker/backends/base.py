@@ -23,7 +23,7 @@ class Connection:
 
     def __init__(self, device: ComputeDevice) -> None:
         self.device = device
-        self.shares_host_memory = device["kind"] == "cpu" or device["vendor"] == "apple"
+        self.shares_host_memory = device["kind"] == "cpu" or bool(device["memory_shared"])
         self.versions: dict[str, str] = {}
         self.settings: dict[str, Any] = {}
 
@@ -41,7 +41,7 @@ class Connection:
         return None
 
     def free_bytes(self) -> int | None:
-        """Of the device's own memory."""
+        """Of the device's own memory. One that shares the host's is bounded by what the host has free too."""
         return None
 
     def threads(self) -> int | None:

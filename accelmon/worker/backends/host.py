@@ -52,7 +52,7 @@ def _name() -> str:
 
 
 def cpu_device(device_id: str, backend: Backend, precisions: list[str]) -> ComputeDevice:
-    return new_device(device_id, backend, _name(), kind="cpu", precisions=precisions)
+    return new_device(device_id, backend, _name(), kind="cpu", memory_shared=True, precisions=precisions)
 
 
 def cpu_hardware() -> Hardware | None:

@@ -1,5 +1,6 @@
 """OpenCL, through PyOpenCL."""
 
+import ctypes
 import os
 import sys
 from contextlib import suppress
@@ -26,7 +27,8 @@ _NO_DRIVER = (
     "No OpenCL driver is installed. Install your GPU vendor's, or for the CPU the system's PoCL "
     "(pocl-opencl-icd) or `pip install 'pyopencl[pocl]'`."
 )
-_WATCHDOG_S = 2.0  # Windows' default; other systems allow a few seconds
+_WATCHDOG_S = 2.0  # the default of Windows and of the newest amdgpu; others allow a few seconds
+_PCI_BUS_INFO_KHR = 0x410F
 
 
 def _optional(device: cl.Device, name: str) -> Any:
@@ -53,6 +55,18 @@ def _found() -> list[cl.Device]:
     return sorted(devices, key=lambda device: (_is_cpu(device), "PoCL 3.0" in device.platform.version))
 
 
+def _standard_pci(device: cl.Device) -> str | None:
+    """PyOpenCL refuses queries that it does not know, so this asks the loader that it is linked to."""
+    place = (ctypes.c_uint32 * 4)()
+    try:
+        ask = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else cl._cl.__file__).clGetDeviceInfo
+    except (OSError, AttributeError):
+        return None
+    size = ctypes.c_size_t(ctypes.sizeof(place))
+    failed = ask(ctypes.c_void_p(device.int_ptr), _PCI_BUS_INFO_KHR, size, place, None)
+    return None if failed else "{:04x}:{:02x}:{:02x}.{}".format(*place)
+
+
 def _pci(device: cl.Device) -> str | None:
     if "cl_nv_device_attribute_query" in device.extensions:
         bus, slot = _optional(device, "pci_bus_id_nv"), _optional(device, "pci_slot_id_nv")
@@ -61,7 +75,7 @@ def _pci(device: cl.Device) -> str | None:
             return f"{domain:04x}:{bus:02x}:{slot:02x}.0"  # the slot is the device's number, with no function
     if "cl_amd_device_attribute_query" in device.extensions and (place := _optional(device, "topology_amd")):
         return f"0000:{place.bus & 0xFF:02x}:{place.device & 0xFF:02x}.{place.function}"
-    return None
+    return _standard_pci(device) if "cl_khr_pci_bus_info" in device.extensions else None
 
 
 def _describe(index: int, device: cl.Device) -> ComputeDevice:
@@ -75,6 +89,7 @@ def _describe(index: int, device: cl.Device) -> ComputeDevice:
         vendor=None if _is_cpu(device) else vendor,
         pci=_pci(device),
         memory_bytes=device.global_mem_size,
+        memory_shared=vendor == "apple" or bool(_optional(device, "host_unified_memory")),
         precisions=[*(["fp64"] if "cl_khr_fp64" in device.extensions else []), "fp32", "fp16"],
     )
 
@@ -96,7 +111,6 @@ class OpenclConnection(Connection):
         self._device = device
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         self.handle = cl.CommandQueue(cl.Context([device]), properties=profiling)
-        self.shares_host_memory |= bool(_optional(device, "host_unified_memory"))
         self.versions["pyopencl"] = cl.VERSION_TEXT
         self.versions[f"{described['id']} driver"] = f"{device.platform.name} {device.driver_version}"
         if _is_cpu(device):
@@ -104,7 +118,8 @@ class OpenclConnection(Connection):
             return
         if lanes := GPU_LANES.get(described["vendor"] or ""):
             self.hardware = Hardware(device.max_compute_units, device.max_clock_frequency * 1e6, lanes)
-        if sys.platform in ("win32", "darwin") or _optional(device, "kernel_exec_timeout_nv"):
+        on_mesa = "Mesa" in device.platform.vendor  # its kernels go by the graphics queues, display or none
+        if sys.platform in ("win32", "darwin") or on_mesa or _optional(device, "kernel_exec_timeout_nv"):
             self.watchdog_s = _WATCHDOG_S
 
     def wait(self) -> None:

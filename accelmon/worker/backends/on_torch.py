@@ -1,15 +1,16 @@
 """PyTorch: the CPU, CUDA and ROCm (both `cuda:N`), Apple's MPS and Intel's XPU."""
 
+import struct
 import warnings
 from contextlib import suppress
 from typing import Any
 
 import torch
 
-from accelmon.worker.backends import host
+from accelmon.worker.backends import architectures, host
 from accelmon.worker.backends.base import Connection, Survey, new_device, pick
 from accelmon.worker.ceiling import GPU_LANES, Hardware
-from accelmon.workloads.bench import ComputeDevice
+from accelmon.workloads.bench import ComputeDevice, Unsupported
 from accelmon.workloads.torch_precision import use_precision
 
 # How the allocators and libraries that raise a plain RuntimeError say it.
@@ -22,6 +23,8 @@ _OUT_OF_MEMORY = (
     "out_of_device_memory",
 )
 _NOT_BUILT_FOR_IT = ("no kernel image is available", "invalid device function", "STATUS_ARCH_MISMATCH")
+_INTEL = 0x8086
+_INTEL_ON_DIE = "0000:00:02.0"  # where its integrated GPUs always are
 
 
 def _build() -> str:
@@ -40,6 +43,13 @@ def _gpu(device_id: str, vendor: str, name: str, memory: int | None, precisions:
     )
 
 
+def _lacking_code(card: Any) -> str | None:
+    built = str(torch.cuda.get_arch_list())
+    if "gfx" in built:
+        return architectures.lacking_for_amd(card.gcnArchName, built)
+    return architectures.lacking_for_nvidia(card.major, card.minor, built) if "sm_" in built else None
+
+
 def _cuda_device(index: int) -> ComputeDevice:
     card: Any = torch.cuda.get_device_properties(index)
     if torch.version.hip:
@@ -56,13 +66,29 @@ def _cuda_device(index: int) -> ComputeDevice:
         device["uuid"] = digits if digits.isalnum() else None
     if hasattr(card, "pci_bus_id"):
         device["pci"] = f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0"
+    device["memory_shared"] = bool(card.is_integrated)
+    if lacking := _lacking_code(card):
+        device["problem"] = (
+            f"torch {torch.__version__} has no code for cuda:{index} ({card.name}), a {lacking}"
+        )
     return device
+
+
+def _intel_address(card: Any) -> str | None:
+    """Intel's drivers make a UUID of the vendor, model, revision and address. Older torch gives none."""
+    if not hasattr(card, "uuid"):
+        return None
+    vendor, _, _, domain, bus, slot, function = struct.unpack_from("<4H3B", bytes(card.uuid.bytes))
+    return f"{domain:04x}:{bus:02x}:{slot:02x}.{function}" if vendor == _INTEL else None
 
 
 def _xpu_device(index: int) -> ComputeDevice:
     card = torch.xpu.get_device_properties(index)
     precisions = [*(["fp64"] if card.has_fp64 else []), "fp32", *(["fp16"] if card.has_fp16 else []), "bf16"]
-    return _gpu(f"xpu:{index}", "intel", card.name, card.total_memory, precisions)
+    device = _gpu(f"xpu:{index}", "intel", card.name, card.total_memory, precisions)
+    device["pci"] = pci = _intel_address(card)
+    device["memory_shared"] = getattr(card, "is_integrated_gpu", pci == _INTEL_ON_DIE if pci else None)
+    return device
 
 
 def _mps_device() -> ComputeDevice:
@@ -70,7 +96,9 @@ def _mps_device() -> ComputeDevice:
     has_bf16 = hasattr(mps, "is_macos_or_newer") and mps.is_macos_or_newer(14, 0)
     name = mps.get_name() if hasattr(mps, "get_name") else "Apple GPU"
     memory = torch.mps.recommended_max_memory() if hasattr(torch.mps, "recommended_max_memory") else None
-    return _gpu("mps", "apple", name, memory, ["fp32", "fp16", *(["bf16"] if has_bf16 else [])])
+    device = _gpu("mps", "apple", name, memory, ["fp32", "fp16", *(["bf16"] if has_bf16 else [])])
+    device["memory_shared"] = True
+    return device
 
 
 def _accelerators() -> list[ComputeDevice]:
@@ -117,6 +145,8 @@ class TorchConnection(Connection):
         self._default_threads = torch.get_num_threads()
 
     def begin_case(self, precision: str) -> None:
+        if self.device["problem"]:
+            raise Unsupported(self.device["problem"])
         use_precision(precision)
         if torch.get_num_threads() != self._default_threads:
             torch.set_num_threads(self._default_threads)
@@ -131,10 +161,7 @@ class TorchConnection(Connection):
     def why_unsupported(self, error: Exception) -> str | None:
         if not any(text in str(error) for text in _NOT_BUILT_FOR_IT):
             return None
-        return (
-            f"torch {torch.__version__} has no code for the {self.device['name']}. "
-            "Install a build that has (see pytorch.org), or use the card through OpenCL."
-        )
+        return f"torch {torch.__version__} has no code for the {self.device['name']}. {architectures.REMEDY}"
 
 
 class MpsConnection(TorchConnection):
@@ -155,9 +182,6 @@ class StreamConnection(TorchConnection):
         self._module = getattr(torch, self.handle.type)
         self._module.set_device(self.handle)
         card = self._module.get_device_properties(self.handle)
-        self.shares_host_memory = bool(
-            getattr(card, "is_integrated", False) or getattr(card, "is_integrated_gpu", False)
-        )
         if self.handle.type == "xpu":
             self.versions["xpu driver"] = card.driver_version
             return
@@ -186,9 +210,12 @@ class StreamConnection(TorchConnection):
 
     def free_bytes(self) -> int | None:
         self._module.empty_cache()
+        if self.shares_host_memory and (total := self.device["memory_bytes"]):
+            # Its driver counts the page cache as taken. What others hold is in the host's own figure.
+            return max(0, total - int(self._module.memory_reserved(self.handle)))
         try:
             return int(self._module.mem_get_info(self.handle)[0])
-        except (AttributeError, RuntimeError):  # older XPU builds, and Intel's integrated GPUs
+        except (AttributeError, RuntimeError):  # older XPU builds and drivers
             return self.device["memory_bytes"]
 
 

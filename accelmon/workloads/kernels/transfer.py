@@ -74,7 +74,7 @@ def run(bench: Bench) -> Measurement:
     )
     if measurement.check and not measurement.check["passed"]:
         measurement.message = measurement.message or "Some bytes did not arrive as they were sent."
-    elif bench.device["kind"] == "cpu" or bench.device["vendor"] == "apple":
+    elif bench.device["kind"] == "cpu" or bench.device["memory_shared"]:
         measurement.message = (
             "This device uses the host's memory, so this is a copy within it, not over a link."
         )
