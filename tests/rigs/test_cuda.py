@@ -279,6 +279,40 @@ def test_memory_runs_out_and_comes_back(child, rig):
     child.call(fill_the_card, 100 * MIB)
 
 
+def overfill_the_card(room):
+    def seconds_to_fill(block):
+        start = occupy()
+        block.fill_(1)
+        end = occupy(0)
+        end.synchronize()
+        return start.elapsed_time(end)
+
+    def allocate(size):
+        return torch.empty(size, dtype=torch.uint8, device="cuda")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ACCELMON_RIG_SPILL_BYTES", str(2 * room))
+        fitting = seconds_to_fill(allocate(room // 2))
+        assert seconds_to_fill(allocate(2 * room)) > 4 * 5 * fitting
+        assert free_bytes() == 0
+        with pytest.raises(torch.OutOfMemoryError):
+            allocate(4 * room)
+        assert free_bytes() == room
+        allowed = torch.cuda.memory_reserved() + room
+        torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+        try:
+            allocate(room // 2)
+            with pytest.raises(torch.OutOfMemoryError):
+                allocate(2 * room)
+        finally:
+            torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_a_driver_that_spills_is_slow_and_silent_unless_torch_is_capped(child, rig):
+    rig.nvidia[0].set(memory_used=child.call(free_bytes) - 40 * MIB)
+    child.call(overfill_the_card, 40 * MIB)
+
+
 # Readings
 
 

@@ -1,6 +1,11 @@
-"""The caching allocator: what it takes from the card it keeps until it is asked. It never fragments."""
+"""The caching allocator: what it takes from the card it keeps until it is asked. It never fragments.
+
+With ACCELMON_RIG_SPILL_BYTES set, the driver is that of Windows and WSL: it puts up to that much of what
+does not fit in the host's memory, with no error, and kernels then read it over the link.
+"""
 
 import ctypes
+import os
 
 import torch
 
@@ -12,6 +17,8 @@ _allocated, _most_allocated, _reserved = (
     (ctypes.c_int64 * 80).in_dll(backend, name) for name in ("allocated", "most_allocated", "reserved")
 )
 _most_reserved = [0] * 80
+_spilled = [0] * 80  # of the reserved bytes
+fractions = [1.0] * 80  # of the card's total, that may be reserved
 
 
 def _pages(size):
@@ -23,8 +30,16 @@ def _segment(size):
 
 
 def _resize(device, reserved):
-    if not driver.take(context_of(device).card, reserved - _reserved[device]):
+    card, on_card = context_of(device).card, _reserved[device] - _spilled[device]
+    capped = fractions[device] < 1 and reserved > _reserved[device]
+    if capped and reserved > fractions[device] * driver.total_bytes(card):
         return False
+    spilled = max(reserved - on_card - driver.free_bytes(card), 0)
+    if spilled > int(os.environ.get("ACCELMON_RIG_SPILL_BYTES", 0)):
+        return False
+    if not driver.take(card, reserved - spilled - on_card):
+        return False
+    _spilled[device] = spilled
     _reserved[device], _most_reserved[device] = reserved, max(reserved, _most_reserved[device])
     return True
 
@@ -73,6 +88,14 @@ def empty_cache():
     for device in contexts:
         if _reserved[device] > _pages(_allocated[device]):
             _release(device)
+
+
+def spilled_share(device):
+    return _spilled[device] and _spilled[device] / _reserved[device]
+
+
+def set_fraction(fraction, device):
+    fractions[device] = fraction
 
 
 def mem_get_info(device=None):

@@ -66,6 +66,11 @@ def memory_seconds(size):
     return size / _BYTES_PER_S
 
 
+def spill_seconds(memory_s, share):
+    """What a kernel takes besides, when that share of its bytes is in the host's memory."""
+    return share * memory_s * _BYTES_PER_S / LINK_BYTES_PER_S
+
+
 def kernel_seconds(name, arguments, inputs, outputs, tf32):
     """In all, and of that with its memory busy."""
     moving = memory_seconds(

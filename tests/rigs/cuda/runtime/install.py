@@ -32,6 +32,7 @@ def _register_kernels():
     if torch.distributed.is_available():
         from . import collectives
 
+        collectives.offer_nccl()
         c10d = _library("c10d")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # that they replace torch's
@@ -83,6 +84,8 @@ def install():
         _cuda_synchronize=lambda: context_of().wait(),
         _cuda_sleep=_spin,
         _cuda_emptyCache=allocator.empty_cache,
+        _cuda_setMemoryFraction=allocator.set_fraction,
+        _cuda_getMemoryFraction=allocator.fractions.__getitem__,
         _cuda_memoryStats=allocator.statistics,
         _cuda_resetPeakMemoryStats=allocator.reset_peaks,
         _cuda_set_sync_debug_mode=partial(setattr, process, "sync_debug_mode"),

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import torch
 
-from . import arithmetic, contents, repeats
+from . import allocator, arithmetic, contents, repeats
 from .context import context_of
-from .hardware import kernel_seconds
+from .hardware import kernel_seconds, spill_seconds
 
 _on_card, _follow = torch.ops.rig.on_card.default, torch.ops.rig.follow.default
 _INDEXING = ("index", "index_put_", "_index_put_impl_")
@@ -142,6 +142,7 @@ def launch(op, *arguments, **options):
                 known.computed(result, time.perf_counter() - started)
         outputs = tensors_in([result])
         kernel.seconds, kernel.memory_s = kernel_seconds(operator.name, arguments, inputs, outputs, tf32)
+        kernel.seconds += spill_seconds(kernel.memory_s, allocator.spilled_share(device.index))
     if waits and operator.answers:
         context.wait()
     return result
