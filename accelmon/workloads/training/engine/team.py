@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -20,9 +22,14 @@ distributed: Any = torch.distributed  # its classes exist only in builds that ha
 
 _PATIENCE = timedelta(minutes=30)  # ranks wait while the first downloads, compiles or is timed alone
 _ARRIVAL = timedelta(minutes=5)
+_FIRST_SUM_S = 120  # NCCL can take a minute to start on eight large cards
 _LAST_WORD_S = 5
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}
 _DEVICE_BACKENDS = {"cuda": "nccl", "xpu": "xccl"}
+_NCCL_REMEDIES = (
+    "In a container, give it more shared memory, as with `docker run --shm-size=1g`. "
+    "If the cards' direct link is at fault, set NCCL_P2P_DISABLE=1. NCCL_DEBUG=WARN logs more."
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,33 @@ def open_store(rank: Rank) -> Any:
     return store
 
 
+def _nccl_failure(error: Exception | str) -> CaseFailed:
+    cause = str(error).strip().rpartition("\n")[2].rstrip(".")  # NCCL's own words come last
+    return CaseFailed(f"NCCL failed: {cause}. {_NCCL_REMEDIES}")
+
+
+def _try_nccl(team: Team) -> None:
+    """One small all-reduce, on a thread of its own, since one that hangs neither returns nor raises."""
+    answers: SimpleQueue[list[list[float]] | Exception] = SimpleQueue()
+
+    def exchange() -> None:
+        try:
+            torch.cuda.set_device(team.device)  # each thread has its own
+            answers.put(team.gather([team.index + 1]))
+        except Exception as error:
+            answers.put(error)
+
+    Thread(target=exchange, daemon=True).start()
+    try:
+        answer = answers.get(timeout=_FIRST_SUM_S)
+    except Empty:
+        raise _nccl_failure(f"a small all-reduce had not ended after {_FIRST_SUM_S} s") from None
+    if isinstance(answer, Exception):
+        raise answer
+    if answer != [[index + 1] for index in range(team.count)]:
+        raise _nccl_failure("a small all-reduce gave a wrong sum")
+
+
 def _join(bench: Bench, rank: Rank) -> Team:
     if not distributed.is_available():
         raise Unsupported("This build of torch has no torch.distributed. Run this case on one device.")
@@ -91,8 +125,17 @@ def _join(bench: Bench, rank: Rank) -> Team:
             f"The ranks differ in {', '.join(sorted(differing))}. Give every node the same case."
         )
     backend = _backend(device)
+    # On an error torch's watchdog then closes the link, and does not abort the process before it can say why.
+    os.environ["TORCH_NCCL_ASYNC_ERROR_HANDLING"] = "2"
     distributed.init_process_group(backend, store=store, rank=index, world_size=count, timeout=_PATIENCE)
-    return Team(device, index, count, backend)
+    team = Team(device, index, count, backend)
+    # All have arrived, so none is waited for. The library takes its own memory at this first message.
+    bench.progress(None, f"trying {backend.upper()}")
+    if backend == "nccl":
+        _try_nccl(team)
+    else:
+        team.wait_for_all()
+    return team
 
 
 @contextmanager
@@ -106,8 +149,11 @@ def joined(bench: Bench) -> Iterator[Team]:
         yield team
         team.wait_for_all()
     except RuntimeError as error:
-        if not isinstance(error, distributed.DistError) and "gloo" not in str(error).lower():
+        said = str(error).lower()
+        if not isinstance(error, distributed.DistError) and "gloo" not in said and "nccl" not in said:
             raise
         # Most likely another rank died. Only the first error is shown, so let it be that one's.
         time.sleep(_LAST_WORD_S)
+        if "nccl" in said:
+            raise _nccl_failure(error) from error
         raise CaseFailed(f"The ranks could not reach each other: {error}") from error
