@@ -15,6 +15,7 @@ torch = pytest.importorskip("torch")
 pytestmark = [pytest.mark.gpu, pytest.mark.slow, pytest.mark.timeout(1800)]
 
 BRIEF = {"steps": 1, "warmup": 1}
+LITTLE = 100 * 2**20
 
 
 def pairs(models, precisions, simulated):
@@ -100,7 +101,7 @@ def little_memory(request, hardware, child):
         yield
         return
     card = request.getfixturevalue("rig").nvidia[0]
-    card.set(memory_used=child.call(free_bytes) - 100 * 2**20)
+    card.set(memory_used=child.call(free_bytes) - LITTLE)
     yield
     card.set(memory_used=0)
 
@@ -110,6 +111,54 @@ def test_auto_nearly_fills_the_card(train, hardware, little_memory):
     outcome = train("cnn", batch="auto", **case)
     assert outcome["status"] == "ok", outcome["message"]
     assert train("cnn", batch=outcome["details"]["batch"] * 2, **case)["status"] == "out-of-memory"
+
+
+def train_in(room, memory, given):
+    """On a card that would give far more than `room`. Returns the outcome, and the most that torch took."""
+    from accelmon.workloads.training.models.networks import Network
+
+    connection = backends.load("torch").connect("cuda:0")
+    random_batch, made_on = Network.random_batch, set()
+
+    def noting(network, batch):
+        parts = random_batch(network, batch)
+        made_on.update(part.device.type for part in parts)
+        return parts
+
+    free_bytes()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_reserved()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Network, "random_batch", noting)
+        if memory == "spills":
+            patch.setenv("ACCELMON_RIG_SPILL_BYTES", str(2**33))
+        else:
+            connection.shares_host_memory, given["host_free_bytes"] = True, room
+        outcome = run_case(CaseBench(connection, given, lambda _: None, Event(), 0))
+    assert "cpu" not in made_on
+    assert torch.cuda.get_per_process_memory_fraction() == 1
+    return outcome, torch.cuda.max_memory_reserved() - before
+
+
+@pytest.mark.parametrize("memory", ["spills", "shared"])
+def test_training_keeps_within_what_is_free_where_the_driver_would_not_refuse(
+    request, hardware, child, tmp_path, memory
+):
+    if hardware:
+        pytest.skip("sets up a simulated driver")
+    if memory == "spills":
+        request.getfixturevalue("little_memory")
+
+    def train(batch):
+        given = order("cnn", tmp_path, min_time_s=0, model="small-cnn", batch=batch, **BRIEF)
+        outcome, most = child.call(train_in, LITTLE, memory, given)
+        assert LITTLE / 2 < most <= LITTLE
+        return outcome
+
+    found = train("auto")
+    assert found["status"] == "ok", found["message"]
+    too_large = train(int(found["details"]["batch"] * 1.2))  # by the estimate alone it would fit
+    assert too_large["status"] == "out-of-memory"
 
 
 @pytest.mark.hardware  # Triton's kernels run only on a card

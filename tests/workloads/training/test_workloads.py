@@ -1,5 +1,6 @@
 import math
 import statistics
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -170,6 +171,7 @@ def test_auto_tries_real_steps_where_running_out_is_an_error(train, little, monk
 
     little(loss=loss)
     monkeypatch.setattr(memory, "fails_cleanly", lambda _: True)
+    monkeypatch.setattr("accelmon.workloads.training.engine.cnn.capped", nullcontext)
     monkeypatch.setattr(memory.gc, "collect", lambda: None)  # slow in a process that has loaded so much
     assert train("cnn", batch="auto", steps=1, warmup=1, free_bytes=2**22)["details"]["batch"] == 37
 

@@ -15,7 +15,7 @@ from accelmon.workloads.training.cifar.download import download
 from accelmon.workloads.training.cifar.files import read_dataset
 from accelmon.workloads.training.cifar10 import LEARNING_RATES
 from accelmon.workloads.training.engine.limits import convolution_probe, require_batch, require_speed
-from accelmon.workloads.training.engine.memory import training_appetite
+from accelmon.workloads.training.engine.memory import capped, training_appetite
 from accelmon.workloads.training.engine.repeated import judged
 from accelmon.workloads.training.engine.team import Team, joined
 from accelmon.workloads.training.engine.timer import Pace, Step, StepTimer, Stretch, one_device_rate
@@ -139,7 +139,7 @@ def run(bench: Bench) -> Measurement:
     training_appetite(facts, precision, optimizer_copies=2, data_bytes=_DATASET_BYTES).claim(bench, batch)
     optimizer = partial(torch.optim.Adam, lr=LEARNING_RATES[name])
     recipe = Recipe(network.build, network.loss, optimizer, precision, str(params["mode"]))
-    with joined(bench) as team:
+    with joined(bench) as team, capped(bench):
         data = _load(bench, team)
         images = len(data.training.labels)
         whole = images // (batch * team.count)

@@ -8,7 +8,7 @@ import torch
 from accelmon.workloads.bench import Bench, Measurement
 from accelmon.workloads.spec import Params
 from accelmon.workloads.training.engine.limits import convolution_probe, require_batch, require_speed
-from accelmon.workloads.training.engine.memory import largest_batch, training_appetite
+from accelmon.workloads.training.engine.memory import capped, largest_batch, training_appetite
 from accelmon.workloads.training.engine.repeated import pace_of, repeated_step, train_on_one_batch
 from accelmon.workloads.training.engine.team import Team, joined
 from accelmon.workloads.training.engine.trainer import Recipe, Trainer
@@ -45,9 +45,8 @@ def run(bench: Bench) -> Measurement:
     params, name = bench.params, str(bench.params["model"])
     facts = network_facts(name)
     appetite = training_appetite(facts, str(params["precision"]))
-    with joined(bench) as team:
+    with joined(bench) as team, capped(bench):
         if params["batch"] == "auto":
-            team.wait_for_all()  # NCCL takes its own memory at the first message
             own = largest_batch(bench, appetite, facts.smallest_batch, partial(_attempt, bench))
             batch = int(min(team.gather([own]))[0])
         else:

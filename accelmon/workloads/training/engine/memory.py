@@ -1,8 +1,11 @@
 """What training needs of a device's memory, and the largest batch that fits."""
 
 import gc
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -11,6 +14,8 @@ from accelmon.workloads.training.models.facts import FP32_BYTES, Facts
 
 _FEATURE_SCALE = {"fp64": 2, "fp16": 0.5, "bf16": 0.5}
 _HEADROOM = 1.5  # for passing gradients and the kernels' scratch space, where running out means swapping
+_MIB = 2**20
+_MPS_USUAL_FRACTION = 1.7  # torch's own limit, which is more than all of a Mac's memory
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,10 @@ def training_appetite(
 
 
 def fails_cleanly(device: torch.device) -> bool:
-    """Whether asking too much of it raises an error. The others share the host's memory, which swaps."""
-    return device.type in ("cuda", "xpu")
+    """Whether `capped` can make asking for more than is free an error. On the others it means swapping."""
+    return device.type in ("cuda", "xpu") and hasattr(
+        getattr(torch, device.type), "set_per_process_memory_fraction"
+    )
 
 
 def release_memory(device: torch.device) -> None:
@@ -51,15 +58,49 @@ def largest(fits: Callable[[int], bool], smallest: int, limit: int) -> int:
     return smallest
 
 
-def largest_batch(bench: Bench, appetite: Appetite, smallest: int, attempt: Callable[[int], None]) -> int:
-    """The estimate bounds it, and where that is safe, real attempts decide."""
+def _is_granted(ask: Callable[[int], None], amount: int) -> bool:
+    try:
+        ask(amount)
+    except OutOfMemory:
+        return False
+    return True
 
-    def may_fit(batch: int) -> bool:
-        try:
-            appetite.claim(bench, batch)
-        except OutOfMemory:
-            return False
-        return True
+
+def _free_fraction(bench: Bench) -> float:
+    """Of the device's memory, what torch holds and what `need` would grant, which counts a shared host's."""
+    module = getattr(torch, bench.handle.type)
+    total = int(module.get_device_properties(bench.handle).total_memory)
+    room = _MIB * largest(lambda count: _is_granted(bench.need, count * _MIB), 1, total // _MIB)
+    return (int(module.memory_reserved(bench.handle)) + room) / total
+
+
+@contextmanager
+def capped(bench: Bench) -> Iterator[None]:
+    """Holds torch to the memory that is free now, until the case ends.
+
+    Windows and WSL would put the excess in the host's memory, and an integrated GPU would make the host swap.
+    """
+    device = bench.handle
+    if fails_cleanly(device):
+        module = getattr(torch, device.type)
+        limit = partial(module.set_per_process_memory_fraction, device=device)
+        usual = getattr(module, "get_per_process_memory_fraction", lambda _: 1.0)(device)
+        limit(min(usual, _free_fraction(bench)))
+    elif device.type == "mps" and "PYTORCH_MPS_HIGH_WATERMARK_RATIO" not in os.environ:
+        # Only to what macOS recommends: MPS takes memory a GiB at a time, so a closer cap would refuse much.
+        limit, usual = partial(torch.mps.set_per_process_memory_fraction), _MPS_USUAL_FRACTION
+        limit(1.0)
+    else:
+        yield
+        return
+    try:
+        yield
+    finally:
+        limit(usual)
+
+
+def largest_batch(bench: Bench, appetite: Appetite, smallest: int, attempt: Callable[[int], None]) -> int:
+    """The estimate bounds it, and where that is safe, real attempts decide. Call it inside `capped`."""
 
     def fits(batch: int) -> bool:
         bench.progress(None, f"trying a batch of {batch}")
@@ -72,7 +113,7 @@ def largest_batch(bench: Bench, appetite: Appetite, smallest: int, attempt: Call
             return False
         return True
 
-    batch = largest(may_fit, smallest, 2**20)
+    batch = largest(partial(_is_granted, partial(appetite.claim, bench)), smallest, 2**20)
     if fails_cleanly(bench.handle):
         # cuDNN would tune itself anew at every size.
         tuning, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False

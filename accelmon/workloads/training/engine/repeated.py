@@ -19,7 +19,9 @@ def pace_of(bench: Bench, items: int, unit: str) -> Pace:
 
 
 def repeated_step(trainer: Trainer, make_batch: MakeBatch) -> Step:
-    return partial(trainer.step, *map(trainer.place, make_batch()))
+    with trainer.device:  # a batch that suits a large card may not fit the host
+        batch = make_batch()
+    return partial(trainer.step, *map(trainer.place, batch))
 
 
 def judged(timer: StepTimer, trainer: Trainer, alone: float | None, details: dict[str, Any]) -> Measurement:

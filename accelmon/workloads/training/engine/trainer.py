@@ -17,6 +17,10 @@ HALF = ("fp16", "bf16")
 SEED = 2009
 
 _FIRST_LOSS_SCALE = 128.0  # tf_cnn_benchmarks'. From torch's 65536, the first steps overflow and are skipped.
+_LEAST_LOSS_SCALE = 2.0**-126  # in fp32
+_STEPS_TO_GROW = 2000  # with no overflow, before the scale is doubled
+# A fused optimizer skips an overflowed fp16 step by itself. Any other makes the host wait.
+_FUSED_ON = ("cpu", "cuda")
 _WATCHED_WEIGHTS = 256
 _ALIGNMENT = 64  # in elements: the fastest kernels need aligned tensors
 # Before these, MPS has no loss scaling, and its autocast is missing or turns itself off.
@@ -40,6 +44,43 @@ def _require_mixed_precision(device: torch.device, precision: str) -> None:
         raise Unsupported(f"Training in {precision} on MPS needs torch {first}. Upgrade torch, or use fp32.")
 
 
+class _HostScaler:
+    """GradScaler's rule, with the scale on the host. Its own needs fp64, which Intel's Arc A cards lack."""
+
+    def __init__(self) -> None:
+        self._scale, self._good_steps = _FIRST_LOSS_SCALE, 0
+        self._overflowed = False
+
+    def scale(self, loss: Tensor) -> Tensor:
+        return loss * self._scale
+
+    def step(self, optimizer: torch.optim.Optimizer) -> None:
+        gradients = [each.grad for group in optimizer.param_groups for each in group["params"]]
+        overflowed, inverse = gradients[0].new_zeros(()), gradients[0].new_full((), 1 / self._scale)
+        torch._amp_foreach_non_finite_check_and_unscale_(gradients, overflowed, inverse)
+        self._overflowed = bool(overflowed)
+        if not self._overflowed:
+            optimizer.step()
+
+    def update(self) -> None:
+        self._good_steps += 1
+        if self._overflowed:
+            self._scale, self._good_steps = max(self._scale / 2, _LEAST_LOSS_SCALE), 0
+        elif self._good_steps == _STEPS_TO_GROW:
+            self._scale, self._good_steps = self._scale * 2, 0
+
+
+_Scaler = torch.amp.GradScaler | _HostScaler
+
+
+def _loss_scaler(device: torch.device, precision: str) -> _Scaler:
+    if precision == "fp16" and device.type not in _FUSED_ON:
+        return _HostScaler()
+    return torch.amp.GradScaler(
+        device.type, _FIRST_LOSS_SCALE, growth_interval=_STEPS_TO_GROW, enabled=precision == "fp16"
+    )
+
+
 class _ParameterServer:
     """Rank 0 owns the weights and the only optimizer. The others send it gradients and are sent weights."""
 
@@ -61,7 +102,7 @@ class _ParameterServer:
         if self._team.index == 0:
             self._gradients /= self._team.count
 
-    def hand_out(self, scaler: torch.amp.GradScaler) -> None:
+    def hand_out(self, scaler: _Scaler) -> None:
         if self._team.index == 0:
             self.loss_scale.copy_(scaler.scale(self.loss_scale.fill_(1)))
         distributed.broadcast(self._handout, src=0)
@@ -71,7 +112,7 @@ class _ParameterServer:
 class Trainer:
     def __init__(self, recipe: Recipe, team: Team) -> None:
         self._recipe, self._team = recipe, team
-        device = team.device
+        self.device = device = team.device
         _require_mixed_precision(device, recipe.precision)
         self._dtype = torch.float32 if recipe.precision in HALF else DTYPES[recipe.precision]
         torch.manual_seed(SEED)
@@ -80,9 +121,7 @@ class Trainer:
             self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         torch.manual_seed(SEED + 1 + team.index)  # each rank's own batch and dropout
         self._weights = [each for each in self.model.parameters() if each.requires_grad]
-        self._scaler = torch.amp.GradScaler(
-            device.type, _FIRST_LOSS_SCALE, enabled=recipe.precision == "fp16"
-        )
+        self._scaler = _loss_scaler(device, recipe.precision)
         self._forward: Callable[[Tensor], Tensor] = self.model
         self._server = None
         if team.count > 1 and recipe.mode == "parameter-server":
@@ -95,13 +134,12 @@ class Trainer:
             self._forward = torch.compile(self._forward)
         self.optimizer = None
         if self._server is None or team.index == 0:
-            # A fused optimizer skips an overflowed fp16 step by itself. Any other makes the host wait.
-            self.optimizer = recipe.optimizer(self._weights, fused=device.type in ("cpu", "cuda") or None)
+            self.optimizer = recipe.optimizer(self._weights, fused=device.type in _FUSED_ON or None)
         self._initial = self._watched()
 
     def place(self, tensor: Tensor) -> Tensor:
         """Inputs or targets on the device, as the model takes them."""
-        tensor = tensor.to(self._team.device, self._dtype if tensor.is_floating_point() else None)
+        tensor = tensor.to(self.device, self._dtype if tensor.is_floating_point() else None)
         if self._recipe.channels_last and tensor.dim() == 4:
             return tensor.contiguous(memory_format=torch.channels_last)
         return tensor
@@ -109,7 +147,7 @@ class Trainer:
     def autocast(self) -> AbstractContextManager[Any]:
         if self._recipe.precision not in HALF:
             return nullcontext()
-        return torch.autocast(self._team.device.type, DTYPES[self._recipe.precision])
+        return torch.autocast(self.device.type, DTYPES[self._recipe.precision])
 
     def step(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """Only queues the work, and returns the loss still on the device."""

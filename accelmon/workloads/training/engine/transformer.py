@@ -11,7 +11,7 @@ from accelmon.workloads.bench import Bench, Measurement
 from accelmon.workloads.torch_precision import DTYPES
 from accelmon.workloads.training.engine.decoding import GENERATED, Decoder
 from accelmon.workloads.training.engine.limits import linear_probe, require_speed
-from accelmon.workloads.training.engine.memory import Appetite, training_appetite
+from accelmon.workloads.training.engine.memory import Appetite, capped, training_appetite
 from accelmon.workloads.training.engine.repeated import pace_of, train_on_one_batch
 from accelmon.workloads.training.engine.team import Team, joined
 from accelmon.workloads.training.engine.timer import StepTimer, one_device_rate
@@ -75,5 +75,5 @@ def run(bench: Bench) -> Measurement:
     details = {"parameters": facts.parameters, "batch": bench.params["batch"], "synthetic": True}
     bench.need(0, host_bytes=facts.parameters * FP32_BYTES)  # the weights are drawn on the host
     phase = _train if bench.params["phase"] == "train" else _decode
-    with joined(bench) as team:
+    with joined(bench) as team, capped(bench):
         return phase(bench, team, shape, facts, details)

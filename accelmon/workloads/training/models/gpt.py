@@ -36,9 +36,9 @@ class _Layer(nn.Module):
         )
 
     def forward(self, states: Tensor, cache: Tensor | None, start: int) -> Tensor:
-        queries, keys, values = (
-            self.project(states).unflatten(-1, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-        )
+        projected = self.project(states).unflatten(-1, (3, -1, _HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+        # In some releases of torch, attention on MPS misreads these views when the query is short.
+        queries, keys, values = projected.contiguous() if projected.is_mps else projected
         if cache is not None:
             end = start + states.shape[1]
             cache[0, :, :, start:end], cache[1, :, :, start:end] = keys, values
