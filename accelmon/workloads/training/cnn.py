@@ -13,10 +13,12 @@ BATCHES = {
     "alexnet": 512,
     "ssd300": 32,
 }
+_DIVISORS = {"standard": 1, "half": 2}
 
 
 def _with_standard_batch(params: Params) -> Params:
-    return params | {"batch": BATCHES[str(params["model"])]} if params["batch"] == "standard" else params
+    divisor = _DIVISORS.get(str(params["batch"]))
+    return params | {"batch": BATCHES[str(params["model"])] // divisor} if divisor else params
 
 
 WORKLOAD = training_workload(
@@ -29,10 +31,10 @@ WORKLOAD = training_workload(
         MODE,
         Parameter(
             "batch",
-            "Images a step on each device; auto is the most that fit",
+            "Images a step on each device: the suite's, half that, or the most that fit",
             "standard",
             "int",
-            choices=("standard", "auto"),
+            choices=(*_DIVISORS, "auto"),
         ),
         STEPS,
         WARMUP,
@@ -42,7 +44,7 @@ WORKLOAD = training_workload(
     presets={
         "quick": Preset(
             grids=({"batch": [2], "steps": [5], "warmup": [1]},),
-            accelerator_grids=({"steps": [20], "warmup": [5]},),
+            accelerator_grids=({"batch": ["half"], "steps": [20], "warmup": [5]},),
         ),
         "full": Preset(
             grids=({"precision": ["fp32", "fp16"], "mode": MODE.choices, "model": tuple(BATCHES)},), repeat=10

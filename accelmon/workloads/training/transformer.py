@@ -26,7 +26,7 @@ WORKLOAD = training_workload(
     presets={
         "quick": Preset(
             grids=({"size": ["tiny"], "phase": _PHASES, "length": [128], "steps": [5], "warmup": [2]},),
-            accelerator_grids=({"phase": _PHASES, "length": [512], "steps": [20], "warmup": [5]},),
+            accelerator_grids=({"phase": _PHASES, "length": [256], "steps": [20], "warmup": [5]},),
         ),
         "full": Preset(grids=({"phase": _PHASES, "precision": ["fp32", "bf16"]},)),
     },
