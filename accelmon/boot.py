@@ -14,6 +14,10 @@ if __name__ == "__main__":
     import importlib.util
     import os.path
 
+    for stream in (sys.stdout, sys.stderr) if sys.platform == "win32" else ():
+        if hasattr(stream, "reconfigure"):  # a job's log is read as UTF-8, and the code page lacks most of it
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
     folder = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120  (pathlib is slow to import)
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
     spec = importlib.util.spec_from_file_location("accelmon", folder + "/__init__.py")

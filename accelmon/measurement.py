@@ -40,7 +40,7 @@ def measure(name: str | None = None, *, quiet: bool = False) -> Iterator[Observa
     observation, caller = Observation(), os.getpid()
     _await_gpus()
     runner = _start(name)
-    began = time.monotonic()
+    began = time.perf_counter()
     status, message = "ok", None
     try:
         yield observation
@@ -52,7 +52,7 @@ def measure(name: str | None = None, *, quiet: bool = False) -> Iterator[Observa
         raise
     finally:
         if runner and os.getpid() == caller:  # a forked child may leave the block too
-            end = {"wall_s": time.monotonic() - began, "status": status, "message": message}
+            end = {"wall_s": time.perf_counter() - began, "status": status, "message": message}
             observation.result = _finish(runner, end, quiet)
 
 

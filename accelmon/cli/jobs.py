@@ -1,5 +1,7 @@
 """`jobs`, `logs`, `cancel` and `delete`."""
 
+import sys
+
 import click
 
 from accelmon.cli.options import json_option
@@ -51,6 +53,8 @@ def logs_command(reference: str) -> None:
     """Print what a job has written so far."""
     service = JobService()
     if output := service.output(job := service.job(reference)):
+        if sys.platform == "win32" and hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8")  # a pipe or a file would get the code page
         print(printable_lines(output))
     else:
         warn(f"Job {job['id']} has no output here. See `accelmon results --job {job['id']}`.")

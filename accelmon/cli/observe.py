@@ -55,7 +55,11 @@ def _detach(
 ) -> None:
     from accelmon.jobs.service import JobService
 
-    job = JobService().start_command(command, device, wait, name).job
+    follower = JobService().start_command(command, device, wait, name)
+    follower.poll()
+    for note in follower.notes:
+        _say(note)
+    job = follower.job
     if as_json:
         print_json(job)
     else:
@@ -114,5 +118,6 @@ def _leave_as(status: int) -> int:
         with suppress(OSError):  # SIGKILL has no handler to reset
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
+    if status < 0:
         return 128 - status
     return status - 2**32 if status >= 2**31 else status  # Windows' are unsigned, and sys.exit's is not

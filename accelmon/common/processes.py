@@ -1,6 +1,7 @@
 """Starting, recognising and ending processes, on any operating system."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -13,6 +14,9 @@ from typing import Any
 import psutil
 
 _BOOT = Path(__file__).parent.parent / "boot.py"
+
+CTRL_C_STATUS = 0xC000013A  # of a process that Ctrl-C ended, on Windows
+_CRASHES = range(0xC0000000, 0xD0000000)  # Windows' own errors
 
 
 def module_command(module: str, python: str = sys.executable) -> list[str]:
@@ -29,7 +33,16 @@ def shell_command(line: str) -> list[str]:
 
 def shell_line(command: Sequence[str]) -> str:
     """The other way round: what to type to run a command."""
-    return command[-1] if list(command) == shell_command(command[-1]) else shlex.join(command)
+    if list(command) == shell_command(command[-1]):
+        return command[-1]
+    return " ".join(map(_quoted_for_cmd, command)) if sys.platform == "win32" else shlex.join(command)
+
+
+def _quoted_for_cmd(argument: str) -> str:
+    """A quote is doubled, as cmd.exe knows no other escape, and so are the backslashes before a quote."""
+    if re.fullmatch(r'[^\s"&|<>^()]+', argument):
+        return argument
+    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", argument).replace('"', '""') + '"'
 
 
 def detached() -> dict[str, Any]:
@@ -41,12 +54,15 @@ def detached() -> dict[str, Any]:
 
 def start_time(pid: int) -> float | None:
     """With the PID, this names one process for good. None if it has ended."""
+    # Linux counts from boot, whose date moves whenever the clock is set. Asking first makes psutil reread it.
+    boot = psutil.boot_time() if sys.platform == "linux" else 0
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
             return None
-        # Linux counts from boot, whose date moves whenever the clock is set.
-        return process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0)
+        # macOS never changes a start time, but psutil moves it with the clock, except in its own record.
+        unmoved: float | None = getattr(process, "_ident", (pid, None))[1]
+        return unmoved if unmoved and sys.platform == "darwin" else process.create_time() - boot
     except psutil.Error:
         return None
 
@@ -80,6 +96,10 @@ def kill_tree(pid: int) -> None:
 
 def describe_exit(returncode: int) -> str:
     """`exited with status 3`, `was killed by SIGKILL`."""
+    if returncode == CTRL_C_STATUS:
+        return "was stopped by Ctrl-C"
+    if returncode in _CRASHES:
+        return f"crashed with status 0x{returncode:X}"
     if returncode >= 0:
         return f"exited with status {returncode}"
     try:

@@ -3,7 +3,9 @@
 import errno
 import json
 import os
+import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -12,11 +14,20 @@ from typing import Any
 
 import psutil
 
-from accelmon.common.processes import module_command
+from accelmon.common.processes import CTRL_C_STATUS, module_command
 from accelmon.jobs.observing.output import BoundedLog
+from accelmon.jobs.observing.programs import windows_line
 from accelmon.jobs.observing.supervisor import LEAVE, START, share
 
 GRACE_S = 5.0  # between asking a tree to end and killing it
+
+if sys.platform == "win32":
+    from accelmon.common.job_objects import JobObject
+
+    # A virtualenv's python.exe is a launcher, which as it left would end all that is in our job object.
+    _PYTHON: str = getattr(sys, "_base_executable", sys.executable)
+else:
+    _PYTHON = sys.executable
 
 
 class Command:
@@ -33,10 +44,10 @@ class Command:
             streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self.supervisor = subprocess.Popen(
             [
-                *module_command("accelmon.jobs.observing.supervisor"),
+                *module_command("accelmon.jobs.observing.supervisor", _PYTHON),
                 share(orders),
                 share(answers),
-                *arguments,
+                *([windows_line(arguments)] if sys.platform == "win32" else arguments),
             ],
             env={**os.environ, **variables},
             close_fds=False,  # the shell may have opened files for the command, as with <(...)
@@ -49,25 +60,37 @@ class Command:
         if log:
             self._draining = threading.Thread(target=log.drain, args=[self.supervisor.stdout], daemon=True)
             self._draining.start()
-        # On Windows a virtualenv's python.exe is a launcher, and the supervisor is its child.
+        # If our Python is a wrapper, the supervisor is its child.
         self.supervisor_pid: int = json.loads(self._reports.readline() or b"{}").get(
             "supervisor", self.supervisor.pid
         )
+        if sys.platform == "win32":
+            self._job_object = JobObject(self.supervisor_pid)
         self.report: dict[str, Any] = {}  # what the supervisor has said so far
         self.exited = threading.Event()
         self.emptied = threading.Event()  # its descendants have ended too
 
     def start(self) -> None:
+        began = time.perf_counter()
         self.send(START)
         self.report.update(json.loads(self._reports.readline() or b"{}"))
-        threading.Thread(target=self._listen, daemon=True).start()
+        threading.Thread(target=self._listen, args=[began], daemon=True).start()
 
-    def _listen(self) -> None:
+    def members(self) -> list[int]:
+        """On Windows, the PIDs of the command and its descendants, orphans too."""
+        if sys.platform == "win32":
+            return [pid for pid in self._job_object.pids() if pid != self.supervisor_pid]
+        return []
+
+    def _listen(self, began: float) -> None:
         with self._reports:
             for line in self._reports:
                 self.report.update(json.loads(line))
                 self.exited.set()
         self.exited.set()
+        while self.members():
+            time.sleep(0.05)
+            self.report["wall_s"] = time.perf_counter() - began
         self.emptied.set()
 
     @property
@@ -75,7 +98,8 @@ class Command:
         """Negative for a signal, a shell's 127 or 126 if it did not start, None if the supervisor died."""
         if "errno" in self.report:
             return 127 if self.report["errno"] == errno.ENOENT else 126
-        return self.report.get("status")
+        status = self.report.get("status")
+        return -signal.SIGINT if status == CTRL_C_STATUS else status
 
     def send(self, order: int) -> None:
         with suppress(OSError):
@@ -95,10 +119,16 @@ class Command:
                 process.kill()
         orders, self._orders = self._orders, -1
         os.close(orders)  # the supervisor kills whatever is left
+        if sys.platform == "win32":
+            self.exited.wait(1)  # for the status, as this ends the supervisor too
+            self._job_object.end()
         self.emptied.wait(2)
 
     def close(self) -> None:
         """Leaves alone whatever the command left running."""
+        if sys.platform == "win32":
+            self.report["cpu_s"] = self._job_object.cpu_s()
+            self._job_object.let_go()
         self.send(LEAVE)
         with suppress(subprocess.TimeoutExpired):
             self.supervisor.wait(1)

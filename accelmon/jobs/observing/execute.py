@@ -24,7 +24,6 @@ from accelmon.telemetry.sample import Sample
 from accelmon.worker.protocol import ResultStatus
 
 POLL_S = 0.2
-_INTERRUPTED = 0xC000013A if sys.platform == "win32" else -signal.SIGINT  # the status after Ctrl-C
 _FIRST_SAMPLE_S = 0.25  # a slow driver costs the first readings, and does not hold the command up
 
 
@@ -79,10 +78,12 @@ def execute(
         variables = dict(pin["variables"]) if pin else {}
         if log:  # into a pipe, Python would hold its output back
             variables["PYTHONUNBUFFERED"] = os.environ.get("PYTHONUNBUFFERED", "1")
+        if log and sys.platform == "win32":  # and would die of a character that its code page lacks
+            variables["PYTHONIOENCODING"] = os.environ.get("PYTHONIOENCODING", "utf-8:backslashreplace")
         command = Command(arguments, variables, log)
         stack.enter_context(_passing_signals(command))
         observer.ready.wait(_FIRST_SAMPLE_S)
-        tree = Tree(psutil.Process(command.supervisor_pid), include_root=False)
+        tree = Tree(psutil.Process(command.supervisor_pid), include_root=False, members=command.members)
         observer.begin(tree, shlex.join(arguments), *((pin["monitored"], pin["name"]) if pin else ()))
         command.start()
         observer.look()  # so that the command is known even if its supervisor is killed at once
@@ -141,14 +142,14 @@ def _save(
 ) -> Result:
     code, report = command.status, command.report
     status: ResultStatus = (
-        "cancelled" if cancelled or code == _INTERRUPTED else "failed" if code != 0 else "ok"
+        "cancelled" if cancelled or code == -signal.SIGINT else "failed" if code != 0 else "ok"
     )
     if "errno" in report:
         message = f"Cannot run {program!r}: {os.strerror(report['errno'])}."
     elif code is None:
         message = "The process that watched the command was killed, so the command was ended."
     else:
-        message = f"The command {describe_exit(code)}."
+        message = f"The command {describe_exit(report['status'])}."
     if report.get("largest_bytes"):
         observer.tree.note_peak(report["largest_bytes"])
     return observer.save(

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +13,7 @@ from accelmon.jobs.observing.attach import Target, attach, stop_on_signals
 from accelmon.jobs.observing.execute import execute
 from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.output import BoundedLog
+from accelmon.jobs.observing.programs import find_program
 from accelmon.jobs.observing.supervisor import adopt_orphans, end_descendants
 from accelmon.jobs.planning.pinning import find_pins
 from accelmon.jobs.records import ACTIVE, CommandPlan, Job, new_job
@@ -51,7 +51,7 @@ def observing(
 def launch_command(
     command: Sequence[str], device: str | None = None, wait: bool = False, name: str | None = None
 ) -> Follower:
-    if not shutil.which(command[0]):
+    if not find_program(command[0]):
         fault = "is not executable" if os.path.lexists(command[0]) else "was not found"
         raise UsageError(f"The program {command[0]!r} {fault}. Check its path and permissions.")
     plan = CommandPlan(command=command, device=device, wait=wait)

@@ -6,6 +6,9 @@ command already (Ctrl-C) from one that was sent to accelmon alone. If accelmon i
 
 `supervisor ORDERS REPORTS COMMAND...` reads one byte an order. It writes a JSON line when it is ready, when
 the command has started, when that has exited, and when its descendants have.
+
+On Windows COMMAND is one whole line, and only the standard library can be imported. Nothing adopts orphans
+there, so `Command` keeps the tree in a job object.
 """
 
 import json
@@ -51,13 +54,6 @@ def _inherited(name: str) -> int:
     return descriptor
 
 
-def _for_popen(command: list[str]) -> list[str] | str:
-    """Popen would put a backslash before each quote in a line for cmd.exe, which knows no such escape."""
-    if sys.platform == "win32" and command[:-1] == [os.environ.get("COMSPEC", "cmd.exe"), "/c"]:
-        return f'"{command[0]}" /s /c "{command[-1]}"'
-    return command
-
-
 def adopt_orphans() -> None:
     if sys.platform == "linux":
         with suppress(ImportError):  # some builds of Python have no ctypes
@@ -90,9 +86,9 @@ class _Supervisor:
         self._report(supervisor=os.getpid())
         if orders.peek(1)[:1] in (b"", bytes([LEAVE])):  # any other order starts the command
             return
-        began = time.monotonic()
+        began = time.perf_counter()  # on Windows, `monotonic` may tick only every 16 ms
         try:
-            child = subprocess.Popen(_for_popen(command), close_fds=False)
+            child = subprocess.Popen(command[0] if sys.platform == "win32" else command, close_fds=False)
         except OSError as error:
             self._report(errno=error.errno)
             return
@@ -100,9 +96,9 @@ class _Supervisor:
         _let_go_of_streams()
         threading.Thread(target=self._obey, args=(orders, child), daemon=True).start()
         self._wait(child)
-        self._report(status=child.returncode, wall_s=time.monotonic() - began, **_usage())
+        self._report(status=child.returncode, wall_s=time.perf_counter() - began, **_usage())
         _reap_all()
-        self._report(wall_s=time.monotonic() - began, **_usage())
+        self._report(wall_s=time.perf_counter() - began, **_usage())
 
     def _wait(self, child: subprocess.Popen[bytes]) -> None:
         if sys.platform == "win32":
@@ -118,7 +114,10 @@ class _Supervisor:
                 os._exit(0)
             if order[0] != START:
                 self._pass_on(order[0], child)
-        end_descendants()
+        if sys.platform == "win32":
+            child.kill()
+        else:
+            end_descendants()
 
     def _pass_on(self, number: int, child: subprocess.Popen[bytes]) -> None:
         time.sleep(_SAME_SIGNAL_S)

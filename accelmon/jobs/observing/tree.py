@@ -31,8 +31,12 @@ class _Counters:
 class Tree:
     """A process that was once seen in the tree stays in it, though its parent dies."""
 
-    def __init__(self, root: psutil.Process, include_root: bool = True) -> None:
+    def __init__(
+        self, root: psutil.Process, include_root: bool = True, members: Callable[[], list[int]] = list
+    ) -> None:
+        """`members` lists PIDs that belong to it, whoever their parents are."""
         self._root = root
+        self._members = members
         self._include_root = include_root
         self._known: dict[psutil.Process, _Counters] = {}
         self._looked: float | None = None
@@ -73,13 +77,13 @@ class Tree:
     def _find(self) -> list[psutil.Process]:
         children_of = _children_lister()
         found = {process.pid: process for process in (self._root, *self._known) if process.is_running()}
-        parents = list(found)
-        while parents:
-            for pid in children_of(parents.pop()):
-                if pid not in found and pid != os.getpid():  # we may be watching an ancestor
-                    with suppress(psutil.Error):
-                        found[pid] = psutil.Process(pid)
-                        parents.append(pid)
+        unseen = [child for pid in found for child in children_of(pid)] + self._members()
+        while unseen:
+            pid = unseen.pop()
+            if pid not in found and pid != os.getpid():  # we may be watching an ancestor
+                with suppress(psutil.Error):
+                    found[pid] = psutil.Process(pid)
+                    unseen += children_of(pid)
         return [p for p in found.values() if self._include_root or p.pid != self._root.pid]
 
     def _weigh(self) -> None:
@@ -117,7 +121,7 @@ def _children_of_all() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
     for pid, info in listed.items():
         parent = listed.get(info["ppid"])
-        if parent and (parent["create_time"] or 0) <= (info["create_time"] or 0):
+        if parent and (sys.platform != "win32" or (parent["create_time"] or 0) <= (info["create_time"] or 0)):
             children.setdefault(info["ppid"], []).append(pid)
     return children
 

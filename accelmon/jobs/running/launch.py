@@ -7,7 +7,8 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import describe_exit, detached, module_command
@@ -17,6 +18,11 @@ from accelmon.jobs.running.recorder import Recorder
 from accelmon.jobs.storage.database import StoreError
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import Store
+
+_HELD = (
+    "This job may end with the program or login that started it, which keeps it in a Windows job object. "
+    "To avoid that, start it from a terminal or over SSH."
+)
 
 
 def register(job: Job, plan: Mapping[str, Any] | None = None) -> list[str]:
@@ -41,18 +47,34 @@ def start_runner(job: Job, module: str, orders: Mapping[str, Any]) -> Follower:
 def _start_runner(job: Job, module: str, orders: Mapping[str, Any]) -> Follower:
     folder = JobFolder(job["uuid"])
     with open(folder.log if folder.log.exists() else os.devnull, "ab") as log:  # noqa: PTH123
-        runner = subprocess.Popen(
-            module_command(module), stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, **detached()
-        )
+        runner = _spawn(module, log)
     assert runner.stdin and runner.stdout
     with runner.stdin:
-        runner.stdin.write(json.dumps([job, orders]).encode())
+        runner.stdin.write(json.dumps([job, orders, _is_held(runner.pid)]).encode())
     piped = deque([runner.stdout.readline()])
     if not piped[0]:
         cause = " ".join([f"{describe_exit(runner.wait())}.", *folder.last_lines(1)])
         raise AccelmonError(f"it {cause}")
     threading.Thread(target=_listen, args=(runner, piped), daemon=True).start()
     return Follower(job, piped)
+
+
+def _spawn(module: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, **detached()}
+    if sys.platform == "win32":  # sshd keeps a login's processes in a job object, and ends them with it
+        flags = options["creationflags"] | subprocess.CREATE_BREAKAWAY_FROM_JOB
+        with suppress(PermissionError):  # not every job object may be left
+            return subprocess.Popen(module_command(module), **options | {"creationflags": flags})
+    return subprocess.Popen(module_command(module), **options)
+
+
+def _is_held(pid: int) -> bool:
+    """Asked of the process, as Windows may start it in a job object that it was to leave, with no error."""
+    if sys.platform == "win32":
+        from accelmon.common.job_objects import is_in_a_job_object
+
+        return is_in_a_job_object(pid)
+    return False
 
 
 def _listen(runner: subprocess.Popen[bytes], piped: deque[bytes]) -> None:
@@ -65,7 +87,10 @@ def _listen(runner: subprocess.Popen[bytes], piped: deque[bytes]) -> None:
 
 def receive() -> tuple[Recorder, dict[str, Any]]:
     """In a runner: its job's recorder, and the orders that `start_runner` was given."""
-    job, orders = json.load(sys.stdin.buffer)
+    job, orders, held = json.load(sys.stdin.buffer)
     launcher = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
-    return Recorder(job, launcher.write), orders
+    recorder = Recorder(job, launcher.write)
+    if held:
+        recorder.note(_HELD)
+    return recorder, orders
