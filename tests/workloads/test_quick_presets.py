@@ -36,6 +36,7 @@ def quick_cases(workload):
 def test_quick_fits(monkeypatch, name, machine):
     device_id, vendor, free = MACHINES[machine]
     connection = Connection(new_device(device_id, "torch", machine, kind="gpu", vendor=vendor))
+    connection.shares_host_memory = vendor == "apple"
     connection.handle, connection.free_bytes = torch.device(device_id), lambda: free
     for engine in ("cnn", "cifar10", "transformer"):
         monkeypatch.setattr(f"accelmon.workloads.training.engine.{engine}.capped", nullcontext)
