@@ -19,6 +19,9 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # more would spin, on cores that other t
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
+if sys.platform == "win32":  # where a pipe would get the code page, and the tests read UTF-8
+    os.environ.setdefault("PYTHONIOENCODING", "utf-8")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,7 +1,9 @@
 import sys
 import time
+from contextlib import suppress
 from unittest.mock import Mock, call
 
+import psutil
 import pytest
 
 import accelmon
@@ -47,5 +49,6 @@ def test_a_script_that_is_killed_in_the_block_still_gets_its_result(spawn, home)
 def test_losing_the_measuring_process_is_only_a_warning(home):
     with pytest.warns(RuntimeWarning, match="not measured"), accelmon.measure() as measured:
         for process in living_under(home):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):  # on Windows, a launcher takes its Python with it
+                process.kill()
     assert measured.result is None

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 KILL_ON_JOB_CLOSE, BREAKAWAY_OK = 0x2000, 0x800
 WAITS = """
 import os, time
+held = b"x" * 100_000_000
 open("began", "w").close()
 while not os.path.exists("go"):
     time.sleep(0.05)
@@ -101,7 +102,7 @@ def test_a_detached_job_prints_anything_lasts_as_long_as_its_orphan_and_is_cance
     assert [job["status"] for job in windows.records("jobs")] == ["running"]
     assert "has ended: cancelled" in windows.accelmon("cancel", 1)
     eventually(lambda: not windows.living(), 10)
-    assert stored(windows)["details"]["last_host_memory_bytes"]
+    assert stored(windows)["details"]["peak_host_memory_bytes"] > 100_000_000  # the orphan's
 
 
 def test_a_detached_command_that_fails_takes_its_orphan_with_it(windows):
@@ -138,3 +139,9 @@ def test_where_it_may_not_leave_the_job_object_it_starts_and_says_so(windows, th
     program = ["accelmon"] if through == "the virtualenv" else [r"C:\py\python.exe", "-m", "accelmon"]
     printed = log_in_and_detach(windows, KILL_ON_JOB_CLOSE, *program)
     assert "Job 1 has started" in printed and "job object" in printed
+
+
+def test_a_block_of_python_is_measured(windows):
+    windows.write("block.py", "import accelmon, time\nwith accelmon.measure():\n    time.sleep(0.1)")
+    assert "accelmon: block.py: measure() (job 1)" in windows.run("python", "block.py")
+    assert stored(windows)["status"] == "ok"

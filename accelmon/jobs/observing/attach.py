@@ -36,7 +36,7 @@ class Target:
             )
         self.pid, self.started = pid, found
         self.command = f"PID {pid}"
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):  # on Windows, psutil hands on the errors that it does not know
             self.command = self.process.name()
             self.command = shlex.join(self.process.cmdline()) or self.command
         self.title = f"attach {pid}: {self.command}"
