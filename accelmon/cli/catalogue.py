@@ -10,7 +10,6 @@ from accelmon.common.units import UNKNOWN, format_bytes
 from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.matching import Target
 from accelmon.jobs.service import JobService
-from accelmon.metering.rules import holder
 from accelmon.reports.blocks import Cell, Column, Table
 from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Workload
@@ -37,7 +36,7 @@ def _device_record(target: Target, inventory: Inventory) -> dict[str, Any]:
         "kind": "device",
         "accelerator": device["kind"] == "gpu",
         "monitored": target["monitored"],
-        "state": holder(target["monitored"], inventory.sample),
+        "state": inventory.holder(target),
     }
 
 
@@ -62,7 +61,7 @@ def _print_tables(workloads: list[dict[str, Any]], devices: list[dict[str, Any]]
 @json_option
 def list_command(python: str | None, as_json: bool) -> None:
     """List the workloads, and the devices to run them on."""
-    inventory = JobService().devices(python or user_settings().python)
+    inventory = JobService(warn).devices(python or user_settings().python)
     workloads = [_workload_record(workload, inventory) for workload in catalogue().values()]
     devices = [_device_record(target, inventory) for target in inventory.targets.values()]
     if as_json:

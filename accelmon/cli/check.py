@@ -6,7 +6,7 @@ import click
 
 from accelmon.cli.following import INTERRUPTED, explain_early_end, follow
 from accelmon.cli.options import json_option, python_option
-from accelmon.cli.output import print_json, user_settings
+from accelmon.cli.output import print_json, user_settings, warn
 from accelmon.cli.run import devices_option
 from accelmon.jobs.planning.plan import Request
 from accelmon.jobs.service import JobService
@@ -21,7 +21,7 @@ from accelmon.reports.health import health_text
 def check_command(devices: list[str], python: str | None, as_json: bool) -> None:
     """Is this machine healthy? Tests all free cards at once, in under two minutes."""
     request = Request(kind="check", devices=devices, python=python or user_settings().python)
-    service = JobService()
+    service = JobService(warn)
     follower = service.start(service.plan(request))
     ctrl_c = follow(follower, print_results=False)
     judged = verdicts(follower.results)

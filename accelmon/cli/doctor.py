@@ -10,8 +10,8 @@ import psutil
 
 from accelmon import __version__
 from accelmon.cli.options import json_option, python_option
-from accelmon.cli.output import console, print_json
-from accelmon.common.errors import AccelmonError
+from accelmon.cli.output import console, print_json, warn
+from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.settings import Settings, load_settings, settings_path
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN
@@ -120,15 +120,15 @@ def _logout() -> Diagnosis:
     return _diagnosis("setup", "logout", "warn", message)
 
 
-def _examine(python: str | None) -> list[Diagnosis]:
+def _examine(python: str | None, patient: bool = False) -> tuple[list[Diagnosis], Inventory]:
     settings = load_settings()
     sources = [(vendor, source) for vendor in SOURCES for source in SOURCES[vendor]]
     with ThreadPoolExecutor(4) as pool:
-        taking = pool.submit(JobService().devices, python or settings.python)
+        taking = pool.submit(JobService(warn).devices, python or settings.python, patient=patient)
         samples = list(pool.map(read_once, sources))
     inventory = taking.result()
     usual = inventory.sample
-    return [
+    diagnoses = [
         *(_source(*source, alone, usual) for source, alone in zip(sources, samples, strict=True)),
         *_cpu(usual),
         *_backends(inventory),
@@ -137,6 +137,7 @@ def _examine(python: str | None) -> list[Diagnosis]:
         _settings(settings, usual),
         _logout(),
     ]
+    return diagnoses, inventory
 
 
 def _table(diagnoses: list[Diagnosis]) -> Table:
@@ -157,11 +158,21 @@ def _table(diagnoses: list[Diagnosis]) -> Table:
 
 
 @click.command()
+@click.option(
+    "--verify", is_flag=True, help="Load each free card, and compare our figures with its vendor's tool's."
+)
+@click.option("-o", "--output", metavar="FILE", help="With --verify: save it all, masked, for a bug report.")
 @python_option
 @json_option
-def doctor_command(python: str | None, as_json: bool) -> int:
+def doctor_command(verify: bool, output: str | None, python: str | None, as_json: bool) -> int:
     """Say what works here, and how to mend what does not."""
-    diagnoses = _examine(python)
+    if output is not None and not verify:
+        raise UsageError("-o saves what --verify finds. Add --verify, or use --json.")
+    if verify:
+        from accelmon.cli.verify import run_verification  # slow to import
+
+        return run_verification(lambda: _examine(python, patient=True), output, as_json)
+    diagnoses, _ = _examine(python)
     if as_json:
         for diagnosis in diagnoses:
             print_json(diagnosis)

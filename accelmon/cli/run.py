@@ -102,7 +102,7 @@ def run_command(
     if node := this_node():
         _run_under_torchrun(request, node, as_json, dry_run or detach)
         return
-    service = JobService()
+    service = JobService(warn)
     plan = service.plan(request)
     if dry_run:
         _list_cases(plan, as_json)
@@ -118,7 +118,7 @@ def run_command(
 @json_option
 def resume_command(reference: str, detach: bool, as_json: bool) -> None:
     """Run the cases of a job that have no result."""
-    service = JobService()
+    service = JobService(warn)
     job = service.job(reference)
     earlier = [result for result in service.results(job["id"]) if result["status"] not in UNFINISHED]
     follower = service.resume(job)

@@ -10,7 +10,7 @@ from accelmon.metering.records import SCHEMA, Result
 from accelmon.workloads.spec import Params
 
 JobStatus = Literal["waiting", "running", "done", "failed", "cancelled", "interrupted"]
-JobKind = Literal["run", "tour", "check", "exec", "imported"]
+JobKind = Literal["run", "tour", "check", "verify", "exec", "imported"]
 
 ACTIVE: tuple[JobStatus, ...] = ("waiting", "running")
 

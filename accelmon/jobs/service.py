@@ -2,15 +2,16 @@
 
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import cast
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.machine import is_here
 from accelmon.common.processes import kill_tree
 from accelmon.jobs.follower import Follower
-from accelmon.jobs.planning.inventory import take_inventory
+from accelmon.jobs.planning.inventory import Inventory, take_inventory
 from accelmon.jobs.planning.plan import Plan, Request
 from accelmon.jobs.planning.planner import completed_plan, make_plan
 from accelmon.jobs.planning.selection import backends_needed
@@ -20,6 +21,7 @@ from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import ORDERS, Store
 from accelmon.metering.records import UNFINISHED, command_details
 from accelmon.worker.protocol import ResultStatus
+from accelmon.workloads.spec import BACKENDS, Backend
 
 _PATIENCE_S = 10.0
 
@@ -27,13 +29,28 @@ _PATIENCE_S = 10.0
 class JobService:
     ORDERS = tuple(ORDERS)  # that `page` can sort by
 
-    def __init__(self) -> None:
+    def __init__(self, say: Callable[[str], None] = lambda _: None) -> None:
+        """`say` is told of a long wait for a driver."""
         self._store = store = Store()
-        self.devices, self.plan = take_inventory, make_plan
+        self._say = say
         self.job, self.jobs, self.active_jobs = store.job, store.jobs, store.active_jobs
         self.results, self.page, self.evidence = store.results, store.page, store.evidence
         self.rename, self.import_jobs = store.rename, store.import_jobs
         self.stamp, self.examine_store = store.stamp, store.examine
+
+    def devices(
+        self, python: str | None = None, backends: Collection[Backend] = BACKENDS, patient: bool = True
+    ) -> Inventory:
+        return self.with_queue(take_inventory(python, backends, self._say if patient else None))
+
+    def with_queue(self, inventory: Inventory) -> Inventory:
+        """Says anew which of its devices our own jobs have."""
+        from accelmon.jobs.running.queue import queued_devices  # slow to import
+
+        return replace(inventory, queued=queued_devices())
+
+    def plan(self, request: Request, inventory: Inventory | None = None) -> Plan:
+        return make_plan(request, inventory, self.devices)
 
     def start(self, plan: Plan) -> Follower:
         """Returns once the job has its place in the queue."""

@@ -7,11 +7,12 @@ from accelmon.metering.flags import advice
 from accelmon.metering.records import SCHEMA, UNFINISHED, DeviceState, Result, case_telemetry, check_details
 from accelmon.metering.rules import lasts, slowdowns
 from accelmon.metering.tally import best_link
-from accelmon.telemetry.sample import FAULTS, Problem
+from accelmon.telemetry.sample import FAULTS, Problem, new_problem
 from accelmon.workloads.catalogue import described
 
 Level = Literal["pass", "warn", "fail"]
 
+NONE_CHECKED = "none-checked"  # the code of the problem that the machine has cards, and all were left out
 _LEVELS: tuple[Level, ...] = ("pass", "warn", "fail")
 # A rate below these shares of a like card's warns, then fails.
 _SLOW = (0.9, 0.7)
@@ -170,7 +171,22 @@ def _out_of_use(fault: Problem, job: int | None) -> Verdict:
     return _verdict(job, fault["device"] or "gpu", [_reason("fail", fault["code"], fault["message"])])
 
 
+def _reasons_left_out(results: Sequence[Result]) -> list[str]:
+    return [problem["message"] for problem in left_out(results) if problem["code"] not in FAULTS]
+
+
+def _none_checked(results: Sequence[Result]) -> list[Problem]:
+    none = any(problem["code"] == NONE_CHECKED for problem in left_out(results))
+    return [new_problem(NONE_CHECKED, " ".join(_reasons_left_out(results)))] if none else []
+
+
+def remarks(results: Sequence[Result]) -> list[str]:
+    """How many cards were checked and why the others were not, unless a verdict says so."""
+    return [] if _none_checked(results) else _reasons_left_out(results)
+
+
 def verdicts(results: Sequence[Result]) -> list[Verdict]:
     ordered = sorted(results, key=lambda result: result["case"])
     ran = [_judged(device, ordered) for device in dict.fromkeys(result["device"] for result in ordered)]
-    return ran + [_out_of_use(p, results[0]["job"]) for p in left_out(results) if p["code"] in FAULTS]
+    faults = [p for p in left_out(results) if p["code"] in FAULTS]
+    return ran + [_out_of_use(p, results[0]["job"]) for p in [*faults, *_none_checked(results)]]

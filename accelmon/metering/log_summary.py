@@ -3,7 +3,7 @@
 from accelmon.metering.tally import Tally
 from accelmon.telemetry.formats.tables import MAX_DEVICES
 from accelmon.telemetry.formats.values import FormatError
-from accelmon.telemetry.sample import Sample, all_devices
+from accelmon.telemetry.sample import Sample, all_devices, steady_time
 
 _MOST_DOUBTS = 20
 
@@ -20,7 +20,7 @@ class Summary:
         self._last_time: float | None = None
 
     def add(self, sample: Sample) -> None:
-        time, host = sample["time"], sample["host"]
+        time, steady, host = sample["time"], steady_time(sample), sample["host"]
         if not self.count:
             self.start_time = time
         elif time is None or self._last_time is None:
@@ -39,6 +39,6 @@ class Summary:
                 if len(self.tallies) == MAX_DEVICES:
                     raise FormatError(f"The log has more devices than the limit of {MAX_DEVICES:,}.")
                 self.tallies[key] = Tally()
-            self.tallies[key].add(time, device)
+            self.tallies[key].add(steady, device)
             if device["name"]:
                 self.names[key] = device["name"]

@@ -6,20 +6,23 @@ from collections import deque
 from collections.abc import Collection
 
 from accelmon.metering.records import Telemetry, Trace
-from accelmon.metering.tally import Spans, Tally
+from accelmon.metering.rules import Pids
+from accelmon.metering.spans import Spans
+from accelmon.metering.tally import Tally
 from accelmon.metering.trace import TraceBuilder
-from accelmon.telemetry.sample import Device, Sample, all_devices
+from accelmon.telemetry.sample import Device, Sample, all_devices, steady_time
 
 _SETTLE_S = 2.0  # how late word of a span's edge may come
 _PATIENCE_S = 0.4  # for the reading that closes the last span
 
 
 class Meter:
-    """`add` may be called from one thread and the rest from another. Times are `time.time()`."""
+    """`add` may be called from one thread and the rest from another. Times are `time.perf_counter()`."""
 
-    def __init__(self, devices: Collection[str] | None = None) -> None:
-        """Meters the monitored devices named, or all."""
-        self.own_pids: Collection[int] = ()
+    def __init__(self, devices: Collection[str] | None = None, started: float = 0.0) -> None:
+        """Meters the monitored devices named, or all. The trace's times count from `started`."""
+        self.started = started
+        self.pids = Pids()
         self._spans = Spans()
         self.tallies = {device: Tally(self._spans) for device in devices or ()}
         self._wanted = devices
@@ -44,11 +47,11 @@ class Meter:
         return self._spans.overlap(-math.inf, math.inf)
 
     def add(self, sample: Sample) -> None:
-        if sample["time"] is None:
+        if (time := steady_time(sample)) is None:
             return
         devices = [d for d in all_devices(sample) if self._wanted is None or d["id"] in self._wanted]
         with self._changed:
-            self._newest = sample["time"]
+            self._newest = time
             self._trace.add(self._newest, devices)
             self._unsettled.append((self._newest, devices))
             self._settle(self._newest - _SETTLE_S)
@@ -63,7 +66,7 @@ class Meter:
         while self._unsettled and self._unsettled[0][0] <= until:
             time, devices = self._unsettled.popleft()
             for device in devices:
-                self._tally(device["id"]).add(time, device, self.own_pids)
+                self._tally(device["id"]).add(time, device, self.pids)
 
     def finish(self, devices: Collection[str] = ()) -> dict[str, Telemetry]:
         """Call after the last `end_span`. Waits a moment for the reading that closes it.
@@ -78,6 +81,6 @@ class Meter:
                 device: self._tally(device).telemetry(self.span_s) for device in [*devices, *self.tallies]
             }
 
-    def trace(self, started: float) -> Trace | None:
+    def trace(self) -> Trace | None:
         with self._changed:
-            return self._trace.build(started, self._spans.edges)
+            return self._trace.build(self.started, self._spans.edges)

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from accelmon.metering.flags import observed_flags
+from accelmon.metering.flags import cpu_contention
 from accelmon.metering.meter import Meter
-from accelmon.metering.records import DeviceState, Evidence, Kept, Result, energy
+from accelmon.metering.notes import device_notes
+from accelmon.metering.records import DeviceState, Evidence, Kept, Result, Scope, energy
 from accelmon.metering.tally import Tally
 from accelmon.telemetry.sample import Problem
 from accelmon.worker.protocol import Outcome
@@ -19,6 +20,8 @@ class Placement:
     monitored: Sequence[str]
     complete: bool = True  # False if it ran on a device that nothing monitors, too
     cpu_s: float | None = None  # its own, inside the spans
+    waited_s: float | None = None  # for a core, inside the spans
+    steady: bool = True  # it does the same work throughout, as a benchmark does
     alone_bytes: Mapping[str, int] = field(default_factory=dict)  # its memory on cards that it had to itself
     notes: Sequence[str] = ()
 
@@ -38,19 +41,38 @@ def build_result(blank: Result, outcome: Outcome, meter: Meter, place: Placement
     }
     if meter.span_s:
         _add_readings(result, meter, place)
-    if outcome["status"] == "ok" and outcome["work_done"] and (joules := energy(result)):
+    own = not any(_has_company(meter.tallies[device]) for device in place.monitored)
+    if outcome["status"] == "ok" and outcome["work_done"] and own and (joules := energy(result)):
         result["work_per_joule"] = outcome["work_done"] / joules
-    return result, Evidence(timings=outcome["timings"], trace=meter.trace(result["started"]))
+    return result, Evidence(timings=outcome["timings"], trace=meter.trace())
+
+
+def _has_company(tally: Tally) -> bool:
+    """Is another's work in its power? It may be in any MIG slice."""
+    return tally.shared or bool(tally.latest and tally.latest["slices"])
 
 
 def _add_readings(result: Result, meter: Meter, place: Placement) -> None:
     telemetry = meter.finish(place.monitored)  # programs written for 0.1.0 look for these first
+    span_s, ran_on = meter.span_s, {device: meter.tallies[device] for device in place.monitored}
     for card, own_bytes in place.alone_bytes.items():
-        telemetry[card] = {**telemetry[card], "scope": "process", "peak_memory_bytes": own_bytes}
-    result["flags"] += observed_flags(meter.tallies, place.monitored, meter.span_s, place.cpu_s)
-    silent = [device for device in place.monitored if meter.tallies[device].latest is None]
-    notes = [f"{device} gave no reading during the case. See `accelmon doctor`." for device in silent[:1]]
-    result["telemetry_note"] = " ".join([*place.notes, *notes]) or None
+        if meter.tallies[card].was_read(span_s) and not _has_company(meter.tallies[card]):
+            scope: Scope = "device" if meter.tallies[card].missed_s(span_s) else "process"
+            telemetry[card] = {**telemetry[card], "scope": scope, "peak_memory_bytes": own_bytes}
+    contention = cpu_contention(
+        meter.tallies.get("cpu"), "cpu" in ran_on, span_s, place.cpu_s, place.waited_s
+    )
+    seen = {
+        "throttled": any(tally.throttled for tally in ran_on.values()),
+        "shared": contention or any(tally.shared for tally in ran_on.values()),
+    }
+    result["flags"] += [flag for flag in seen if seen[flag]]
+    notes = [
+        note
+        for device, tally in ran_on.items()
+        for note in device_notes(device, tally, telemetry[device], span_s, place.steady)
+    ]
+    result["telemetry_note"] = " ".join(filter(None, [*place.notes, *notes, contention])) or None
     if place.complete:  # else the host's figures alone would be taken for the device's
         result["telemetry"] = telemetry
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from accelmon.common.text import printable
 from accelmon.common.units import format_number, format_quantity
 from accelmon.jobs.records import Job
-from accelmon.metering.health import left_out, step_label, verdicts
+from accelmon.metering.health import remarks, step_label, verdicts
 from accelmon.metering.records import Result, figure
 from accelmon.telemetry.metrics import POWER, TEMPERATURE
-from accelmon.telemetry.sample import FAULTS
 
 
 def _figures(result: Result) -> str:
@@ -35,6 +34,6 @@ def health_text(job: Job, results: Sequence[Result]) -> str:
         lines += [f"      {reason['level']}: {reason['message']}" for reason in verdict["reasons"]]
         if verdict["unchecked"]:
             lines.append(f"      not checked: {', '.join(verdict['unchecked'])}")
-    if notes := [problem["message"] for problem in left_out(results) if problem["code"] not in FAULTS]:
+    if notes := remarks(results):
         lines += ["", *notes]
     return "\n".join(map(printable, lines))

@@ -7,6 +7,7 @@ from rich.console import Group
 from accelmon.common.text import counted
 from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity
 from accelmon.metering.log_summary import Summary
+from accelmon.metering.notes import counter_note
 from accelmon.metering.tally import Tally
 from accelmon.reports.blocks import Cell, Column, Note, Table
 from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, TEMPERATURE
@@ -24,7 +25,7 @@ def _title(name: str, summary: Summary) -> str:
 
 
 def _figures(tally: Tally, duration_s: float) -> list[str]:
-    energy, _ = tally.energy()
+    energy, _ = tally.energy.total()
     joules = format_quantity(energy.total if energy.seconds else None, "J")
     if 0 < energy.seconds < _WHOLE * duration_s:
         joules += f" in {format_clock(energy.seconds)}"
@@ -34,7 +35,7 @@ def _figures(tally: Tally, duration_s: float) -> list[str]:
 
 def _energy_note(summary: Summary) -> str | None:
     tallies = list(summary.tallies.values())
-    if any(energy.seconds and source == "power" for energy, source in map(Tally.energy, tallies)):
+    if any(energy.seconds and source == "power" for energy, source in (t.energy.total() for t in tallies)):
         return "Energy is estimated from the power at each reading, and leaves out breaks in the log."
     if not summary.has_clock and any(tally.means[POWER.key].seconds > 1 for tally in tallies):
         return "The log has no clock, so its length and energy are unknown."
@@ -59,5 +60,6 @@ def summary_view(name: str, summary: Summary, remark: str | None = None) -> Grou
         names = [f"{host} {id}" if with_host else id, summary.names.get((host, id), UNKNOWN)]
         table.rows.append([*map(Cell, names + _figures(summary.tallies[host, id], summary.duration_s))])
     notes = [Note(text, "dim") for text in [_energy_note(summary)] if text]
-    notes += [Note(text, "warn") for text in [*summary.doubts.values(), remark] if text]
+    apart = (counter_note(id, tally) for (_, id), tally in summary.tallies.items())
+    notes += [Note(text, "warn") for text in [*apart, *summary.doubts.values(), remark] if text]
     return Group(table, *notes)

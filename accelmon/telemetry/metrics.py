@@ -18,6 +18,7 @@ class Metric(NamedTuple):
     folded: str = ""  # its key in a result's telemetry, if results keep it: `mean_...` or `peak_...`
     traced: bool = False  # it is graphed, and results keep it over time
     limit: str = ""  # the key of the metric that is its ceiling
+    lag: str = ""  # for a mean that a sensor took, the device's key that says how far back it may reach
     key: str = ""
 
     def of(self, device: Mapping[str, Any]) -> float | None:
@@ -47,7 +48,7 @@ _Whole = int | None
 class Readings(TypedDict):
     utilization_percent: Annotated[_Real, Metric(
         "load", "%", "utilization_ratio", "Share of the time that the device was busy.",
-        "mean_utilization_percent", traced=True)]
+        "mean_utilization_percent", traced=True, lag="load_lag_s")]
     memory_used_bytes: Annotated[_Whole, Metric(
         "memory", "B", "memory_used_bytes", "Memory in use.",
         "peak_memory_bytes", traced=True, limit="memory_total_bytes")]
@@ -55,13 +56,14 @@ class Readings(TypedDict):
         "memory size", "B", "memory_size_bytes", "Memory that the device has.")]
     memory_activity_percent: Annotated[_Real, Metric(
         "memory activity", "%", "memory_activity_ratio", "Share of the time that memory was read or written.",
-        "mean_memory_activity_percent")]
+        "mean_memory_activity_percent", lag="load_lag_s")]
     gtt_used_bytes: Annotated[_Whole, Metric(
         "GTT", "B", "gtt_used_bytes", "Host memory that an AMD device has mapped.", limit="gtt_total_bytes")]
     gtt_total_bytes: Annotated[_Whole, Metric(
         "GTT size", "B", "gtt_size_bytes", "Host memory that an AMD device may map.")]
     power_w: Annotated[_Real, Metric(
-        "power", "W", "power_watts", "Power drawn.", "mean_power_w", traced=True, limit="power_limit_w")]
+        "power", "W", "power_watts", "Power drawn.",
+        "mean_power_w", traced=True, limit="power_limit_w", lag="power_lag_s")]
     power_limit_w: Annotated[_Real, Metric(
         "power limit", "W", "power_limit_watts", "The enforced limit on power.")]
     default_power_limit_w: Annotated[_Real, Metric(

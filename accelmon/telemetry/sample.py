@@ -3,6 +3,7 @@
 What is not known is None, never 0.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Protocol, TypedDict, cast
 
@@ -15,6 +16,9 @@ Status = Literal["ok", "asleep", "stale", "lost"]
 # The throttle reasons that spoil a measurement. Others, such as "power-cap", are normal under load.
 SLOWDOWNS = frozenset({"thermal", "hardware-slowdown", "power-brake"})
 FAULTS = ("device-lost", "driver-mismatch")  # the problems that take a card out of use
+WORST_LAG_S = 2.0  # a mean over one second, refreshed once a second
+
+_MOST_POWER_W, _MOST_LAPTOP_POWER_W, _MARGIN_W = 3000.0, 350.0, 100.0
 
 
 class Process(TypedDict):
@@ -24,8 +28,9 @@ class Process(TypedDict):
     memory_bytes: int | None
     utilization_percent: float | None  # of the device, where the driver says who used it
     cpu_percent: float | None
-    kind: Literal["compute", "graphics"] | None
+    kind: Literal["compute", "graphics", "mps-server"] | None
     started: float | None  # `processes.start_time`; set only when the PID is certainly that process here
+    slice: str | None  # the UUID of the MIG instance that it runs in
 
 
 class Link(TypedDict):
@@ -53,6 +58,9 @@ class Device(Readings):
     driver: str | None
     status: Status
     age_s: float
+    # How far back before it was read a figure may reach: the time that its sensor averages, and then holds.
+    load_lag_s: float | None
+    power_lag_s: float | None
     memory_shared: bool | None  # the device's memory is the host's
     throttle: list[str] | None
     pcie: Link | None
@@ -71,6 +79,7 @@ class Problem(TypedDict):
 class Sample(TypedDict):
     schema: int
     time: float | None  # None only from a log that has no clock
+    monotonic_s: float | None  # `time.perf_counter()`, which all processes share and nobody can set
     host: str | None  # None only from a log that does not say
     cpu: Device | None
     devices: list[Device]
@@ -102,6 +111,39 @@ def new_process(pid: int, **known: Any) -> Process:
 def all_devices(sample: Sample) -> list[Device]:
     """The accelerators, then the CPU."""
     return [*sample["devices"], sample["cpu"]] if sample["cpu"] else sample["devices"]
+
+
+def steady_time(sample: Sample) -> float | None:
+    """To measure steps by. Only accelmon's own logs have a clock that is never set."""
+    monotonic_s = sample.get("monotonic_s")
+    return sample["time"] if monotonic_s is None else monotonic_s
+
+
+def most_power_w(device: Device) -> float:
+    """Above this a reading is a sensor's fault. It errs high, as a limit is only kept to on average."""
+    limit_w = max(device["power_limit_w"] or 0, device["default_power_limit_w"] or 0)
+    if limit_w and device["id"] != "cpu":  # a CPU may run at several times its limit for a minute
+        return max(2 * limit_w, limit_w + _MARGIN_W)
+    name = device["name"] or ""
+    return _MOST_LAPTOP_POWER_W if "Laptop" in name or "Max-Q Design" in name else _MOST_POWER_W
+
+
+def has_false_power(device: Device) -> bool:
+    """Some laptops' cards report about 590 W while they idle."""
+    return (watts := device["power_w"] or 0) > _MARGIN_W and watts > most_power_w(device)
+
+
+def with_gtt(device: Device) -> Device:
+    """For sums over time, an AMD APU's memory in use is its VRAM and its GTT together."""
+    used, gtt = device["memory_used_bytes"], device["gtt_used_bytes"]
+    if gtt and device["memory_shared"] and used is not None:
+        return {**device, "memory_used_bytes": used + gtt}
+    return device
+
+
+def bare_uuid(uuid: str | None) -> str | None:
+    digits = re.sub(r"^(gpu-|mig-|0x)|-", "", (uuid or "").lower())
+    return digits if digits.strip("0") else None
 
 
 def vendor_of(device: Device) -> str:

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.machine import host_name
@@ -12,6 +12,9 @@ from accelmon.telemetry.sample import SCHEMA, Sample, new_device, new_problem, w
 from accelmon.telemetry.sampling.child import Child
 from accelmon.telemetry.sampling.wire import Orders
 
+DRIVER_PATIENCE_S = 120.0  # without persistence mode, NVML can take seconds for each card
+SLOW_START_S = 5.0
+_SLOW_START = "Waiting for the GPU's driver to start. On NVIDIA, `nvidia-smi -pm 1` as root keeps it ready."
 _BACKLOG_S = 2.0  # a reader that has fallen further behind than this skips to the present
 _STREAM_START_S, _COMPLETE_START_S = 2.0, 15.0
 _FIRST_REST_S, _LONGEST_REST_S = 0.25, 30.0
@@ -40,6 +43,7 @@ class _Crash:
         return {
             "schema": SCHEMA,
             "time": time.time(),
+            "monotonic_s": time.perf_counter(),
             "host": host_name(),
             "cpu": without_readings(self._cpu, "stale", age_s),
             "devices": [without_readings(row, "stale", row["age_s"] + age_s) for row in self._devices],
@@ -115,7 +119,7 @@ class Sampler:
         while not self._closed.is_set():
             began = time.monotonic()
             for sample in self._child.samples():
-                if time.time() - (sample["time"] or 0) < _BACKLOG_S + self._interval:
+                if time.perf_counter() - (sample["monotonic_s"] or 0) < _BACKLOG_S + self._interval:
                     last = crash.mend(sample) if crash else sample
                     yield last
             self._child.stop()
@@ -148,11 +152,39 @@ class Sampler:
                 return
 
 
+def is_starting(sample: Sample, cards: Collection[str] = ()) -> bool:
+    """Is a driver yet to show its cards? With `cards`, only theirs matters."""
+    shown = {card["id"] for card in sample["devices"] if card["status"] != "stale"}
+    return any(p["code"] == "starting" for p in sample["problems"]) and not (cards and shown >= set(cards))
+
+
+def _is_whole(sample: Sample) -> bool:
+    return bool(sample["cpu"] and sample["cpu"]["status"] == "ok")
+
+
 def read_once(only: tuple[str, str] | None = None) -> Sample:
     """One sample. It comes even if a driver hangs or crashes, with the cause among its problems."""
     with Sampler(0.1, complete=True, only=only) as sampler:
-        deadline = time.monotonic() + _CRASHING_S
-        for sample in sampler:
-            if (sample["cpu"] and sample["cpu"]["status"] == "ok") or time.monotonic() > deadline:
-                return sample
+        return _first_whole(sampler)
+
+
+def _first_whole(sampler: Sampler) -> Sample:
+    deadline = time.monotonic() + _CRASHING_S
+    for sample in sampler:
+        if _is_whole(sample) or time.monotonic() > deadline:
+            return sample
     raise AccelmonError("The sampler ended before its first reading.")
+
+
+def read_patiently(say: Callable[[str], None], give_up: Callable[[], bool] = lambda: False) -> Sample:
+    """One sample, to plan by. It waits for a driver that is slow to start, and says so."""
+    deadline, remark = time.monotonic() + DRIVER_PATIENCE_S, threading.Timer(SLOW_START_S, say, [_SLOW_START])
+    remark.start()
+    try:
+        with Sampler(0.1, complete=True) as sampler:
+            sample = _first_whole(sampler)
+            while is_starting(sample) and time.monotonic() < deadline and not give_up():
+                sample = _first_whole(sampler)
+            return sample
+    finally:
+        remark.cancel()

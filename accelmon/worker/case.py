@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from threading import Event
@@ -23,8 +23,23 @@ from accelmon.workloads.spec import PRECISIONS, Workload
 _HEADROOM = 0.95  # of free memory; libraries take some for themselves
 
 
+def _waited_s() -> float | None:
+    waits_ns = []
+    for thread in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError):  # it has ended
+            waits_ns.append(int(thread.read_bytes().split()[1]))
+    return sum(waits_ns) / 1e9 if waits_ns else None
+
+
 def _span(edge: Literal["start", "end"]) -> Span:
-    return Span(event="span", edge=edge, time=time.time(), cpu_s=time.process_time(), pid=os.getpid())
+    return Span(
+        event="span",
+        edge=edge,
+        time=time.perf_counter(),
+        cpu_s=time.process_time(),
+        waited_s=_waited_s(),
+        pid=os.getpid(),
+    )
 
 
 class CaseBench:
@@ -127,7 +142,11 @@ def _judge(bench: CaseBench, measured: Measurement) -> Outcome:
         outcome = without_timings("ok", "")
         seconds = timing.summarise(measured.timings)
         oversubscribed = (bench.connection.threads() or 0) > math.ceil(bench.order["cores"])
-        seen = {"noisy": timing.is_noisy(seconds), "oversubscribed": oversubscribed}
+        seen = {
+            "noisy": timing.is_noisy(seconds),
+            "few-timings": seconds["iqr"] is None,
+            "oversubscribed": oversubscribed,
+        }
         outcome["message"] = measured.message
         outcome["seconds"], outcome["timings"] = seconds, measured.timings
         outcome["rate"], outcome["work_done"] = measured.rate, measured.work_done

@@ -4,16 +4,52 @@ import ctypes
 import os
 import signal
 import sys
-from typing import TextIO
+import threading
+import time
+from collections.abc import Callable
+from typing import NoReturn, TextIO
 
 _PR_SET_PDEATHSIG = 1
+DRAIN_S = 8.0  # how long a worker under MPS is given for the work that it has queued
+
+
+def _on_parents_death(number: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
 
 
 def follow_parent() -> None:
     """Leaves Ctrl-C to the parent. On Linux, dies with it even while stuck in a call that holds the GIL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        _on_parents_death(signal.SIGKILL)
+
+
+def under_mps() -> bool:
+    """Then a process that ends with work queued can leave the card's other clients hung or wrong."""
+    pipes = os.environ.get("CUDA_MPS_PIPE_DIRECTORY") or "/tmp/nvidia-mps"
+    return sys.platform == "linux" and os.path.exists(f"{pipes}/control")  # noqa: PTH110  (it never raises)
+
+
+def drain_before_ending(wait: Callable[[], None]) -> None:
+    """From now on SIGTERM, or the parent's death, stops the queueing and lets the device finish."""
+
+    def drain(*_: object) -> None:
+        try:
+            wait()
+        finally:
+            os._exit(0)
+
+    signal.signal(signal.SIGTERM, drain)
+    _on_parents_death(signal.SIGTERM)
+
+
+def leave() -> NoReturn:
+    """Ends this process, from any thread."""
+    if sys.platform == "linux" and under_mps():
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+        time.sleep(DRAIN_S)
+    os._exit(0)
 
 
 def take_stdout() -> TextIO:

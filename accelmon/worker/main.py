@@ -16,9 +16,16 @@ from accelmon.worker import backends
 from accelmon.worker.backends import host
 from accelmon.worker.backends.base import Connection
 from accelmon.worker.case import CaseBench, first_line, run_case
-from accelmon.worker.lifetime import follow_parent, take_stdin, take_stdout
+from accelmon.worker.lifetime import (
+    drain_before_ending,
+    follow_parent,
+    leave,
+    take_stdin,
+    take_stdout,
+    under_mps,
+)
 from accelmon.worker.probe import why_not
-from accelmon.worker.protocol import Order, Outcome, Ready, without_timings
+from accelmon.worker.protocol import PRECISION_VARIABLES, Order, Outcome, Ready, without_timings
 from accelmon.worker.timing import CASE_WARM_UP_S, DEVICE_WARM_UP_S
 from accelmon.workloads.bench import CaseFailed
 
@@ -31,8 +38,6 @@ _SPEED_VARIABLES = (
     "PYTORCH_ENABLE_MPS_FALLBACK",
     "HSA_OVERRIDE_GFX_VERSION",
 )
-# These would overrule a case's `precision`. NVIDIA's containers set the second.
-_PRECISION_VARIABLES = ("NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
 
 
 def _plain(value: Any) -> Any:
@@ -52,7 +57,7 @@ def _send(pipe: TextIO, message: Mapping[str, Any]) -> None:
     try:
         pipe.write(json.dumps(_plain(message)) + "\n")
     except OSError:
-        os._exit(0)  # the runner has gone
+        leave()  # the runner has gone
 
 
 def _listen(pipe: TextIO, orders: "SimpleQueue[tuple[Order, Event]]") -> None:
@@ -66,7 +71,7 @@ def _listen(pipe: TextIO, orders: "SimpleQueue[tuple[Order, Event]]") -> None:
                 stop = Event()  # a stop that came too late for one case must not end the next
                 orders.put((message, stop))
     finally:
-        os._exit(0)
+        leave()
 
 
 def _connect(device_id: str) -> Connection | Outcome:
@@ -102,9 +107,11 @@ def main() -> None:
     Thread(target=_listen, args=(take_stdin(), orders), daemon=True).start()
     if len(sys.argv) > 2:
         host.limit_threads(float(sys.argv[2]))
-    for variable in _PRECISION_VARIABLES:
+    for variable in PRECISION_VARIABLES:
         os.environ.pop(variable, None)
     connection = _connect(sys.argv[1])
+    if isinstance(connection, Connection) and under_mps():
+        drain_before_ending(connection.wait)
     send(_ready(connection))
     gc.freeze()  # or each collection below would walk the whole framework
     warm_up_s = DEVICE_WARM_UP_S

@@ -13,6 +13,9 @@ from typing import Any, Literal, TypedDict
 from accelmon.workloads.bench import Check, ComputeDevice, Rank, Rate
 from accelmon.workloads.spec import Params
 
+# These would overrule a case's `precision`. NVIDIA's containers set the second.
+PRECISION_VARIABLES = ("NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
+
 # Only a runner gives the last three.
 ResultStatus = Literal[
     "ok", "wrong", "unsupported", "out-of-memory", "failed", "timeout", "cancelled", "interrupted"
@@ -57,8 +60,9 @@ class Progress(TypedDict):
 class Span(TypedDict):
     event: Literal["span"]
     edge: Literal["start", "end"]
-    time: float  # time.time()
+    time: float  # time.perf_counter(), which all processes share
     cpu_s: float  # time.process_time()
+    waited_s: float | None  # how long its threads have queued for a core; Linux alone says
     pid: int  # not the one that was started, if that was a wrapper, as a virtualenv's python is on Windows
 
 
@@ -78,7 +82,7 @@ class Outcome(TypedDict):
     rate: Rate | None
     work_done: float | None
     check: Check | None
-    flags: list[str]  # those that the worker can tell: noisy, timer-mismatch, implausible, oversubscribed
+    flags: list[str]  # those that the worker can tell, such as noisy
     details: dict[str, Any]
 
 

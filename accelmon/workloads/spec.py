@@ -111,4 +111,5 @@ class Workload:
     remarks: Callable[[Sequence[Finished]], Iterable[Remark]] | None = None
     versus: tuple[str, str] = ("tuned", "naive")  # an implementation, and the one that it should beat
     health: Health = field(default_factory=Health)
+    small: Grid = field(default_factory=dict)  # where the defaults are too large for `doctor --verify`
     imported_parameters: tuple[Parameter, ...] = ()  # which only results of other programs have

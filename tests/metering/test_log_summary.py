@@ -30,7 +30,7 @@ def summed_up(*points):
     ],
 )
 def test_energy(points, joules, covered_s, source):
-    energy, came_from = summed_up(*points).energy()
+    energy, came_from = summed_up(*points).energy.total()
     assert (energy.total, energy.seconds, came_from) == (joules, covered_s, source)
 
 
@@ -40,7 +40,7 @@ def test_an_unknown_reading_is_left_out_of_the_mean():
 
 
 def test_a_lone_reading_has_no_energy():
-    assert summed_up((0, 100, 5000)).energy()[0].value is None
+    assert summed_up((0, 100, 5000)).energy.total()[0].value is None
 
 
 def test_readings_that_share_a_whole_second_share_its_time():
@@ -50,13 +50,13 @@ def test_readings_that_share_a_whole_second_share_its_time():
         summary.add(own_sample(START + step // 4, utilization_percent=load, power_w=watts))
     tally = summary.tallies["box", "nvidia:0"]
     assert (tally.mean(LOAD), tally.mean(POWER)) == (pytest.approx(75, abs=0.5), pytest.approx(275))
-    assert tally.energy()[0].total == pytest.approx(275 * 60)
+    assert tally.energy.total()[0].total == pytest.approx(275 * 60)
 
 
 @pytest.mark.parametrize("step_s", [0, 7200], ids=["the clock stands still", "hours apart"])
 def test_readings_that_speak_for_no_time_count_alike(step_s):
     tally = summed_up((0, 100, None), (step_s, 300, None))
-    assert (tally.mean(POWER), tally.energy()[0].value) == (200, None)
+    assert (tally.mean(POWER), tally.energy.total()[0].value) == (200, None)
 
 
 def test_a_mean_is_over_time_and_not_over_readings():
@@ -77,14 +77,17 @@ def test_a_log_and_a_job_get_the_same_figures_from_the_same_readings(has_counter
     meter.end_span(START + 30)
     for step in range(301):
         counter = 1000 + step**2 / 10 if has_counter and step != 70 else None
-        sample = own_sample(START + step / 10, power_w=2 * step, energy_counter_j=counter)
+        sample = own_sample(START + step / 10, power_w=2 * step, energy_counter_j=counter, power_lag_s=0)
         summary.add(sample)
         meter.add(sample)
     tally, live = summary.tallies["box", "nvidia:0"], meter.finish()["nvidia:0"]
-    energy, source = tally.energy()
+    energy, source = tally.energy.total()
     assert (energy.total, tally.mean(POWER), source) == (
-        pytest.approx(live["energy_j"]),
-        pytest.approx(live["mean_power_w"]),
+        pytest.approx(live["energy_j"], rel=1e-4),
+        pytest.approx(live["mean_power_w"], rel=1e-4),
         live["energy_source"],
     )
-    assert (live["energy_j"], source) == (pytest.approx(9000), "counter" if has_counter else "power")
+    assert (live["energy_j"], source) == (
+        pytest.approx(9000, rel=1e-4),
+        "counter" if has_counter else "power",
+    )

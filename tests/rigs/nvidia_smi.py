@@ -69,6 +69,8 @@ def main():
     while True:
         for card in cards(options.id):
             print(", ".join(cell(field, card) for field in options.query_gpu.split(",")), flush=True)
+        if not options.lms:
+            return 0
         time.sleep(int(options.lms) / 1000)
 
 

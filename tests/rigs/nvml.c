@@ -14,23 +14,24 @@
 typedef unsigned u32;
 typedef unsigned long long u64;
 enum { OK, BAD_ARGUMENT = 2, UNSUPPORTED, NO_PERMISSION, NOT_FOUND = 6, TOO_SMALL, NOT_LOADED = 9, LOST = 15 };
-enum { HEALTHY, FAULT_LOST, FAULT_HANG, FAULT_CRASH, FAULT_FORBIDDEN, FAULT_SENTINELS, FAULT_SLOW };
+enum { HEALTHY, FAULT_LOST, FAULT_HANG, FAULT_CRASH, FAULT_FORBIDDEN, FAULT_SENTINELS, FAULT_SLOW, FAULT_NO_ENERGY };
 /* The order of CALLS in nvml.py. */
 enum { IDENTITY, UTILIZATION, MEMORY, MEMORY_V2, TEMPERATURE, TEMPERATURE_V, POWER, INSTANT_POWER, LIMIT, CLOCK,
-       ENERGY, FAN, THROTTLE, EVENT_REASONS, PCIE, ECC, PROCESSES, PROCESS_LOAD, CALLS };
+       ENERGY, FAN, THROTTLE, EVENT_REASONS, PCIE, ECC, PROCESSES, PROCESS_LOAD, HISTORY, CALLS };
 
-typedef struct { int64_t pid, memory, load, graphics; } Holder;
+typedef struct { int64_t pid, memory, load, graphics, slice, mps; } Holder;
 typedef struct {
     double since, energy_j, low, high, period_s, burst_s, idle_w, full_w, power_limit_w, default_power_limit_w,
-        speed, load_refresh_s, load_window_s, power_refresh_s, power_window_s, energy_refresh_s, energy_call_s;
+        speed, load_refresh_s, load_window_s, power_refresh_s, power_window_s, energy_refresh_s, energy_call_s,
+        power_error_w;
     int64_t fault, memory_used, memory_total, reserved, temperature_c, clock_mhz, max_clock_mhz, fan_percent,
         throttle, pcie_generation, pcie_width, corrected_errors, uncorrected_errors, slices, holders,
-        context_bytes, errors[CALLS];
+        context_bytes, pid_offset, errors[CALLS];
     Holder holder[16];
     char name[96];
 } Card;
 typedef struct { int64_t current, calls; Card versions[4]; } Slot; /* a change is written aside, then made current */
-typedef struct { int64_t count, init_error, init_fault, attached_all; Slot slots[80]; } State;
+typedef struct { int64_t count, init_error, init_fault, init_ms, attached_all; Slot slots[80]; } State;
 
 static State *state;
 
@@ -88,13 +89,15 @@ FROM_WORK(mean_watts, sensed(w, c->power_refresh_s, 1).joules)
 FROM_WORK(joules, totals_at(w, refreshed(w, c->energy_refresh_s)).joules)
 FROM_WORK(bytes, bytes_held(w))
 
+int abandoned(int index) { HOLD(w, index, &state->slots[index].versions[state->slots[index].current]) return w->abandoned; }
+
 /* The scripted processes, and then those that compute. Returns how many. */
 static int holders(void *h, Card *c, Holder out[16 + CONTEXTS]) {
     int count = c->holders;
     memcpy(out, c->holder, sizeof c->holder);
     if (!works) return count;
     HOLD(w, INDEX(h), c)
-    EACH_CONTEXT(x, w) out[count++] = (Holder){x->pid, x->bytes, lround(100 * share_of_last_second(w, x))};
+    EACH_CONTEXT(x, w) out[count++] = (Holder){x->pid + c->pid_offset, x->bytes, lround(100 * share_of_last_second(w, x))};
     return count;
 }
 
@@ -110,6 +113,7 @@ int nvmlInitWithFlags(u32 flags) {
     map_state(getenv("ACCELMON_RIG_NVML"), getenv("ACCELMON_RIG_WORK"));
     if (!state) return NOT_LOADED;
     while (((volatile State *)state)->init_fault == FAULT_HANG) usleep(50000);
+    usleep(1000 * state->init_ms);
     if (state->init_fault == FAULT_CRASH) raise(SIGSEGV);
     if (!(flags & 2)) state->attached_all = 1;
     return state->init_error;
@@ -153,6 +157,15 @@ int nvmlDeviceGetUtilizationRates(void *h, u32 out[2]) {
     out[1] = (u32)VALUE(lround(scripted)) / 2 + lround((100 - scripted) * work_memory_share(h, c));
     return OK;
 }
+/* The driver's history of the load. Only its times are true. */
+typedef struct { u64 time, value; } Stamped;
+int nvmlDeviceGetSamples(void *h, u32 which, u64 since, u32 *type, u32 *count, Stamped *out) {
+    ENTER(h, HISTORY)
+    if (c->slices || which != 1) return UNSUPPORTED;
+    *type = 1, *count = 20;
+    for (int i = 0; out && i < 20; i++) out[i] = (Stamped){(floor(now() / c->load_refresh_s) - 19 + i) * c->load_refresh_s * 1e6};
+    return OK;
+}
 int nvmlDeviceGetMemoryInfo(void *h, u64 out[3]) { /* total, free, used; here the driver's reserve counts as used */
     ENTER(h, MEMORY)
     int parts = INSTANCE(h) ? c->slices : 1;
@@ -173,7 +186,7 @@ int nvmlDeviceGetFieldValues(void *h, int count, Field *fields) {
     for (Field *f = fields; f < fields + count; f++) {
         f->status = f->id == 186 ? c->errors[INSTANT_POWER] : UNSUPPORTED;
         f->type = c->fault != FAULT_SENTINELS;
-        if (f->type) f->value.whole = lround(1000 * (watts_at(c, now()) + work_watts(h, c)));
+        if (f->type) f->value.whole = lround(1000 * (watts_at(c, now()) + work_watts(h, c) + c->power_error_w));
         else f->value.real = NAN;
     }
     return OK;
@@ -190,7 +203,7 @@ GET(PowerUsage, POWER, u32, llround(1000 * (joules_at(c, now()) - joules_at(c, f
 int nvmlDeviceGetTotalEnergyConsumption(void *h, u64 *out) {
     ENTER(h, ENERGY)
     for (double end = now() + c->energy_call_s; now() < end;) continue; /* the driver spins for the card's answer */
-    *out = VALUE(1000 * (joules_at(c, now()) + work_joules(h, c)));
+    *out = c->fault == FAULT_NO_ENERGY ? 0 : VALUE(1000 * (joules_at(c, now()) + work_joules(h, c)));
     return OK;
 }
 GET(EnforcedPowerLimit, LIMIT, u32, 1000 * c->power_limit_w)
@@ -217,7 +230,7 @@ int nvmlDeviceGetEncoderUtilization(void *h, u32 *out, u32 *period) { *out = 0, 
 int nvmlDeviceGetDecoderUtilization(void *h, u32 *out, u32 *period) { *out = 0, *period = 167000; return OK; }
 #define REFUSE(name) int nvmlDeviceGet##name(void) { return UNSUPPORTED; }
 REFUSE(DriverModel) REFUSE(DriverModel_v2) REFUSE(DisplayMode) REFUSE(BAR1MemoryInfo) REFUSE(PcieThroughput) REFUSE(Serial)
-REFUSE(CudaComputeCapability) REFUSE(RunningProcessDetailList) REFUSE(MPSComputeRunningProcesses_v3) REFUSE(ConfComputeMemSizeInfo)
+REFUSE(CudaComputeCapability) REFUSE(RunningProcessDetailList) REFUSE(ConfComputeMemSizeInfo)
 
 int nvmlDeviceGetMigMode(void *h, u32 *current, u32 *pending) { ENTER(h, IDENTITY) *current = *pending = c->slices > 0; return OK; }
 int nvmlDeviceIsMigDeviceHandle(void *h, u32 *out) { *out = INSTANCE(h) > 0; return OK; }
@@ -227,20 +240,22 @@ int nvmlDeviceGetMigDeviceHandleByIndex(void *h, u32 index, void **out) {
     return index < c->slices ? OK : NOT_FOUND;
 }
 
-/* A sliced card refuses its list, as it does to all but root, and its processes are in the first instance. */
+/* A sliced card refuses its list, as it does to all but root. MPS's clients have a list of their own. */
 typedef struct { u32 pid; u64 memory; u32 gpu_instance, compute_instance; } Running;
-static int running(void *h, int graphics, u32 *count, Running *out) {
+static int running(void *h, int graphics, int mps, u32 *count, Running *out) {
     ENTER(h, PROCESSES)
     if (c->slices && !INSTANCE(h)) return NO_PERMISSION;
     u32 room = *count;
     *count = 0;
     Holder all[16 + CONTEXTS], *end = all + holders(h, c, all);
-    for (Holder *p = all; p < end && INSTANCE(h) < 2; p++)
-        if (p->graphics == graphics && ++*count <= room) out[*count - 1] = (Running){p->pid, p->memory, ~0u, ~0u};
+    for (Holder *p = all; p < end; p++)
+        if (p->graphics == graphics && p->mps == mps && (!INSTANCE(h) || INSTANCE(h) == p->slice + 1) && ++*count <= room)
+            out[*count - 1] = (Running){p->pid, p->memory, ~0u, ~0u};
     return *count > room ? TOO_SMALL : OK;
 }
-int nvmlDeviceGetComputeRunningProcesses_v3(void *h, u32 *count, Running *out) { return running(h, 0, count, out); }
-int nvmlDeviceGetGraphicsRunningProcesses_v3(void *h, u32 *count, Running *out) { return running(h, 1, count, out); }
+int nvmlDeviceGetComputeRunningProcesses_v3(void *h, u32 *count, Running *out) { return running(h, 0, 0, count, out); }
+int nvmlDeviceGetMPSComputeRunningProcesses_v3(void *h, u32 *count, Running *out) { return running(h, 0, 1, count, out); }
+int nvmlDeviceGetGraphicsRunningProcesses_v3(void *h, u32 *count, Running *out) { return running(h, 1, 0, count, out); }
 typedef struct { u32 pid; u64 time; u32 sm, memory, encoder, decoder; } Activity;
 int nvmlDeviceGetProcessUtilization(void *h, Activity *out, u32 *count, u64 since) {
     ENTER(h, PROCESS_LOAD)

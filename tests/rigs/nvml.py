@@ -18,11 +18,11 @@ GIB = 2**30
 CONTEXT_BYTES = 518 * 2**20  # an H200's
 ENERGY_CALL_S = 0.0033  # an H200's, which cards that compute have too
 UNSUPPORTED, NO_SUCH_FUNCTION, DRIVER_NOT_LOADED, MISMATCH, UNKNOWN_ERROR = 3, 13, 9, 18, 999
-FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow")
+FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow", "no-energy")
 CALLS = (
     "identity", "utilization", "memory", "memory_v2", "temperature", "temperature_v", "power",
     "instant_power", "limit", "clock", "energy", "fan", "throttle", "event_reasons", "pcie", "ecc",
-    "processes", "process_load",
+    "processes", "process_load", "history",
 )  # fmt: skip
 THROTTLES = {"idle": 0x1, "power-cap": 0x4, "hardware-slowdown": 0x8, "thermal": 0x20, "power-brake": 0x80}
 
@@ -34,12 +34,14 @@ _REALS = {
     "speed": 1, "load_refresh_s": 0.2, "load_window_s": 0.1, "power_refresh_s": 0.1, "power_window_s": 0.025,
     "energy_refresh_s": 0.1,
     "energy_call_s": 0,  # of CPU time, for each read of the counter
+    "power_error_w": 0,  # added to the instant power alone
 }  # fmt: skip
 _WHOLES = {
     "fault": 0, "memory_used": 3 * GIB, "memory_total": 24 * GIB, "reserved": GIB // 2, "temperature_c": 61,
     "clock_mhz": 1860, "max_clock_mhz": 2100, "fan_percent": 45, "throttle": 0, "pcie_generation": 4,
     "pcie_width": 16, "corrected_errors": 0, "uncorrected_errors": 0, "slices": 0, "holders": 0,
     "context_bytes": CONTEXT_BYTES,
+    "pid_offset": 0,  # added to the PID of each process that computes, as a container's host would
 }  # fmt: skip
 
 
@@ -50,6 +52,8 @@ class Holder(NamedTuple):
     memory: int = GIB
     load: int = -1
     graphics: bool = False
+    slice: int = 0  # on a card with MIG slices
+    mps: bool = False  # it is a client of MPS
 
 
 class _Card(ctypes.Structure):
@@ -57,7 +61,7 @@ class _Card(ctypes.Structure):
         *((name, ctypes.c_double) for name in _REALS),
         *((name, ctypes.c_int64) for name in _WHOLES),
         ("errors", ctypes.c_int64 * len(CALLS)),
-        ("holder", ctypes.c_int64 * 4 * 16),
+        ("holder", ctypes.c_int64 * len(Holder._fields) * 16),
         ("name", ctypes.c_char * 96),
     )
 
@@ -68,7 +72,10 @@ class _Slot(ctypes.Structure):
 
 class _State(ctypes.Structure):
     _fields_ = (
-        *((name, ctypes.c_int64) for name in ("count", "init_error", "init_fault", "attached_all")),
+        *(
+            (name, ctypes.c_int64)
+            for name in ("count", "init_error", "init_fault", "init_ms", "attached_all")
+        ),
         ("slots", _Slot * 80),
     )
 
@@ -186,6 +193,10 @@ class NvidiaDriver:
     @property
     def woke_every_card(self):
         return bool(self._state.attached_all)
+
+    def start_slowly(self, seconds):
+        """In every process, as with no persistence mode."""
+        self._state.init_ms = round(1000 * seconds)
 
     def fail_to_start(self, error=0, fault=None):
         """With an error such as MISMATCH, or a fault of "hang" or "crash". With neither, it starts again."""

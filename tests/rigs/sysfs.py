@@ -3,12 +3,26 @@
 import os
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 GIB = 2**30
 FIRST_PID_NAMESPACE = 4026531836
 # Bits of `indep_throttle_status`, in amdgpu's gpu_metrics.
 PPT0, TDC_GFX, TEMP_GPU, TEMP_CORE, TEMP_MEM, TEMP_HOTSPOT = (1 << bit for bit in (0, 16, 32, 33, 34, 36))
+ROCM_SMI = shutil.which("rocm-smi")
+
+
+def over_sys(*command):
+    """Runs it with the simulated machine's folder in place of /sys, where a vendor's real tool looks."""
+    mount = 'mount --bind "$ACCELMON_ROOT/sys" /sys && unset ACCELMON_ROOT && exec "$@"'
+    return subprocess.run(
+        ["unshare", "-m", "sh", "-c", mount, "sh", *command], capture_output=True, encoding="utf-8"
+    )
+
+
+def can_mount():
+    return shutil.which("unshare") and not over_sys("true").returncode
 
 
 def write(folder, files):

@@ -10,7 +10,14 @@ typedef struct {
     int64_t pid, bytes, computing; /* a pid of 0 is a vacancy */
     double done_at, memory_share, busy_s, past_busy_s[CONTEXT_TICKS];
 } Context;
-typedef struct { pthread_mutex_t mutex; double at; Totals totals; Context contexts[CONTEXTS]; Totals past[TICKS]; } Work;
+typedef struct {
+    pthread_mutex_t mutex;
+    double at;
+    int64_t abandoned; /* how many processes ended with work queued, which under MPS harms the other clients */
+    Totals totals;
+    Context contexts[CONTEXTS];
+    Totals past[TICKS];
+} Work;
 
 static Work *works; /* one a card, or NULL where cards do not compute */
 static int work_file = -1;
@@ -68,7 +75,7 @@ static Work *hold(int index, double watts) {
     int ended = 0;
     EACH_CONTEXT(x, w) if (has_ended(x)) x->computing = 0, ended |= 1 << (x - w->contexts);
     advance(w, now(), watts);
-    EACH_CONTEXT(x, w) if (ended >> (x - w->contexts) & 1) memset(x, 0, sizeof *x);
+    EACH_CONTEXT(x, w) if (ended >> (x - w->contexts) & 1) w->abandoned += x->done_at > w->at, memset(x, 0, sizeof *x);
     return w;
 }
 

@@ -8,17 +8,17 @@ from typing import Any
 import psutil
 
 from accelmon import __version__
-from accelmon.common.units import format_seconds
 from accelmon.jobs.events import Found
 from accelmon.jobs.observing.tree import Tree
+from accelmon.jobs.planning.pinning import inherited_pins
 from accelmon.jobs.records import Case, JobStatus, new_result
 from accelmon.jobs.running.recorder import Recorder
-from accelmon.metering.cards import Cards
-from accelmon.metering.findings import WINDOW_S, Diagnosis
+from accelmon.metering.diagnosis.cards import Cards
+from accelmon.metering.diagnosis.findings import WINDOW_S, Diagnosis
 from accelmon.metering.meter import Meter
-from accelmon.metering.records import COMMAND, CommandDetails, Finding, Mode, Result
+from accelmon.metering.records import COMMAND, CommandDetails, Finding, Mode, Result, ranks_of
 from accelmon.metering.results import Placement, build_result, problems_of
-from accelmon.metering.rules import holders
+from accelmon.metering.rules import Pids, holders, pids_on_cards
 from accelmon.telemetry.sample import Sample, all_devices, driver_versions
 from accelmon.telemetry.sampler import Sampler
 from accelmon.worker.protocol import ResultStatus, without_timings
@@ -48,7 +48,7 @@ class Observer:
         self._diagnosis = Diagnosis(self._cards, window_s)
         self._meter = Meter()
         self._own: dict[int, float] = {}  # PID -> when it was last seen
-        self._meter.own_pids = self._own
+        self._meter.pids = self._pids = Pids(self._own)
         self._holders: set[int] = set()
         self._told: set[tuple[str, str | None]] = set()
         self._announced: tuple[list[str], float] = [], 0.0
@@ -61,7 +61,7 @@ class Observer:
 
     @property
     def elapsed_s(self) -> float:
-        return time.monotonic() - self._began
+        return time.perf_counter() - self._began
 
     @property
     def tree(self) -> Tree:
@@ -79,11 +79,23 @@ class Observer:
             self._tree, self._cards.pinned = tree, pinned
             tree.look()
             self._own.update(dict.fromkeys((process.pid for process in tree.processes), 0.0))
+            self._cards.most = len(ranks_of(device)) if device else None
             if self.latest:
+                if not tree.processes:
+                    self._expect_command(self.latest, pinned=device is not None)
                 self._meter.add(self.latest)
-                self._cards.add(self.latest["devices"], self._own)
-            self._started, self._began, self._watching = time.time(), time.monotonic(), True
-            self._meter.start_span(self._started)
+                self._cards.add(self.latest["devices"], self._pids)
+            self._started, self._began, self._watching = time.time(), time.perf_counter(), True
+            self._meter.started = self._began
+            self._meter.start_span(self._began)
+
+    def _expect_command(self, sample: Sample, pinned: bool) -> None:
+        """It has yet to start, so nothing on the cards is its own, and it will have our environment."""
+        self._pids.earlier = pids_on_cards(sample)
+        if not pinned and (pins := inherited_pins(sample)):
+            self._cards.most = len(pins)
+            if all(pin["monitored"] for pin in pins):
+                self._cards.allowed = [pin["monitored"][0] for pin in pins]
 
     def look(self) -> list[psutil.Process]:
         """Brings the tree up to date, and returns it."""
@@ -95,13 +107,13 @@ class Observer:
         with self._lock:
             self._watching = False
             self._wall_s = self.elapsed_s if wall_s is None else wall_s
-            self._meter.end_span(self._started + self._wall_s)
+            self._meter.end_span(self._began + self._wall_s)
         self._samples.read_now()
 
     def _read(self) -> None:
         for sample in self._samples:
             with self._lock:
-                self.latest, self._first_read = sample, self._first_read or sample["time"] or 0
+                self.latest, self._first_read = sample, self._first_read or time.perf_counter()
                 if self._tree:
                     self._meter.add(sample)
                 findings = self._watch(sample) if self._watching else None
@@ -114,8 +126,8 @@ class Observer:
         holding = {process["pid"] for card in sample["devices"] for process in holders(card)}
         newcomer, self._holders = holding - self._holders - self._own.keys(), holding
         judged = self._look(self.elapsed_s) if newcomer or self.elapsed_s >= self._look_due else False
-        self._cards.add(sample["devices"], self._own)
-        self._diagnosis.add_sample(self.elapsed_s, sample, self._own)
+        self._cards.add(sample["devices"], self._pids)
+        self._diagnosis.add_sample(self.elapsed_s, sample, self._pids)
         return self._diagnosis.findings() if judged else None
 
     def _look(self, now: float) -> bool:
@@ -162,7 +174,12 @@ class Observer:
         outcome["seconds"] = {"median": wall_s, "iqr": None, "min": wall_s, "n": 1}
         outcome["timings"], outcome["details"] = [wall_s], dict(details)
         place = Placement(
-            used, bool(used), details["cpu_s"], self._cards.alone_bytes, self._shortcomings(used)
+            used,
+            complete=bool(used) and not self._cards.are_in_doubt,
+            cpu_s=details["cpu_s"],
+            steady=False,
+            alone_bytes=self._cards.alone_bytes,
+            notes=self._shortcomings(used),
         )
         result, evidence = build_result(blank, outcome, self._meter, place)
         self.recorder.job["machine"]["cpu"] = names.get("cpu")
@@ -178,12 +195,9 @@ class Observer:
         return result
 
     def _shortcomings(self, used: Sequence[str]) -> list[str]:
-        if not self.latest or (late_s := self._first_read - self._started) >= self._wall_s:
+        if not self.latest or self._first_read - self._began >= self._wall_s:
             return ["It ended before the devices were first read."]
-        notes = problems_of(used, self.latest["problems"])
-        if late_s > 0.05 * self._wall_s:
-            notes.append(f"The devices' figures leave out its first {format_seconds(late_s)}.")
-        return notes
+        return [*problems_of(used, self.latest["problems"]), *filter(None, [self._cards.note])]
 
     def _details(self, mode: Mode, known: dict[str, Any]) -> CommandDetails:
         tree, cards = self.tree, self._cards

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from accelmon.metering.window import Member, Usage
+from accelmon.metering.diagnosis.window import Member, Usage
 
 _PSS_SHARE_OF_A_CORE = 0.004
 

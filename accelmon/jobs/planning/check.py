@@ -1,12 +1,15 @@
 """The cases of `accelmon check`."""
 
 from accelmon.common.errors import AccelmonError, UsageError
+from accelmon.common.text import counted
 from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.plan import Conduct, Plan, Request, assemble, find_workload, points
-from accelmon.jobs.planning.selection import free_accelerators, select
+from accelmon.jobs.planning.selection import accelerators, free_accelerators, select
 from accelmon.jobs.records import Case
-from accelmon.metering.rules import holder, is_taken
+from accelmon.metering.health import NONE_CHECKED
+from accelmon.metering.rules import is_taken
 from accelmon.telemetry.sample import Problem, new_problem
+from accelmon.telemetry.sysfs import PCI_VENDORS, graphics_devices
 from accelmon.workloads.spec import Grid
 
 # With finding the devices, the deadline ends it within two minutes.
@@ -48,10 +51,28 @@ def _left_out(plan: Plan, inventory: Inventory) -> list[Problem]:
             inventory.allocated is not None and card["id"] not in inventory.allocated
         ):
             continue
-        held_by = holder(card["id"], sample)
-        why = f"is not free ({held_by})" if is_taken(held_by) else "matches no device in `accelmon list`"
+        held_by = inventory.card_holder(card["id"])
+        why = f"is not free ({held_by})" if is_taken(held_by) else "has no usable device in `accelmon list`"
         problems.append(new_problem("left-out", f"{card['id']} {why}, so it was not checked.", card["id"]))
     return problems
+
+
+def _cards_here(inventory: Inventory) -> int:
+    """Those that may be used, whether or not anything can read them."""
+    if inventory.allocated is not None:
+        return len(inventory.allocated)
+    on_bus = sum(len(graphics_devices(vendor)) for vendor in PCI_VENDORS)
+    return len(inventory.sample["devices"]) or max(on_bus, len(accelerators(inventory.targets.values())))
+
+
+def _count_checked(plan: Plan, inventory: Inventory) -> list[Problem]:
+    checked = len({t["physical"] for t in plan["targets"].values() if t["device"]["kind"] == "gpu"})
+    if checked >= (cards := _cards_here(inventory)):
+        return []
+    count = f"{checked} of {counted(cards, 'GPU')} checked."
+    if checked:
+        return [new_problem("part-checked", count)]
+    return [new_problem(NONE_CHECKED, " ".join([count, *inventory.unreachable_gpus()]))]
 
 
 def plan_check(request: Request, inventory: Inventory) -> Plan:
@@ -70,5 +91,5 @@ def plan_check(request: Request, inventory: Inventory) -> Plan:
             ]
     plan = assemble(request, "Check", cases, inventory, CONDUCT)
     if {"auto", "gpus", "all"} & set(request.devices):
-        plan["left_out"] = _left_out(plan, inventory)
+        plan["left_out"] = _count_checked(plan, inventory) + _left_out(plan, inventory)
     return plan

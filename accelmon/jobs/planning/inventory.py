@@ -3,15 +3,17 @@
 import json
 import subprocess
 import sys
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from accelmon.common.processes import describe_exit, detached, module_command
 from accelmon.jobs.planning.interpreters import interpreters
 from accelmon.jobs.planning.matching import Target, allocated_cards, match
+from accelmon.metering.rules import Holder, holder
 from accelmon.telemetry.sample import FAULTS, Device, Problem, Sample, vendor_of
-from accelmon.telemetry.sampler import read_once
+from accelmon.telemetry.sampler import read_once, read_patiently
 from accelmon.telemetry.sources.holders import is_wsl
 from accelmon.telemetry.sysfs import system_path
 from accelmon.worker.protocol import BackendState, Listing
@@ -29,6 +31,17 @@ class Inventory:
     pythons: dict[Backend, str]
     sample: Sample  # the machine when this was taken
     allocated: set[str] | None = None  # monitored ids, inside a Slurm allocation
+    queued: Collection[str] = ()  # the physical devices that our own jobs have tickets for
+
+    def holder(self, target: Target, sample: Sample | None = None) -> Holder:
+        """By a later sample, if there is one."""
+        queued = target["physical"] in self.queued
+        return holder(target["monitored"], sample or self.sample, target["device"]["uuid"], queued)
+
+    def card_holder(self, card: str) -> Holder:
+        """Of a monitored device, whether or not a workload can reach it."""
+        reaching = [target for target in self.targets.values() if target["monitored"] == card]
+        return self.holder(reaching[0]) if reaching else holder(card, self.sample)
 
     def usable_by(self, workload: Workload) -> list[Target]:
         return [
@@ -143,13 +156,23 @@ def build_inventory(listings: Sequence[Listing], pythons: dict[Backend, str], sa
     return Inventory({t["device"]["id"]: t for t in targets}, backends, pythons, sample, allocated)
 
 
-def take_inventory(python: str | None = None, backends: Collection[Backend] = BACKENDS) -> Inventory:
-    """Takes as long as importing torch does."""
+def take_inventory(
+    python: str | None = None,
+    backends: Collection[Backend] = BACKENDS,
+    say: Callable[[str], None] | None = None,
+) -> Inventory:
+    """Takes as long as importing torch does. With `say`, a GPU's slow driver is waited for too."""
     pythons = interpreters(python)
     wanted: dict[str, list[Backend]] = {}
     for backend in sorted(backends, reverse=True):
         wanted.setdefault(pythons[backend], []).append(backend)
+    enough = threading.Event()
     with ThreadPoolExecutor() as pool:
-        sample = pool.submit(read_once)
-        listings = list(pool.map(_ask, wanted, wanted.values()))
+        sample = pool.submit(read_patiently, say, enough.is_set) if say else pool.submit(read_once)
+        try:
+            listings = list(pool.map(_ask, wanted, wanted.values()))
+            if any(device["kind"] == "gpu" for listing in listings for device in listing["devices"]):
+                sample.result()
+        finally:
+            enough.set()
     return build_inventory(listings, pythons, sample.result())

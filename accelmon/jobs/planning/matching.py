@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypedDict
 
-from accelmon.telemetry.sample import Device, Sample, vendor_of
+from accelmon.telemetry.sample import Device, Sample, bare_uuid, vendor_of
 from accelmon.telemetry.sysfs import is_denied
 from accelmon.workloads.bench import ComputeDevice
 
@@ -19,15 +19,18 @@ class Target(TypedDict):
     physical: str  # the same for every way of reaching one piece of hardware
 
 
-def bare_uuid(uuid: str | None) -> str | None:
-    digits = re.sub(r"^(gpu-|mig-|0x)|-", "", (uuid or "").lower())
-    return digits if digits.strip("0") else None
-
-
 def _address(pci: str | None) -> tuple[int, ...] | None:
     """Domain, bus and device. Tools pad these differently, and AMD puts a partition in the function."""
     found = re.fullmatch(r"(?:([0-9a-f]+):)?([0-9a-f]+):([0-9a-f]+)(?:\.\w+)?", (pci or "").lower())
     return tuple(int(part or "0", 16) for part in found.groups()) if found else None
+
+
+def same_card(one: Device, other: Device) -> bool:
+    """Two programs' rows. Their numbers tell only where neither an address nor a UUID does."""
+    for name in (lambda card: _address(card["pci"]), lambda card: bare_uuid(card["uuid"])):
+        if name(one) and name(other):
+            return name(one) == name(other)
+    return one["id"] == other["id"]
 
 
 def within_reach(cards: Iterable[Device]) -> list[Device]:
@@ -72,9 +75,8 @@ def match(device: ComputeDevice, listed: Sequence[ComputeDevice], sample: Sample
 
 def _is_named(card: Device, name: str, cards: Sequence[Device]) -> bool:
     if name.isdecimal():  # Slurm numbers the cards that its cgroup allows, in their driver's order
-        return [one["id"] for one in cards if vendor_of(one) == vendor_of(card)].index(card["id"]) == int(
-            name
-        )
+        alike = [one["id"] for one in cards if vendor_of(one) == vendor_of(card)]
+        return alike.index(card["id"]) == int(name)
     uuids = [card["uuid"], *(part["uuid"] for part in card["slices"] or ())]
     prefix = bare_uuid(name)
     return bool(prefix and any((bare_uuid(uuid) or "").startswith(prefix) for uuid in uuids))

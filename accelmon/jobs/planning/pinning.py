@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Callable, Sequence
+from itertools import takewhile, zip_longest
 from typing import TypedDict
 
 from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.common.settings import load_settings
-from accelmon.jobs.planning.matching import bare_uuid, within_reach
+from accelmon.jobs.planning.matching import within_reach
 from accelmon.metering.rules import is_free_now
-from accelmon.telemetry.sample import Device, Sample, vendor_of
-from accelmon.telemetry.sampler import read_once
+from accelmon.telemetry.sample import Device, Sample, bare_uuid, vendor_of
+from accelmon.telemetry.sampler import read_patiently
 
 _CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 # Each lists the cards that a program may use. ROCR applies first, and these pick among what it leaves.
@@ -27,10 +27,18 @@ class Pin(TypedDict):
 
 
 def is_free(pin: Pin, sample: Sample) -> bool:
-    return all(is_free_now(card, sample) for card in pin["monitored"])
+    entries = pin["variables"].get(_CUDA, "").split(",")  # each may be the UUID of a MIG slice
+    return all(
+        is_free_now(card, sample, entry) for card, entry in zip_longest(pin["monitored"], entries) if card
+    )
 
 
-def find_pins(device: str | None, wait: bool) -> list[Pin]:
+def inherited_pins(sample: Sample) -> list[Pin]:
+    """One for each card that our environment leaves to a command that is not pinned."""
+    return _AllCards(sample).by_ordinal()
+
+
+def find_pins(device: str | None, wait: bool, say: Callable[[str], None] = lambda _: None) -> list[Pin]:
     """Where the command may run, in order of preference. Empty if it is not pinned."""
     if device is None and not wait:
         return []
@@ -38,7 +46,7 @@ def find_pins(device: str | None, wait: bool) -> list[Pin]:
     on_cpu = Pin(name="cpu", monitored=["cpu"], variables={_CUDA: "-1", _HIP: "-1"})
     if name == "cpu":
         return [on_cpu]
-    cards = _AllCards(read_once())
+    cards = _AllCards(read_patiently(say))
     if name not in ("gpu", "auto"):
         return [_joined([cards.named(part.strip(), wait) for part in re.split("[+,]", name)])]
     pins = cards.by_card()
@@ -151,6 +159,9 @@ class _AllCards:
         card = self._seen_by_torch.get(pin["name"]) or ""
         return {**pin, "monitored": [card] if card.startswith(vendor) else []}
 
+    def by_ordinal(self) -> list[Pin]:
+        return [pin for vendor in self._vendors for pin in vendor.by_ordinal()]
+
     def by_card(self, wanted: str = "") -> list[Pin]:
         pins: list[Pin] = []
         for vendor in (vendor for vendor in self._vendors if wanted in ("", vendor.name)):
@@ -198,7 +209,7 @@ class _AllCards:
         if not self._vendors:
             problems = [problem["message"] for problem in self.sample["problems"]]
             return " ".join([*problems, "Leave out -d and --wait to run it unpinned."])
-        unplaced = any(not pin["monitored"] for vendor in self._vendors for pin in vendor.by_ordinal())
+        unplaced = any(not pin["monitored"] for pin in self.by_ordinal())
         return f"{self._limits()} {_ORDER_REMEDY if unplaced else ''}".strip()
 
 

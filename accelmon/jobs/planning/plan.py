@@ -13,7 +13,7 @@ from accelmon.jobs.planning.parameters import parse_values
 from accelmon.jobs.planning.selection import GROUPS, accelerators, canonical, select
 from accelmon.jobs.records import Case
 from accelmon.metering.records import ranks_of
-from accelmon.metering.rules import holder, is_taken
+from accelmon.metering.rules import is_taken
 from accelmon.telemetry.sample import Problem, driver_versions
 from accelmon.workloads.catalogue import broken_plug_ins, catalogue
 from accelmon.workloads.spec import Backend, Grid, Params, Preset, Workload
@@ -35,7 +35,7 @@ class Request:
     timeout_s: float | None = None
     python: str | None = None
     name: str | None = None
-    kind: Literal["run", "tour", "check"] = "run"
+    kind: Literal["run", "tour", "check", "verify"] = "run"
 
 
 class Conduct(TypedDict):
@@ -141,7 +141,7 @@ def _notes(request: Request, inventory: Inventory, used: dict[str, Target], ever
     faults = [problem["message"] for problem in inventory.faults()]
     notes = [*inventory.unreachable_gpus(), *faults] if chosen_for_user else []
     for target in [*used.values(), *(accelerators(inventory.targets.values()) if chosen_for_user else [])]:
-        name, held_by = target["device"]["id"], holder(target["monitored"], inventory.sample)
+        name, held_by = target["device"]["id"], inventory.holder(target)
         if is_taken(held_by) and name in used:
             notes.append(f"{name} is not free ({held_by}), so its results may be low.")
         elif is_taken(held_by) and (every_card or not accelerators(used.values())):

@@ -1,5 +1,6 @@
 """From a request of any kind to its plan."""
 
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, cast
 
@@ -9,19 +10,24 @@ from accelmon.jobs.planning.inventory import Inventory, take_inventory
 from accelmon.jobs.planning.plan import Plan, Request, default_conduct, plan_run, user_grids
 from accelmon.jobs.planning.selection import backends_needed
 from accelmon.jobs.planning.tour import plan_tour
-from accelmon.workloads.spec import BACKENDS
+from accelmon.jobs.planning.verify import plan_verify
+from accelmon.workloads.spec import BACKENDS, Backend
 
-_PLANNERS = {"run": plan_run, "tour": plan_tour, "check": plan_check}
+_PLANNERS = {"run": plan_run, "tour": plan_tour, "check": plan_check, "verify": plan_verify}
 
 
-def make_plan(request: Request, inventory: Inventory | None = None) -> Plan:
+def make_plan(
+    request: Request,
+    inventory: Inventory | None = None,
+    take: Callable[[str | None, Collection[Backend]], Inventory] = take_inventory,
+) -> Plan:
     """An inventory kept from earlier should be given a fresh `sample`, which says what is free."""
     user_grids(request)
     planner, needed = _PLANNERS[request.kind], backends_needed(request.devices)
     if inventory is None and len(needed) < len(BACKENDS):
         with suppress(UsageError):  # raised again below, where it can name every choice
-            return planner(request, take_inventory(request.python, needed))
-    return planner(request, inventory or take_inventory(request.python))
+            return planner(request, take(request.python, needed))
+    return planner(request, inventory or take(request.python, BACKENDS))
 
 
 def completed_plan(stored: dict[str, Any]) -> Plan:

@@ -6,7 +6,7 @@ from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.matching import Target
 from accelmon.metering.records import ranks_of
-from accelmon.metering.rules import holder, is_taken
+from accelmon.metering.rules import is_taken
 from accelmon.workloads.spec import BACKENDS, Backend, Workload, backend_of
 
 GROUPS = ("auto", "gpu", "gpus", "all")
@@ -65,7 +65,7 @@ def best_cpu(targets: Iterable[Target]) -> Target | None:
 
 def free_accelerators(targets: Iterable[Target], inventory: Inventory) -> list[Target]:
     """Those that only wait for a benchmark of ours come last, but before any integrated GPU."""
-    held = [(holder(target["monitored"], inventory.sample), target) for target in accelerators(targets)]
+    held = [(inventory.holder(target), target) for target in accelerators(targets)]
     held.sort(key=lambda pair: (_may_be_integrated(pair[1]), pair[0] == "benchmarking"))
     return [target for state, target in held if not is_taken(state)]
 

@@ -26,6 +26,7 @@ class Attempt:
     on_message: Callable[[Ready | Progress], None]  # rank 0's
     last_words: Callable[[], list[str]]
     cpu_s: float = 0.0  # used by the workers inside the timed spans
+    waited_s: float = 0.0  # by their threads, for a core
 
     def run(self) -> Outcome:
         ending = self._await(lambda: self.workers.ready == len(self.orders), _START_LIMIT_S, starting=True)
@@ -40,7 +41,8 @@ class Attempt:
 
     def __post_init__(self) -> None:
         self._outcomes: dict[int, Outcome] = {}
-        self._span_cpu_s: dict[int, float] = {}
+        self._starts: dict[int, Span] = {}
+        self._made = time.perf_counter()
 
     def _all_answered(self) -> bool:
         return len(self._outcomes) == len(self.orders)
@@ -112,14 +114,20 @@ class Attempt:
         if rank in self._outcomes:
             return None
         hint = " If nobody killed it, the system ran out of memory." if returncode == -9 else ""
+        if describe_exit(returncode).endswith("SIGBUS") and self.orders[rank]["rank"]:  # as NCCL may
+            hint = " In a container, give it more shared memory, as with `docker run --shm-size=1g`."
         cause = f"{self._name(rank)} {describe_exit(returncode)}.{hint}"
         return without_timings("failed", "\n".join([cause, *self.last_words()]))
 
     def _mark(self, rank: int, span: Span) -> None:
         if span["edge"] == "start":
-            self._span_cpu_s[rank] = span["cpu_s"]
-            self.meter.own_pids = {*self.meter.own_pids, span["pid"]}
+            self._starts[rank] = span
+            self.meter.pids.own = {*self.meter.pids.own, span["pid"]}
         else:
-            self.cpu_s += span["cpu_s"] - self._span_cpu_s[rank]
+            self.cpu_s += span["cpu_s"] - self._starts[rank]["cpu_s"]
+            self.waited_s += (span["waited_s"] or 0) - (self._starts[rank]["waited_s"] or 0)
         if rank == 0:
-            (self.meter.start_span if span["edge"] == "start" else self.meter.end_span)(span["time"])
+            now = time.perf_counter()
+            # A worker that --python starts in a container may have a clock of its own.
+            at = span["time"] if self._made <= span["time"] <= now else now
+            (self.meter.start_span if span["edge"] == "start" else self.meter.end_span)(at)

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -18,9 +18,10 @@ from accelmon.jobs.running.workers import Workers
 from accelmon.metering.meter import Meter
 from accelmon.metering.records import CheckDetails, Kept, ranks_of
 from accelmon.metering.results import Placement, build_result, device_state
+from accelmon.metering.rules import Pids, pids_on_cards
 from accelmon.telemetry.host import core_limit, free_memory_bytes
 from accelmon.telemetry.sample import Sample
-from accelmon.telemetry.sampler import Sampler
+from accelmon.telemetry.sampler import DRIVER_PATIENCE_S, SLOW_START_S, Sampler, is_starting
 from accelmon.worker.protocol import Order, Outcome, Progress, Ready, ResultStatus, without_timings
 from accelmon.workloads.bench import Rank
 
@@ -32,6 +33,7 @@ class SharedSampler:
 
     def __init__(self) -> None:
         self.latest: Sample | None = None
+        self.earlier_pids: set[int] = set()  # on the cards before any worker
         self._meters: set[Meter] = set()
         self._sampler = Sampler(_INTERVAL_S)
         threading.Thread(target=self._pump, daemon=True).start()
@@ -41,6 +43,20 @@ class SharedSampler:
             self.latest = sample
             for meter in list(self._meters):
                 meter.add(sample)
+
+    def await_cards(
+        self, cards: Collection[str], stop: Callable[[], object], say: Callable[[str], None]
+    ) -> None:
+        """A driver that is not kept loaded starts anew for each sampler, and would miss the first cases."""
+        began, said = time.monotonic(), False
+        while cards and not stop() and (waited_s := time.monotonic() - began) < DRIVER_PATIENCE_S:
+            if self.latest and not is_starting(self.latest, cards):
+                self.earlier_pids = pids_on_cards(self.latest)
+                return
+            if waited_s > SLOW_START_S and not said:
+                said = True
+                say("for the GPU's driver to start")
+            time.sleep(0.01)
 
     @contextmanager
     def into(self, meter: Meter) -> Iterator[None]:
@@ -99,10 +115,10 @@ class CaseRunner:
         monitored = list(dict.fromkeys(target["monitored"] for target in targets if target["monitored"]))
         unmonitored = [why for target in targets if (why := target["why_unmonitored"])]
         self.recorder.began(index, case, monitored, self._pace.job_left_s(0, None))
-        meter = Meter([*monitored, "cpu"])
+        meter = Meter([*monitored, "cpu"], time.perf_counter())
         with self.sampler.into(meter):
-            outcome, cpu_s = self._attempt(index, meter)
-            meter.end_span(time.time())
+            outcome, attempt = self._attempt(index, meter)
+            meter.end_span(time.perf_counter())
             if outcome["status"] == "out-of-memory" and case["workload"] in self.plan["where_it_fits"]:
                 outcome["status"] = "unsupported"
             blank = new_result(
@@ -111,26 +127,28 @@ class CaseRunner:
                 **{key: value for key, value in case.items() if key != "min_time_s"},
                 device_name=" + ".join(dict.fromkeys(target["device"]["name"] for target in targets)),
                 started=started,
-                ended=time.time(),
+                ended=started + time.perf_counter() - meter.started,
             )
             # The other case runners' workers would be taken for strangers on the CPU.
-            own_cpu_s = cpu_s if self.sharing == 1 else None
-            place = Placement(monitored, not unmonitored, own_cpu_s, notes=unmonitored[:1])
+            cpu_s, waited_s = (
+                (attempt.cpu_s, attempt.waited_s) if attempt and self.sharing == 1 else (None, None)
+            )
+            place = Placement(monitored, not unmonitored, cpu_s, waited_s, notes=unmonitored[:1])
             result, evidence = build_result(blank, outcome, meter, place)
         if self.plan["keeps_state"]:
             state = device_state(meter.tallies[monitored[0]]) if monitored else None
             result["details"].update(CheckDetails(device_state=state, left_out=self.plan["left_out"]))
         return result, evidence
 
-    def _attempt(self, index: int, meter: Meter) -> tuple[Outcome, float | None]:
-        """With the CPU time that the workers used in the timed spans."""
+    def _attempt(self, index: int, meter: Meter) -> tuple[Outcome, Attempt | None]:
+        """With the attempt, if its timed spans ran to their end."""
         case, folder = self.plan["cases"][index], self.recorder.folder
         began, log_start = time.monotonic(), folder.log_size()
         try:
             workers = self._workers_of(case)
         except OSError as error:
             return without_timings("failed", f"The worker could not be started: {error}."), None
-        meter.own_pids = workers.pids
+        meter.pids = Pids(workers.pids, self.sampler.earlier_pids)
         attempt = Attempt(
             workers,
             [self._order(case, workers, rank) for rank in range(len(workers.pids))],
@@ -145,7 +163,7 @@ class CaseRunner:
         # After a failure the context may be spoilt, and a process group is not joined twice.
         if outcome["status"] not in ("ok", "unsupported") or len(workers.pids) > 1:
             self.close()
-        return outcome, attempt.cpu_s if outcome["status"] in ("ok", "wrong") else None
+        return outcome, attempt if outcome["status"] in ("ok", "wrong") else None
 
     def _workers_of(self, case: Case) -> Workers:
         """Each repeat has a fresh worker, since one process understates the spread."""

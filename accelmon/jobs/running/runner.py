@@ -51,8 +51,10 @@ class Runner:
     def running(self) -> Iterator[SharedSampler]:
         """Says that the job's turn has come, and on what machine, and reads the devices meanwhile."""
         plan, recorder = self._plan, self._recorder
-        recorder.running()
         with closing(SharedSampler()) as sampler:
+            cards = {target["monitored"] or "cpu" for target in plan["targets"].values()} - {"cpu"}
+            sampler.await_cards(cards, self.stop_reason, self._say_waiting)
+            recorder.running()
             recorder.job["machine"]["cpu"] = cpu_name()
             recorder.describe_machine(
                 devices={name: target["device"]["name"] for name, target in plan["targets"].items()},
@@ -83,11 +85,14 @@ class Runner:
         finally:
             self._recorder.tell_launcher()
 
+    def _say_waiting(self, note: str) -> None:
+        self._recorder.emit(Waiting(event="waiting", note=note))
+
     def _wait_for_turn(self, ticket: Ticket) -> None:
         told = 0
         while (ahead := ticket.ahead()) and not self.stop_reason():
             if ahead != told:
-                self._recorder.emit(Waiting(event="waiting", note=f"behind {counted(ahead, 'job')}"))
+                self._say_waiting(f"behind {counted(ahead, 'job')}")
             told = ahead
             time.sleep(_POLL_S)
 

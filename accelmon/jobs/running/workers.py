@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 from accelmon.common.processes import kill_tree, module_command
+from accelmon.worker.lifetime import DRAIN_S, under_mps
 from accelmon.worker.protocol import Outcome, Progress, Ready, Span
 from accelmon.workloads.bench import Rank
 
@@ -78,14 +80,21 @@ class Workers:
         return all(worker.poll() is None for worker in self._workers)
 
     def dismiss(self) -> None:
+        if under_mps():
+            self._hang_up(DRAIN_S)
         for worker in self._workers:
             if worker.poll() is None:
                 kill_tree(worker.pid)
+        self._hang_up(1)
+        if self._meeting:
+            shutil.rmtree(self._meeting, ignore_errors=True)
+
+    def _hang_up(self, patience_s: float) -> None:
         for worker in self._workers:
             assert worker.stdin
             with suppress(OSError):
                 worker.stdin.close()
+        deadline = time.monotonic() + patience_s
+        for worker in self._workers:
             with suppress(subprocess.TimeoutExpired):  # stuck in a driver
-                worker.wait(1)
-        if self._meeting:
-            shutil.rmtree(self._meeting, ignore_errors=True)
+                worker.wait(deadline - time.monotonic())

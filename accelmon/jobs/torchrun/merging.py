@@ -29,8 +29,8 @@ def merge_results(result: Result, others: Sequence[Result], node_count: int) -> 
     results = [result, *others]
     nodes = [("", result), *((f"{other['host']}/", other) for other in others)]
     notes = [f"On {each['host']}: {each['telemetry_note']}" for each in results if each["telemetry_note"]]
-    if len(results) < node_count:
-        notes.append(f"Only {len(results)} of the {node_count} nodes sent their readings.")
+    if missing := len(results) < node_count:
+        notes.insert(0, f"Only {len(results)} of the {node_count} nodes sent their readings.")
     names = (name for each in results for name in (each["device_name"] or "").split(" + "))
     result["details"]["hosts"] = [each["host"] for each in results]
     ran_on = [prefix + device for prefix, each in nodes for device in each["ran_on"] or ()]
@@ -44,7 +44,7 @@ def merge_results(result: Result, others: Sequence[Result], node_count: int) -> 
         ran_on if len(results) == node_count and all(each["ran_on"] for each in results) else None
     )
     result["telemetry_note"] = notes[0] if notes else None
-    result["work_per_joule"] = None if notes else _work_per_joule(results)
+    result["work_per_joule"] = None if missing else _work_per_joule(results)
     result["flags"] = list(dict.fromkeys(flag for each in results for flag in each["flags"]))
     result["device_name"] = " + ".join(dict.fromkeys(names))
     result["device"] = "+".join(

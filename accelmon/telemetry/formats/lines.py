@@ -78,7 +78,15 @@ class Lines:
     def sample(self, devices: list[Device], time: float | None, host: str | None = None) -> Sample:
         cpu = next((device for device in devices if device["id"] == "cpu"), None)
         others = [device for device in devices if device is not cpu]
-        return Sample(schema=SCHEMA, time=time, host=host, cpu=cpu, devices=others, problems=self.notes())
+        return Sample(
+            schema=SCHEMA,
+            time=time,
+            monotonic_s=None,
+            host=host,
+            cpu=cpu,
+            devices=others,
+            problems=self.notes(),
+        )
 
     def skip(self, why: str) -> None:
         self.note("log-damaged", f"Line {self.number} {why}. It, and any more like it, are left out.")

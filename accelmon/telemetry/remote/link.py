@@ -103,6 +103,7 @@ class Link:
                 Sample(
                     schema=SCHEMA,
                     time=time.time(),
+                    monotonic_s=round(time.perf_counter(), 3),
                     host=self._host,
                     cpu=None,
                     devices=devices,
@@ -175,4 +176,5 @@ class Link:
             self._report_at = self._heard_at + self._interval + _LATE_S * (1 if sample["cpu"] else 3)
             # Our clock, so that machines whose clocks differ line up.
             sample["host"], sample["time"] = self._host, round(time.time(), 3)
+            sample["monotonic_s"] = round(time.perf_counter(), 3)
             self._deliver(sample)

@@ -86,7 +86,7 @@ class Hardware:
         return self.sample(began)
 
     def sample(self, began: float) -> Sample:
-        now, clock = time.monotonic(), time.time()
+        now, wall, shared = time.monotonic(), time.time(), time.perf_counter()
         fresh = sorted(slot.read_at for slot in self._slots() if slot.read_at >= began)
         (cpu,), problems = self._cpu.rows(began, now)
         devices = []
@@ -99,9 +99,11 @@ class Hardware:
                 problems.append(waiting)
         if not devices and self._reads_every_vendor:
             problems = without_a_gpu(problems)
+        ago_s = now - fresh[len(fresh) // 2] if fresh else 0
         return {
             "schema": SCHEMA,
-            "time": round(clock - (now - fresh[len(fresh) // 2] if fresh else 0), 4),
+            "time": round(wall - ago_s, 4),
+            "monotonic_s": round(shared - ago_s, 4),
             "host": self._host,
             "cpu": cpu,
             "devices": devices,

@@ -10,12 +10,24 @@ from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from accelmon.telemetry.sample import Device, Problem, new_problem, without_readings
+from accelmon.telemetry.sample import Device, Problem, has_false_power, new_problem, without_readings
 from accelmon.telemetry.sources.base import STALE_AFTER_S, DeviceLostError, Probe, SourceError
 
 _QUICK_S = 0.02
 _SHARED_S = 0.04  # how long probes may queue behind one another before each gets a thread
 _RETRY_S = 0.5
+
+
+def _drop_false_power(devices: list[Device]) -> Problem | None:
+    problem = None
+    for device in devices:
+        if has_false_power(device):
+            device["power_w"] = None
+            message = (
+                f"{device['id']} reports a power that it cannot draw, which is left out. Update its driver."
+            )
+            problem = new_problem("false-power", message, device["id"])
+    return problem
 
 
 class Slot:
@@ -46,7 +58,8 @@ class Slot:
     def read(self) -> None:
         began = time.monotonic()
         try:
-            self._devices, self._fault = self.probe.read(), None
+            devices = self.probe.read()
+            self._devices, self._fault = devices, _drop_false_power(devices)
             self._good_at, rest_s = time.monotonic(), self.probe.period_s
         except SourceError as error:
             self.failure, rest_s = error, math.inf

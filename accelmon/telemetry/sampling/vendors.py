@@ -10,7 +10,7 @@ from importlib import import_module
 from accelmon.telemetry.sample import Device, Problem, new_problem, without_readings
 from accelmon.telemetry.sampling.slots import Slot
 from accelmon.telemetry.sources import SOURCES
-from accelmon.telemetry.sources.base import ABSENT, Probe, SourceError
+from accelmon.telemetry.sources.base import ABSENT, STALE_AFTER_S, Probe, SourceError
 from accelmon.telemetry.sources.diagnosis import MISMATCH, why_unread
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 60.0
@@ -49,7 +49,7 @@ class Vendor:
         self._failures: dict[str, SourceError] = {}
         self._problems: list[Problem] = []
         self._orphans: list[Device] = []  # what a source showed before it failed
-        self._orphaned_at = 0.0
+        self._orphaned_at = self._opened_at = 0.0
         self._retry_at, self._retry_s = not_before.get(name, 0.0), _FIRST_RETRY_S
         self._tried = self._bus_has_no_card = False
         self._opener: threading.Thread | None = None
@@ -105,6 +105,7 @@ class Vendor:
         has_no_card = not (slots or self._problems or self._orphans)
         self._retry_at = math.inf if has_no_card else time.monotonic() + self._retry_s
         self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+        self._opened_at = self._opened_at or time.monotonic()
         self.slots, self._tried = slots, True
 
     def _explain(self, working: bool) -> list[Problem]:
@@ -134,8 +135,9 @@ class Vendor:
         return devices, problems
 
     def starting(self) -> Problem | None:
-        """Says that the first try at a source is still under way."""
-        if self._tried or not self.is_opening():
+        """Says that the first try at a source is still under way, or has yet to give its first readings."""
+        unread = time.monotonic() < self._opened_at + STALE_AFTER_S and not all(s.read_at for s in self.slots)
+        if not (unread if self._tried else self.is_opening()):
             return None
         message = f"Waiting for {self._source} to answer. If this lasts, look in the kernel log."
         return new_problem("starting", message)

@@ -10,6 +10,10 @@ from accelmon.telemetry.sysfs import bound_devices, is_asleep, pci_name
 _ROCM = f"{os.environ.get('ROCM_PATH') or '/opt/rocm'}/bin"
 
 
+def find(name: str) -> str:
+    return find_tool(name, _ROCM)
+
+
 def open_amd_smi(interval: float) -> list[Probe]:
     return [_AmdSmi("amd-smi")]
 
@@ -20,7 +24,7 @@ def open_rocm_smi(interval: float) -> list[Probe]:
 
 class _AmdTool(Polled):
     def __init__(self, name: str) -> None:
-        self.name, self.path = name, find_tool(name, _ROCM)
+        self.name, self.path = name, find(name)
         self._on_bus = {folder: pci_name(folder) for folder in bound_devices("amdgpu")}
         super().__init__()
 

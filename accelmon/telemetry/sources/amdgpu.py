@@ -10,6 +10,7 @@ from accelmon.telemetry.formats.values import amd_power
 from accelmon.telemetry.sample import Device, Process, new_device, without_readings
 from accelmon.telemetry.sources.base import (
     ABSENT,
+    UNTOLD_LAG_S,
     DeviceLostError,
     Every,
     Probe,
@@ -22,6 +23,7 @@ from accelmon.telemetry.sources.drm import Clients
 from accelmon.telemetry.sources.holders import describe
 from accelmon.telemetry.sysfs import KFD, entries, names, read_int, read_table, read_text, system_path
 
+_INSTANT_LAG_S = 0.1
 _NO_VALUE = 0xFFFF  # in the firmware's tables, which reaches hwmon multiplied by the unit
 
 
@@ -129,6 +131,10 @@ class Card(Probe):
         self._hotspot_limit_c = _sensor(f"{hwmon}/{sensors.get('junction', 'temp2')}_crit", 1000)
         self._tells_throttle = True
         self._power_files = [str(f) for f in (hwmon / "power1_input", hwmon / "power1_average") if f.exists()]
+        row["load_lag_s"] = UNTOLD_LAG_S
+        row["power_lag_s"] = (
+            _INSTANT_LAG_S if self._power_files == [f"{hwmon}/power1_input"] else UNTOLD_LAG_S
+        )
         name, unique = read_text(folder / "product_name"), read_text(folder / "unique_id")
         row["name"] = printable(name) if name else row["name"]
         row["uuid"] = f"GPU-{unique}" if unique and unique.strip("0") else None

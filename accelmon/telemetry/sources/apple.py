@@ -14,7 +14,15 @@ import psutil
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import Device, new_problem
 from accelmon.telemetry.sources import tools
-from accelmon.telemetry.sources.base import ABSENT, STALE_AFTER_S, Probe, Rate, SourceError, scaled
+from accelmon.telemetry.sources.base import (
+    ABSENT,
+    STALE_AFTER_S,
+    UNTOLD_LAG_S,
+    Probe,
+    Rate,
+    SourceError,
+    scaled,
+)
 from accelmon.telemetry.sysfs import system_path
 
 _MILLISECONDS = 400
@@ -83,6 +91,7 @@ class _Powermetrics:
         for newest in self._newest[1]:
             if newest["id"] == device["id"] == "apple:0" and age_s < STALE_AFTER_S:
                 device["power_w"], device["clock_mhz"] = newest["power_w"], newest["clock_mhz"]
+                device["power_lag_s"] = 2 * _MILLISECONDS / 1000
 
     def close(self) -> None:
         self._tool.close()
@@ -110,7 +119,7 @@ class _IoReport:
     def add_to(self, device: Device) -> None:
         if device["id"] == "apple:0":
             device["energy_counter_j"] = joules = self._joules()
-            device["power_w"] = scaled(self._power.update(joules), 1)
+            device["power_w"], device["power_lag_s"] = scaled(self._power.update(joules), 1), 0.0
 
     def close(self) -> None:
         self._monitor = None
@@ -130,6 +139,7 @@ class _Gpus(tools.Polled):
             if device["memory_shared"]:
                 device["memory_total_bytes"] = psutil.virtual_memory().total
             device["driver"] = platform.mac_ver()[0] or None
+            device["load_lag_s"] = UNTOLD_LAG_S
             self._power.add_to(device)
             if (
                 device["id"] == "apple:0"

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from accelmon.telemetry.sample import Device, Problem
 
 STALE_AFTER_S = 1.5  # how long a read may be overdue
+UNTOLD_LAG_S = 1.0  # of a mean that is worked out as it is asked for, over a time that nothing tells
 ABSENT = "absent"  # the code of a source that has nothing to read here, which is no fault
 
 

@@ -73,7 +73,11 @@ def _mean(values: list[int | None]) -> float | None:
 class Cpu(Probe):
     def __init__(self) -> None:
         self.expected = [new_device("cpu", "psutil", name=host.cpu_name())]
-        self._row = self.expected[0].copy()
+        self._row: Device = {
+            **self.expected[0],
+            "load_lag_s": 0.0,
+            "power_lag_s": 0.0,
+        }  # rates since the last read
         self._rapl, self._power = _Rapl(), Rate()
         self._thermometers = [
             chip / "temp1_input"

@@ -90,4 +90,7 @@ def describe(pid: int, local: bool = False, **from_driver: Any) -> Process:
                 _holders.pop(old.pid, None)
         holder = _holders[pid] = _Holder(pid)
     holder.refresh(local)
-    return new_process(pid, **from_driver | holder.known)
+    process = new_process(pid, **from_driver | holder.known)
+    if "nvidia-cuda-mps" in (process["command"] or "").partition(" ")[0]:
+        process["kind"] = "mps-server"
+    return process

@@ -39,6 +39,7 @@ class Card(Probe):
             f"intel:{index}", "sysfs", pci=folder.name, name=sysfs.pci_name(folder), driver=driver
         )
         self.expected = [self._row.copy()]
+        self._row["load_lag_s"] = self._row["power_lag_s"] = 0.0  # both are rates since the last read
         self._shared = folder.name == _INTEGRATED_AT
         regions = ("system0", "gtt") if self._shared else ("local0", "vram0", "vram1")  # i915's, then xe's
         self._clients = drm.Clients(folder, regions)

@@ -5,6 +5,7 @@ import re
 import shutil
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -14,6 +15,7 @@ from accelmon.telemetry.sources import tools
 from accelmon.telemetry.sources.base import STALE_AFTER_S, Probe, SourceError
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.holders import describe, drivers_share_our_pids
+from accelmon.telemetry.sources.pace import INSTANT_POWER_LAG_S, MEAN_POWER_LAG_S, LoadPace
 from accelmon.telemetry.sysfs import bound_devices, is_asleep, pci_name, system_path
 
 _NAME = "nvidia-smi"
@@ -22,28 +24,40 @@ _PROCESSES_S = 2.0
 _LOST = re.compile(r"Unable to determine the device handle for GPU ?(?:\d+: )?([\dA-Fa-f:]+\.\d)")
 
 
-def open_nvidia_smi(interval: float) -> list[Probe]:
+def find() -> str:
     windows, programs = (
         os.environ.get("WINDIR", "C:/Windows"),
         os.environ.get("PROGRAMFILES", "C:/Program Files"),
     )
     folders = [f"{windows}/System32", f"{programs}/NVIDIA Corporation/NVSMI"] if os.name == "nt" else []
-    path = tools.find_tool(_NAME, str(system_path("usr/lib/wsl/lib")), *folders)
-    return [_NvidiaSmi(path, min(max(interval, _FASTEST_S), _SLOWEST_S))]
+    return tools.find_tool(_NAME, str(system_path("usr/lib/wsl/lib")), *folders)
+
+
+def offered_fields(path: str) -> list[str]:
+    """One field that the driver does not know would fail the whole query."""
+    from accelmon.telemetry.formats.nvidia_csv import FIELDS  # slow to import, and seldom needed
+
+    offered, tool = tools.run_tool(_NAME, [path, "--help-query-gpu"])
+    fields = [field for field in FIELDS if f'"{field}"' in offered]
+    if "index" not in fields:
+        raise tool.failure()
+    return fields
+
+
+def open_nvidia_smi(interval: float) -> list[Probe]:
+    return [_NvidiaSmi(find(), min(max(interval, _FASTEST_S), _SLOWEST_S))]
 
 
 class _Loop:
     """The newest row of each card."""
 
     def __init__(self, path: str, selection: list[str], interval: float) -> None:
-        from accelmon.telemetry.formats.nvidia_csv import FIELDS, Columns  # slow to import, and seldom needed
+        from accelmon.telemetry.formats.nvidia_csv import Columns
 
-        # One field that the driver does not know would fail the whole query.
-        offered, tool = tools.run_tool(_NAME, [path, "--help-query-gpu"])
-        self._fields = [field for field in FIELDS if f'"{field}"' in offered]
-        if "index" not in self._fields:
-            raise tool.failure()
+        self._fields = offered_fields(path)
         self._columns = Columns(self._fields)
+        self._paces: dict[str, LoadPace] = defaultdict(LoadPace)
+        self._power_lag_s = INSTANT_POWER_LAG_S if "power.draw.instant" in self._fields else MEAN_POWER_LAG_S
         self.rows: dict[str, tuple[float, Device]] = {}
         self.lost: set[str] = set()
         self._all_in = threading.Event()
@@ -69,8 +83,13 @@ class _Loop:
         device = self._columns.device(cells)
         if not device["id"]:
             return
+        pace, now = self._paces[device["id"]], time.monotonic()
+        # Rows that were held up on their way come in a rush, and say nothing of the sensor.
+        if device["utilization_percent"] is not None and now - self.rows.get(device["id"], (0,))[0] > 0.05:
+            pace.take_reading(now, (device["utilization_percent"], device["memory_activity_percent"]))
+        device["load_lag_s"], device["power_lag_s"] = pace.lag_s, self._power_lag_s
         repeated = device["id"] in self.rows
-        self.rows = self.rows | {device["id"]: (time.monotonic(), device)}  # a copy, for the reading thread
+        self.rows = self.rows | {device["id"]: (now, device)}  # a copy, for the reading thread
         self.lost = self.lost - {device["pci"]}
         if repeated or len(self.rows) == index(self._columns.cell(cells, "count")):
             self._all_in.set()

@@ -22,9 +22,11 @@ from accelmon.telemetry.sources.base import (
 from accelmon.telemetry.sources.holders import describe, is_wsl
 from accelmon.telemetry.sources.nvml_calls import Calls, driver_version, known, open_card, start
 from accelmon.telemetry.sources.nvml_gauges import GRAPHICS_CLOCK, Gauges
+from accelmon.telemetry.sources.pace import LoadPace
 from accelmon.telemetry.sysfs import bound_devices, is_asleep, pci_name
 
 _DIE_SENSOR = _SINCE_LOAD = 0
+_LOAD_HISTORY = 1
 _INTEGRATED = ("GB10", "Orin", "Thor")
 _PROCESS_LISTS = {"Graphics": "graphics", "MPSCompute": "compute", "Compute": "compute"}
 _DESKTOP_BYTES = 2**30  # browsers and desktops both draw and compute, and hold less than this
@@ -55,6 +57,7 @@ class Card(Probe):
             self._row.update({"pci": folder.name, "name": pci_name(folder)})
         self.expected = [self._row.copy()]
         self._calls: Calls | None = None
+        self._pace = LoadPace()
 
     def read(self) -> list[Device]:
         if self._folder and is_asleep(self._folder):
@@ -67,6 +70,9 @@ class Card(Probe):
             if self._health.due():
                 self._read_health(calls)
                 self._read_link(calls)
+                if not self._pace.told:
+                    self._pace.take_history(_load_stamps(calls))
+                    self._row["load_lag_s"] = self._pace.lag_s
             if self._activity.due():
                 self._read_activity(calls)
         except DeviceLostError:
@@ -103,7 +109,11 @@ class Card(Probe):
         row = self._row
         load, memory_load = gauges.loads()
         row["utilization_percent"], row["memory_activity_percent"] = percent(load), percent(memory_load)
-        row["power_w"] = scaled(gauges.milliwatts(), 1000)
+        if not self._pace.told and load is not None:
+            self._pace.take_reading(time.monotonic(), (load, memory_load))
+            row["load_lag_s"] = self._pace.lag_s
+        milliwatts, row["power_lag_s"] = gauges.milliwatts()
+        row["power_w"] = scaled(milliwatts, 1000)
         if not self.thrifty or self._counter.due():  # it costs an H200 twenty times all the other gauges
             row["energy_counter_j"] = scaled(gauges.millijoules(), 1000)
         row["clock_mhz"] = gauges.megahertz()
@@ -147,6 +157,12 @@ class Card(Probe):
         self._row["pcie"] = link if any(link.values()) else None
 
 
+def _load_stamps(calls: Calls) -> list[float]:
+    """When the driver took each load in its own history."""
+    _, samples = calls.ask("Samples", _LOAD_HISTORY, 0) or (None, ())
+    return [sample.timeStamp / 1e6 for sample in samples]
+
+
 def _instances(calls: Calls) -> list[Calls]:
     """Asked for anew each time, as their handles die when MIG is reconfigured."""
     handles = (calls.ask("MigDeviceHandleByIndex", i) for i in range(calls.number("MaxMigDeviceCount") or 0))
@@ -184,22 +200,23 @@ def _holders(calls: Calls) -> dict[int, tuple[str, int | None]] | None:
 
 
 def _processes(calls: Calls, sliced: bool) -> list[Process] | None:
-    holders = _holders(calls)
-    if holders is None and sliced:  # a sliced card answers only root, but its instances answer anyone
-        answers = [found for instance in _instances(calls) if (found := _holders(instance)) is not None]
-        holders = {pid: use for found in answers for pid, use in found.items()} if answers else None
-    if not holders:
-        return None if holders is None or is_wsl() else []  # WSL lists nothing, busy or not
-    loads = _process_loads(calls)
-    return [
-        describe(
-            pid,
-            kind=kind,
-            memory_bytes=used,
-            utilization_percent=None if loads is None else loads.get(pid, 0),
-        )
+    # A sliced card answers only root, but its instances answer anyone.
+    places = {part.ask("UUID"): part for part in _instances(calls)} if sliced else {None: calls}
+    answers = {place: found for place, part in places.items() if (found := _holders(part)) is not None}
+    if not any(answers.values()):
+        return [] if answers and not is_wsl() else None  # WSL lists nothing, busy or not
+    loads = None if sliced else _process_loads(calls)
+    processes = [
+        describe(pid, kind=kind, memory_bytes=used, slice=place)
+        for place, holders in answers.items()
         for pid, (kind, used) in holders.items()
     ]
+    if loads is not None:
+        # Its clients' work is put down to MPS's server, so one with no load of its own may be busy.
+        busy_server = any(p["kind"] == "mps-server" and loads.get(p["pid"]) for p in processes)
+        for process in processes:
+            process["utilization_percent"] = loads.get(process["pid"], None if busy_server else 0)
+    return processes
 
 
 def _process_loads(calls: Calls) -> dict[int, float | None] | None:

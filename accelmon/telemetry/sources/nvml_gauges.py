@@ -12,6 +12,7 @@ from typing import Any
 import pynvml
 
 from accelmon.telemetry.sources.nvml_calls import Calls, is_lasting, known
+from accelmon.telemetry.sources.pace import INSTANT_POWER_LAG_S, MEAN_POWER_LAG_S
 
 _INSTANT_POWER = 186  # a field's id; nvmlDeviceGetPowerUsage is a 1 s mean on most cards
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal")
@@ -93,13 +94,14 @@ class Gauges:
         memory = self._memory()
         return self._calls.memory() if memory is None else (known(memory.used), known(memory.total) or None)
 
-    def milliwatts(self) -> Any:
+    def milliwatts(self) -> tuple[Any, float]:
+        """With the sensor's lag."""
         field = self._power()
         if field is not None:
             if not field.nvmlReturn and field.valueType < len(_VALUE_MEMBERS):
-                return known(getattr(field.value, _VALUE_MEMBERS[field.valueType]))
+                return known(getattr(field.value, _VALUE_MEMBERS[field.valueType])), INSTANT_POWER_LAG_S
             self._power.refused = is_lasting(field.nvmlReturn)
-        return self._calls.number("PowerUsage")
+        return self._calls.number("PowerUsage"), MEAN_POWER_LAG_S
 
     def throttle_bits(self) -> Any:
         bits = self._reasons.number()

@@ -10,7 +10,7 @@ from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.planning.plan import Plan, Request
 from accelmon.jobs.service import JobService
-from accelmon.metering.rules import Holder, holder, is_taken
+from accelmon.metering.rules import Holder, is_taken
 from accelmon.telemetry.sample import Process, Sample
 from accelmon.tui.app import App
 from accelmon.tui.state.watchlist import Watchlist
@@ -41,7 +41,7 @@ class Launching:
             self.app.in_background(partial(self._service.devices, self._python), self._found)
 
     def _found(self, inventory: Inventory) -> None:
-        self.inventory = inventory
+        self.inventory = inventory = replace(inventory, queued=())  # it is kept, and the queue moves on
         if self._held_back:
             self.app.notice = None
         while self._held_back:
@@ -69,7 +69,7 @@ class Launching:
     def holder(self, device: str) -> Holder | None:
         if self.inventory is None or device not in self.inventory.targets:
             return None
-        return holder(self.inventory.targets[device]["monitored"], self._sample(self.inventory))
+        return self.inventory.holder(self.inventory.targets[device], self._sample(self.inventory))
 
     def _in_turn(self, work: Callable[[], None]) -> None:
         self.app.in_background(self._launches.submit(work).result)
@@ -86,9 +86,9 @@ class Launching:
         request = replace(request, python=request.python or self._python)
         if request.python != self._python:
             inventory = self._service.devices(request.python)
-        sample = self._sample(inventory)
+        inventory, sample = self._service.with_queue(inventory), self._sample(inventory)
         plan = self._service.plan(request, replace(inventory, sample=sample))
-        states = {name: holder(target["monitored"], sample) for name, target in plan["targets"].items()}
+        states = {name: inventory.holder(target, sample) for name, target in plan["targets"].items()}
         if taken := [f"{name} is not free ({state})." for name, state in states.items() if is_taken(state)]:
             run_anyway = partial(self._in_turn, partial(self._start, plan))
             self.app.soon(partial(self._ask_to_share, " ".join(taken), run_anyway))

@@ -14,6 +14,7 @@ WORKLOAD = Workload(
         PRECISION,
         kernel_parameter(("tuned", "naive", "library")),
     ),
+    small={"batch": [8], "n": [256]},
     presets={
         "quick": Preset([{"batch": [64], "n": [256]}], [{"batch": [64], "n": [1024]}]),
         "full": Preset([{"batch": [1024], "n": [1024]}]),

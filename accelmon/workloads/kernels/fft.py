@@ -17,6 +17,7 @@ WORKLOAD = Workload(
         PRECISION,
         kernel_parameter(("tuned", "library")),
     ),
+    small={"n": [2**20]},
     presets={"quick": Preset(accelerator_grids=[{"n": [2**24]}]), "full": Preset([{"n": [2**25]}])},
 )
 

@@ -18,6 +18,7 @@ WORKLOAD = Workload(
         Parameter("direction", "which way", "to-device", choices=_DIRECTIONS, role="variant"),
         Parameter("pinned", "from host memory that cannot be paged out", True, "bool"),
     ),
+    small={"bytes": [2**24]},
     presets={
         "quick": Preset([{"direction": _DIRECTIONS}]),
         "full": Preset([{"bytes": [2**30], "direction": _DIRECTIONS}]),

@@ -27,6 +27,7 @@ WORKLOAD = Workload(
         ),
         kernel_parameter(("tuned",), or_file=True),
     ),
+    small={"n": [2**22]},
     presets={
         "quick": Preset(accelerator_grids=[{"n": [2**26]}]),
         "full": Preset([{"precision": ["fp32", "fp64"], "n": [2**power for power in range(6, 27, 2)]}]),

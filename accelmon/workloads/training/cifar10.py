@@ -27,6 +27,7 @@ WORKLOAD = training_workload(
         PRECISION,
         MODE,
     ),
+    small={"batch": [20], "epochs": [1], "steps": [3]},
     presets={
         "quick": Preset(grids=({"epochs": [2], "steps": [10]},), accelerator_grids=({"epochs": [2]},)),
         "full": Preset(grids=({"model": tuple(LEARNING_RATES)},)),

@@ -41,6 +41,7 @@ WORKLOAD = training_workload(
         Parameter("channels_last", "Lay images and filters out as NHWC", False, "bool"),
         Parameter("compile", "Run the model through torch.compile", False, "bool"),
     ),
+    small={"batch": [2], "steps": [3], "warmup": [1]},
     presets={
         "quick": Preset(
             grids=({"batch": [2], "steps": [5], "warmup": [1]},),

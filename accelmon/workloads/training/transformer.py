@@ -23,6 +23,7 @@ WORKLOAD = training_workload(
         STEPS,
         WARMUP,
     ),
+    small={"size": ["tiny"], "length": [32], "steps": [3], "warmup": [1]},
     presets={
         "quick": Preset(
             grids=({"size": ["tiny"], "phase": _PHASES, "length": [128], "steps": [5], "warmup": [2]},),

@@ -12,9 +12,10 @@ from accelmon.jobs.observing.tree import Tree
 from accelmon.jobs.records import new_job
 from accelmon.jobs.running.launch import register
 from accelmon.jobs.running.recorder import Recorder
-from accelmon.metering.cards import Cards
-from accelmon.metering.findings import Diagnosis
-from accelmon.metering.window import Member, Usage
+from accelmon.metering.diagnosis.cards import Cards
+from accelmon.metering.diagnosis.findings import Diagnosis
+from accelmon.metering.diagnosis.window import Member, Usage
+from accelmon.metering.rules import Pids
 from accelmon.telemetry.sample import new_device, new_process
 from accelmon.telemetry.sampler import Sampler
 from tests.rigs.nvml import GIB, Holder
@@ -178,8 +179,8 @@ def replay(seconds, card=lambda t: {}, members=lambda t: [], host_bytes=lambda t
     for second in range(1, seconds + 1):
         healthy = {"utilization_percent": 95, "processes": [new_process(1, started=1.0, memory_bytes=GIB)]}
         sample = {"cpu": None, "devices": [new_device("nvidia:0", "test", **healthy | card(second))]}
-        cards.add(sample["devices"], {1, 2})
-        diagnosis.add_sample(second, sample, {1, 2})
+        cards.add(sample["devices"], Pids({1, 2}))
+        diagnosis.add_sample(second, sample, Pids({1, 2}))
         diagnosis.add_look(second, Usage(members(second), host_bytes(second), 0))
     return [finding["code"] for finding in diagnosis.finish(seconds)]
 

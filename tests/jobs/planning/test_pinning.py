@@ -29,7 +29,7 @@ def pins(monkeypatch):
         ]
         targets = {f"cuda:{index}": {"monitored": card} for index, card in enumerate(torch)}
         with monkeypatch.context() as patch:
-            patch.setattr(pinning, "read_once", lambda: {"devices": cards, "problems": []})
+            patch.setattr(pinning, "read_patiently", lambda say: {"devices": cards, "problems": []})
             patch.setattr(inventory, "take_inventory", lambda *_: SimpleNamespace(targets=targets))
             for name in {CUDA, HIP, ROCR, "SLURM_JOB_ID", *BY_ADDRESS} & set(os.environ):
                 patch.delenv(name)
@@ -115,7 +115,7 @@ def test_only_a_card_whose_render_node_opens_is_offered(simulate, monkeypatch, e
     for card in simulate(amd=6).amd[:5]:
         card.deny()
     rows = [probe.read()[0] for probe in open_amdgpu(0.1)]
-    monkeypatch.setattr(pinning, "read_once", lambda: {"devices": rows, "problems": []})
+    monkeypatch.setattr(pinning, "read_patiently", lambda say: {"devices": rows, "problems": []})
     monkeypatch.setattr(inventory, "take_inventory", lambda *_: SimpleNamespace(targets={}))
     for name in (CUDA, HIP, ROCR, "SLURM_JOB_ID"):
         monkeypatch.delenv(name, raising=False)

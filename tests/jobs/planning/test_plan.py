@@ -4,6 +4,8 @@ from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.jobs.planning.parameters import parse_values
 from accelmon.jobs.planning.plan import Request
 from accelmon.jobs.planning.planner import make_plan
+from accelmon.jobs.records import new_job, new_result
+from accelmon.metering.health import verdicts
 from accelmon.telemetry.sample import new_problem, new_process
 from accelmon.workloads.spec import Parameter
 from tests.jobs.machines import CPUS, card, compute, cuda, inventory
@@ -172,9 +174,10 @@ def test_the_check_accounts_for_every_card_that_it_does_not_run_on():
     machine = inventory([*CPUS, cuda(0), cuda(1)], cards)
     machine.sample["problems"].append(new_problem("device-lost", "nvidia:2 has fallen off.", "nvidia:2"))
     assert [(p["code"], p["message"]) for p in plan(machine, kind="check")["left_out"]] == [
+        ("part-checked", "1 of 4 GPUs checked."),
         ("device-lost", "nvidia:2 has fallen off."),
         ("left-out", "nvidia:1 is not free (someone else's), so it was not checked."),
-        ("left-out", "nvidia:3 matches no device in `accelmon list`, so it was not checked."),
+        ("left-out", "nvidia:3 has no usable device in `accelmon list`, so it was not checked."),
     ]
     assert plan(machine, devices="cuda:0", kind="check")["left_out"] == []
 
@@ -183,3 +186,36 @@ def test_a_broken_driver_is_not_passed_over_in_silence():
     machine = inventory()
     machine.sample["problems"].append(new_problem("driver-mismatch", "Reboot."))
     assert plan(machine)["notes"] == ["Reboot."]
+
+
+@pytest.mark.parametrize(
+    ("devices", "why"),
+    [
+        ([*CPUS, cuda(0), cuda(1)], "nvidia:1 is not free (someone else's)"),
+        (CPUS, "torch 9.9 is a CPU build"),
+    ],
+)
+def test_a_check_of_no_card_fails_a_machine_that_has_some(devices, why):
+    cards = [card(index, **HELD if len(devices) > len(CPUS) else {}) for index in range(2)]
+    planned = plan(inventory(devices, cards, torch_build="cpu"), kind="check")
+    details = {"device_state": None, "left_out": planned["left_out"]}
+    result = new_result(
+        new_job("check", "Check", 1),
+        0,
+        workload="burn",
+        device="cpu",
+        params={},
+        status="ok",
+        details=details,
+    )
+    cpu, gpu = verdicts([result])
+    assert (cpu["verdict"], gpu["verdict"]) == ("pass", "fail")
+    assert (
+        gpu["reasons"][0]["message"].startswith("0 of 2 GPUs checked. ")
+        and why in gpu["reasons"][0]["message"]
+    )
+
+
+def test_a_check_of_the_cpu_passes_a_machine_with_no_card(simulate):
+    simulate()
+    assert [problem["code"] for problem in plan(inventory(), kind="check")["left_out"]] == []

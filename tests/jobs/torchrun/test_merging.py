@@ -29,7 +29,7 @@ def test_the_result_has_every_nodes_cards_energy_and_flags():
     ("other", "nodes", "note"),
     [
         (on("b", 200), 3, "Only 2 of the 3 nodes sent their readings."),
-        (on("b", 200, telemetry_note="No reading."), 2, "On b: No reading."),
+        (on("b", 200, telemetry_note="No reading.", work_per_joule=None), 2, "On b: No reading."),
         (on("b", 200, work_per_joule=None), 2, None),
         (on("a", 200), 2, None),
     ],

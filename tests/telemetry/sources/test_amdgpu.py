@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -9,10 +8,20 @@ import pytest
 from accelmon.telemetry import sysfs
 from accelmon.telemetry.sampler import read_once
 from accelmon.telemetry.sources import amdgpu, drm
-from tests.rigs.sysfs import GIB, PPT0, TDC_GFX, TEMP_CORE, TEMP_GPU, TEMP_MEM, PciCard, write
+from tests.rigs.sysfs import (
+    GIB,
+    PPT0,
+    ROCM_SMI,
+    TDC_GFX,
+    TEMP_CORE,
+    TEMP_GPU,
+    TEMP_MEM,
+    PciCard,
+    can_mount,
+    over_sys,
+    write,
+)
 from tests.rigs.watching import force, pick
-
-UNSHARE, ROCM_SMI = shutil.which("unshare"), shutil.which("rocm-smi")
 
 
 @pytest.fixture(autouse=True)
@@ -193,18 +202,12 @@ def test_processes_come_from_kfd_and_from_fdinfo(simulate, tools):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not (UNSHARE and ROCM_SMI), reason="needs unshare and rocm-smi")
+@pytest.mark.skipif(not ROCM_SMI, reason="needs rocm-smi")
 def test_both_sources_equal_the_real_rocm_smi(simulate):
     machine = simulate(amd=3)
 
-    def over_sys(*command):
-        mount = 'mount --bind "$ACCELMON_ROOT/sys" /sys && unset ACCELMON_ROOT && exec "$@"'
-        return subprocess.run(
-            [UNSHARE, "-m", "sh", "-c", mount, "sh", *command], capture_output=True, encoding="utf-8"
-        )
-
-    if over_sys("true").returncode:
-        pytest.skip("needs root, to mount over /sys")
+    if not can_mount():
+        pytest.skip("needs root and unshare, to mount over /sys")
     machine.amd[2].constant(100)
     shown = (
         "--showuse --showtemp --showpower --showmaxpower --showclocks --showfan --showbus --showmeminfo vram"

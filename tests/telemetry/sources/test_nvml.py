@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from itertools import islice
@@ -7,8 +8,11 @@ from itertools import islice
 import psutil
 import pytest
 
+from accelmon.metering.rules import Pids, company, holder
 from accelmon.telemetry.sampler import Sampler, read_once
+from accelmon.telemetry.sources.pace import LoadPace
 from tests.rigs.nvml import ENERGY_CALL_S, GIB, NO_SUCH_FUNCTION, Holder
+from tests.rigs.processes import spawn  # noqa: F401
 from tests.rigs.watching import by_id, codes, pick, statuses, until
 
 pytestmark = pytest.mark.usefixtures("tools")
@@ -151,3 +155,45 @@ def test_without_nvidia_ml_pys_private_function_the_readings_are_the_same(simula
     assert public.pop("energy_counter_j") >= quick.pop("energy_counter_j") > 0
     assert public == quick and (public["power_w"], public["throttle"]) == (165, ["thermal"])
     assert public["utilization_percent"] == (None if old_driver else 50)
+
+
+def test_each_sensors_lag_is_the_drivers_word_or_the_worst(simulate):
+    _, slow, silent = simulate(nvidia=3).nvidia
+    slow.set(load_refresh_s=0.5)
+    silent.constant(100)
+    silent.refuse("history", "instant_power")
+    lags = [(row["load_lag_s"], row["power_lag_s"]) for row in read_once()["devices"]]
+    assert lags == [(0.4, 0.2), (1, 0.2), (2, 1.1)]
+
+
+@pytest.mark.parametrize("period_s", [1 / 6, 0.2, 0.5, 1])
+@pytest.mark.parametrize("poll_s", [0.02, 0.1, 0.2])
+def test_the_loads_lag_is_learnt_from_its_changes_and_never_too_low(period_s, poll_s):
+    pace = LoadPace()
+    for now in (0.013 + step * poll_s for step in range(round(3 / poll_s))):
+        pace.take_reading(now, now // period_s)
+        assert pace.lag_s >= round(2 * period_s, 2)
+    assert pace.lag_s <= 2 * (period_s + 2 * poll_s)
+
+
+def test_a_power_that_the_card_cannot_draw_is_null_and_says_why(simulate):
+    simulate(nvidia=1).nvidia[0].set(power_error_w=560, power_limit_w=80, default_power_limit_w=80)
+    sample = read_once()
+    assert (sample["devices"][0]["power_w"], codes(sample)) == (None, ["false-power"])
+
+
+def test_only_the_mig_slice_that_is_in_use_is_taken(simulate):
+    simulate(nvidia=1).nvidia[0].set(slices=2, processes=[Holder(os.getpid(), slice=1)])
+    sample = read_once()
+    uuids = [part["uuid"] for part in sample["devices"][0]["slices"]]
+    assert [holder("nvidia:0", sample, uuid) for uuid in [*uuids, None]] == ["free", "yours", "unknown"]
+
+
+def test_the_mps_server_holds_no_card_but_its_busy_client_is_a_rival(simulate, spawn, tmp_path):  # noqa: F811
+    server = spawn(shutil.copy(shutil.which("sleep"), tmp_path / "nvidia-cuda-mps-server"), 600)
+    alone, shared = simulate(nvidia=2).nvidia
+    alone.set(low=0, high=0, processes=[Holder(server.pid, load=0)])
+    shared.set(processes=[Holder(server.pid, load=90), Holder(os.getpid(), load=0, mps=True)])
+    sample = read_once()
+    assert holder("nvidia:0", sample) == "free"
+    assert [rival["pid"] for rival in company(sample["devices"][1], Pids([1])).rivals] == [os.getpid()]

@@ -1,13 +1,14 @@
 """Why is it slow? Judges a job window by window, in memory that does not grow."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 from accelmon.common.units import format_bytes, format_clock
-from accelmon.metering.cards import Cards
+from accelmon.metering.diagnosis.cards import Cards
+from accelmon.metering.diagnosis.window import Usage, Window
 from accelmon.metering.records import Finding
-from accelmon.metering.window import Usage, Window
+from accelmon.metering.rules import Pids
 from accelmon.telemetry.sample import Sample
 
 WINDOW_S = 20.0
@@ -64,8 +65,8 @@ class Diagnosis:
         self._current: set[_Key] = set()
         self._host, self._gpu = _Growth(), _Growth()
 
-    def add_sample(self, time: float, sample: Sample, own_pids: Collection[int]) -> None:
-        self._window.add_sample(time, sample, own_pids)
+    def add_sample(self, time: float, sample: Sample, pids: Pids) -> None:
+        self._window.add_sample(time, sample, pids)
 
     def add_look(self, time: float, usage: Usage) -> bool:
         """True when it ends a window, so that there is a new verdict."""

@@ -7,8 +7,9 @@ from statistics import fmean, median
 
 from accelmon.common.text import counted
 from accelmon.common.units import format_bytes
+from accelmon.metering.notes import name_of
 from accelmon.metering.records import Finding
-from accelmon.metering.rules import holders, slowdowns
+from accelmon.metering.rules import Pids, holders, slowdowns
 from accelmon.metering.tally import Tally
 from accelmon.telemetry.metrics import LOAD, TEMPERATURE
 from accelmon.telemetry.sample import Sample, all_devices
@@ -52,13 +53,13 @@ class Window:
     def add_look(self, members: Sequence[Member]) -> None:
         self._looks.append(members)
 
-    def add_sample(self, time: float, sample: Sample, own_pids: Collection[int]) -> None:
+    def add_sample(self, time: float, sample: Sample, pids: Pids) -> None:
         for device in all_devices(sample):
-            self._tallies[device["id"]].add(time, device, own_pids)
+            self._tallies[device["id"]].add(time, device, pids)
             if (device["utilization_percent"] or 0) >= _STARVED_PERCENT and device["clock_mhz"]:
                 self._busy_clocks[device["id"]].append(device["clock_mhz"])
         for card in sample["devices"]:
-            self._holders.update(process["pid"] for process in holders(card) if process["pid"] in own_pids)
+            self._holders.update(process["pid"] for process in holders(card) if process["pid"] in pids.own)
         self._core_limit = sample["cpu"]["core_limit"] if sample["cpu"] else None
 
     def findings(self, cards: Sequence[str]) -> Iterator[Finding]:
@@ -147,13 +148,12 @@ class Window:
 
 def _shared(card: str, tally: Tally) -> Iterator[Finding]:
     if tally.shared and (other := tally.rival):
-        who = ", ".join(filter(None, [f"PID {other['pid']}", other["user"]]))
         memory = f" with {format_bytes(other['memory_bytes'])}" if other["memory_bytes"] else ""
         yield Finding(
             code="shared",
             device=card,
             message=f"Another process shared {card}. Start on a free card, with `exec -d gpu --wait`.",
-            evidence=f"{who}, used it {tally.shared_s / tally.seconds:.0%} of the time{memory}",
+            evidence=f"{name_of(other)}, used it {tally.shared_s / tally.seconds:.0%} of the time{memory}",
         )
 
 
