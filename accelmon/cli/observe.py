@@ -42,7 +42,7 @@ def exec_command(
         from accelmon.jobs.planning.pinning import find_pins
         from accelmon.jobs.records import CommandPlan
 
-        pins = find_pins(device, wait)
+        pins = find_pins(device, wait, _say)
         plan = CommandPlan(command=command, device=device, wait=wait)
         with observing(samples, shlex.join(command), name, _tell_finding, plan) as observer:
             result, status = execute(observer, command, pins, wait=wait, say=_say)
@@ -55,7 +55,7 @@ def _detach(
 ) -> None:
     from accelmon.jobs.service import JobService
 
-    follower = JobService().start_command(command, device, wait, name)
+    follower = JobService(_say).start_command(command, device, wait, name)
     follower.poll()
     for note in follower.notes:
         _say(note)

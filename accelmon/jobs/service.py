@@ -62,7 +62,7 @@ class JobService:
     ) -> Follower:
         from accelmon.jobs.observing.launch import launch_command  # slow to import, and seldom needed
 
-        return launch_command(command, device, wait, name)
+        return launch_command(command, device, wait, name, self._say)
 
     def attach(self, pid: int, started: float | None = None) -> Follower:
         from accelmon.jobs.observing.launch import launch_attach

@@ -7,7 +7,6 @@ import shlex
 import shutil
 import signal
 import sys
-import termios
 import time
 from pathlib import Path
 
@@ -19,7 +18,9 @@ from accelmon.common.processes import process_tree
 from accelmon.jobs.storage.store import Store
 from tests.tui.scene import NOW, card, sample
 
-pytest.importorskip("fcntl", reason="needs a POSIX pseudo-terminal")
+pytest.importorskip("termios", reason="needs a POSIX pseudo-terminal")
+
+import termios
 
 from tests.rigs.nvml import Holder
 from tests.rigs.sshd import sshd  # noqa: F401

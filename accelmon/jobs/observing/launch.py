@@ -49,13 +49,17 @@ def observing(
 
 
 def launch_command(
-    command: Sequence[str], device: str | None = None, wait: bool = False, name: str | None = None
+    command: Sequence[str],
+    device: str | None = None,
+    wait: bool = False,
+    name: str | None = None,
+    say: Callable[[str], None] = lambda _: None,
 ) -> Follower:
     if not find_program(command[0]):
         fault = "is not executable" if os.path.lexists(command[0]) else "was not found"
         raise UsageError(f"The program {command[0]!r} {fault}. Check its path and permissions.")
     plan = CommandPlan(command=command, device=device, wait=wait)
-    orders = {**plan, "pins": find_pins(device, wait)}
+    orders = {**plan, "pins": find_pins(device, wait, say)}
     return _detach(new_job("exec", shlex.join(command), 1, name), orders, plan)
 
 

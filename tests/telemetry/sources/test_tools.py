@@ -13,7 +13,7 @@ from accelmon.telemetry.sampling.vendors import Vendor
 from accelmon.telemetry.sources import tools as running
 from accelmon.telemetry.sources.base import SourceError
 from tests.rigs.nvml import GIB, Holder
-from tests.rigs.processes import eventually
+from tests.rigs.processes import eventually, posix_only
 from tests.rigs.tools import printing
 from tests.rigs.watching import codes, force, pick, statuses, until
 
@@ -126,6 +126,7 @@ def test_a_failing_tool_is_named_and_the_next_is_tried(simulate, tools, monkeypa
     assert not any(start_time(pid) for pid, _ in tools.runs("amd-smi"))
 
 
+@posix_only
 def test_a_tool_that_cannot_be_killed_is_not_run_again(tools, monkeypatch):
     tools.install("stuck", "exec sleep 300")
     monkeypatch.setattr(running, "TIMEOUT_S", 0.1)

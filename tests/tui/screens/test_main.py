@@ -287,7 +287,7 @@ async def test_a_signal_is_sent_only_when_confirmed_and_certain(sleeper):
         await scene.press("s", "home", "k", "enter")
         assert sleeper.poll() is None
         await scene.press("k", "down", "enter")
-        await scene.until(lambda: sleeper.poll() == -15)
+        await scene.until(lambda: sleeper.poll() in (-15, 15))  # the second on Windows
 
 
 async def test_our_own_jobs_are_marked_among_the_processes(sleeper):
