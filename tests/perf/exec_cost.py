@@ -95,7 +95,7 @@ def energy(machine):
 def day(_machine):
     """The real observer, meter and store, fed a day of noisy samples by a clock that is made to run fast."""
     now, noise, me = [0.0], random.Random(0), psutil.Process()
-    clock = SimpleNamespace(time=lambda: 1e9 + now[0], monotonic=lambda: now[0])
+    clock = SimpleNamespace(time=lambda: 1e9 + now[0], perf_counter=lambda: now[0])
     holders = [new_process(me.pid, memory_bytes=2**30, started=1.0)]
     begun, over = threading.Event(), threading.Event()
 
@@ -115,7 +115,7 @@ def day(_machine):
             if step % 1000 == 1:  # seldom, so that the peaks differ and the trace does not compress away
                 cards = [card(index) for index in range(8)]
             now[0] = step * INTERVAL_S
-            yield {"time": clock.time(), "cpu": None, "devices": cards, "problems": []}
+            yield {"time": clock.time(), "monotonic_s": now[0], "cpu": None, "devices": cards, "problems": []}
             if step / per_hour in (1, 6, 12, 24):
                 print(f"after {step // per_hour:2} h: {me.memory_info().rss / 1e6:.1f} MB resident")
         over.set()
