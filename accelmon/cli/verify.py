@@ -14,6 +14,7 @@ from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.inventory import Inventory
 from accelmon.jobs.service import JobService
 from accelmon.jobs.verifying.verify import verify
+from accelmon.metering.agreement import Comparison
 from accelmon.metering.records import SCHEMA
 from accelmon.reports.exchange.files import write_output
 from accelmon.reports.verification import masked_json, verification_blocks
@@ -30,6 +31,15 @@ def _refuse_unwritable(path: Path) -> None:
         raise UsageError(f"Cannot write {path}. Name a file, in a folder that you can write to, with -o.")
 
 
+def _print(comparisons: Sequence[Comparison], as_json: bool) -> None:
+    if as_json:
+        for comparison in comparisons:
+            print_json(comparison)
+    else:
+        for block in verification_blocks(comparisons):
+            console().print(block)
+
+
 def run_verification(
     examine: Callable[[], tuple[Sequence[object], Inventory]], output: str | None, as_json: bool
 ) -> int:
@@ -38,14 +48,8 @@ def run_verification(
     warn("Verifying each free card. This takes up to two minutes, and sends nothing anywhere.")
     diagnoses, inventory = examine()
     found = verify(JobService(), inventory, _follow)
-    if output == "-":
-        pass
-    elif as_json:
-        for comparison in found.comparisons:
-            print_json(comparison)
-    else:
-        for block in verification_blocks(found.comparisons):
-            console().print(block)
+    if output != "-":
+        _print(found.comparisons, as_json)
     if output is not None:
         record = {
             "schema": SCHEMA,
@@ -56,7 +60,8 @@ def run_verification(
             "sample": inventory.sample,
             "devices": list(inventory.targets.values()),
         }
-        write_output(output, [masked_json(record)])
+        models = [card["name"] or "" for card in inventory.sample["devices"]]
+        write_output(output, [masked_json(record, models)])
         warn("Saved, with host names, users, UUIDs, serials and command lines masked.")
     verdicts = {comparison["verdict"] for comparison in found.comparisons}
     return int("differ" in verdicts or "agree" not in verdicts)

@@ -77,7 +77,7 @@ def _beside(metric: Metric, series: Series, seen: Sighting) -> tuple[bool, float
     """Whether the tool's figure lies within ours of that time, with our nearest and its own."""
     theirs = metric.of(seen.card)
     around = [card for time, card in series if seen.began - _BEFORE_S <= time <= seen.ended + _AFTER_S]
-    if theirs is None or (metric is POWER and has_false_power(seen.card)):
+    if theirs is None:
         return None
     if all(card["status"] == "asleep" for card in around):
         return None
@@ -94,7 +94,9 @@ def readings(
     """A figure agrees if it does in at least half of the sightings."""
     for key in _MOVING | _STEADY if phase == "idle" else _MOVING:
         metric = METRICS[key]
-        if pairs := [pair for sighting in seen if (pair := _beside(metric, series, sighting))]:
+        if metric is POWER and any(has_false_power(sighting.card) for sighting in seen):
+            yield skipped(device, f"power, {phase}", f"{tool} gives a power that the card cannot draw.")
+        elif pairs := [pair for sighting in seen if (pair := _beside(metric, series, sighting))]:
             agrees, ours, theirs = sorted(pairs, key=lambda pair: pair[0])[len(pairs) // 2]
             subject = f"{metric.label}, {phase}" if key in _MOVING else metric.label
             yield comparison(device, subject, agrees, metric.text(ours), metric.text(theirs), tool)
@@ -150,11 +152,17 @@ def paces(device: str, series: Series, poll_s: float) -> Iterator[Comparison]:
         yield comparison(device, subject, period_s <= allowed_s + 2 * poll_s, *texts, "polling")
 
 
-def workload(device: str, result: Result) -> Comparison:
-    """Its output is held against the host's by its own check."""
+def workload(device: str, result: Result, limit_s: float) -> Comparison:
+    """Its output is held against the host's by its own check. `limit_s` is the time that it was allowed."""
     status, rate = result["status"], result["rate"]
-    if status == "unsupported":
+    if status in ("unsupported", "out-of-memory"):
         return skipped(device, result["workload"], result["message"] or status)
+    if status == "timeout":
+        if result["ended"] - result["started"] < limit_s:
+            return skipped(device, result["workload"], "The two minutes were over.")
+        return comparison(
+            device, result["workload"], False, status, note=f"It had not ended after {limit_s:g} s."
+        )
     ours = format_quantity(rate["value"], rate["unit"]) if rate else status
     doubts = [flag for flag in result["flags"] if flag == "implausible"]
     sound = status == "ok" and not doubts

@@ -5,7 +5,7 @@ from typing import Literal
 from accelmon.metering.spans import Mean, Spans, is_whole
 
 MIN_ENERGY_SPAN_S = 1.0  # sensors refresh every 100 ms or slower
-_COUNTER_LAG_S = 1.0  # at worst, so one step may hold this much more than its own time
+_JITTER_S = 0.25  # a step is seen late, so it may hold this much more than its own time
 _APART, _APART_W = 0.25, 5.0
 
 
@@ -32,8 +32,9 @@ class Energy:
         if last:
             step_j, step_s = joules - last[1], time - last[0]
             seconds = self._spans.overlap(last[0], time) if self._spans else step_s
-            # A reload of the driver sets it back.
-            if 0 < step_j <= most_w * (step_s + _COUNTER_LAG_S) and step_s - seconds <= longest_s:
+            # A slight step back undoes a slight jump. A reload of the driver sets it far back.
+            is_sound = abs(step_j) <= most_w * (step_s + _JITTER_S) and joules > last[1] / 2
+            if is_sound and step_s - seconds <= longest_s:
                 self._counted.add(step_j / step_s, seconds)
                 self._beside = self._beside.join(since)
                 return

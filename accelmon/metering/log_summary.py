@@ -8,6 +8,14 @@ from accelmon.telemetry.sample import Sample, all_devices, steady_time
 _MOST_DOUBTS = 20
 
 
+def _step_s(before: Sample, after: Sample) -> float:
+    """By the monotonic clock, but that is one machine's, and starts again with it."""
+    first, second = before.get("monotonic_s"), after.get("monotonic_s")
+    if first is not None and second is not None and first <= second and before["host"] == after["host"]:
+        return second - first
+    return 1 if before["time"] is None or after["time"] is None else max(0, after["time"] - before["time"])
+
+
 class Summary:
     def __init__(self) -> None:
         self.count = 0
@@ -17,19 +25,17 @@ class Summary:
         self.doubts: dict[str, str] = {}  # the first message for each code of problem
         self.tallies: dict[tuple[str | None, str], Tally] = {}  # by host and device
         self.names: dict[tuple[str | None, str], str] = {}
-        self._last_time: float | None = None
+        self._last: Sample | None = None
 
     def add(self, sample: Sample) -> None:
         time, steady, host = sample["time"], steady_time(sample), sample["host"]
-        if not self.count:
+        if self._last is None:
             self.start_time = time
-        elif time is None or self._last_time is None:
-            self.duration_s += 1
         else:
-            self.duration_s += max(0, time - self._last_time)
+            self.duration_s += _step_s(self._last, sample)
         self.count += 1
         self.has_clock &= time is not None
-        self._last_time = time
+        self._last = sample
         for problem in sample["problems"]:
             if len(self.doubts) < _MOST_DOUBTS:
                 self.doubts.setdefault(problem["code"], problem["message"])

@@ -19,11 +19,13 @@ _PATIENCE_S = 0.4  # for the reading that closes the last span
 class Meter:
     """`add` may be called from one thread and the rest from another. Times are `time.perf_counter()`."""
 
-    def __init__(self, devices: Collection[str] | None = None, started: float = 0.0) -> None:
+    def __init__(
+        self, devices: Collection[str] | None = None, started: float = 0.0, steady: bool = True
+    ) -> None:
         """Meters the monitored devices named, or all. The trace's times count from `started`."""
-        self.started = started
+        self.started, self.steady = started, steady
         self.pids = Pids()
-        self._spans = Spans()
+        self._spans = Spans(steady=steady)
         self.tallies = {device: Tally(self._spans) for device in devices or ()}
         self._wanted = devices
         self._unsettled: deque[tuple[float, list[Device]]] = deque()

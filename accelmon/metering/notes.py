@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from accelmon.common.units import format_seconds
 from accelmon.metering.energy import MIN_ENERGY_SPAN_S
 from accelmon.metering.records import Telemetry
+from accelmon.metering.spans import Coverage
 from accelmon.metering.tally import Tally
-from accelmon.telemetry.metrics import FOLDED, LOAD, POWER
+from accelmon.telemetry.metrics import FOLDED, LOAD, POWER, Metric
 from accelmon.telemetry.sample import Process
 
-_ROUGH_SHARE = 0.15  # of a command's time. A benchmark does the same work throughout, so any part will do
+# For a command. A benchmark does the same work throughout, so any part of it will do.
+_ROUGH_SHARE = 0.1  # of its time, that a sensor may lag by
+_DOUBT_SHARE = 0.03  # of a full load, or of its power, that its first moments may move a mean by
 
 
 def name_of(process: Process) -> str:
@@ -34,28 +37,42 @@ def counter_note(device: str, tally: Tally) -> str | None:
 
 def _gaps(device: str, tally: Tally, kept: Telemetry, span_s: float) -> Iterator[str]:
     if missed_s := tally.missed_s(span_s):
-        effect = "which its figures leave out" if tally.was_read(span_s) else "so its figures are unknown"
-        yield f"{device} gave no reading for {_share(missed_s, span_s)}, {effect}."
+        unknown = [m.label for m in FOLDED if tally.coverage[m.key].read_s and m.kept_in(kept) is None]
+        effect = f"which leaves its {_listed(unknown)} unknown" if unknown else "which its figures leave out"
+        bridged = ", but its energy counter covers that time" if kept["energy_j"] is not None else ""
+        yield f"{device} gave no reading for {_share(missed_s, span_s)}, {effect}{bridged}."
         return
-    for metric in FOLDED:
+    for metric in (metric for metric in FOLDED if metric.fold == "mean"):
         read_s = tally.coverage[metric.key].read_s
         by_counter = metric is POWER and kept["energy_j"] is not None
         if read_s and not by_counter and (missed_s := tally.missed_s(span_s, read_s)):
             yield f"{device}'s {metric.label} could not be read for {_share(missed_s, span_s)}."
 
 
+def _is_rough(metric: Metric, seen: Coverage, kept: Telemetry, span_s: float) -> bool:
+    if metric is POWER and kept["energy_source"] == "counter":
+        return False
+    whole = 100 if metric is LOAD else metric.kept_in(kept) or 0
+    return seen.lag_s > _ROUGH_SHARE * span_s or (
+        seen.lag_s > 0 and seen.doubt > _DOUBT_SHARE * whole * span_s
+    )
+
+
 def _lags(device: str, tally: Tally, kept: Telemetry, span_s: float, steady: bool) -> Iterator[str]:
-    read = {
-        m: seen for m in (LOAD, POWER) if not tally.missed_s(span_s, (seen := tally.coverage[m.key]).read_s)
+    read = {metric: tally.coverage[metric.key] for metric in (LOAD, POWER)}
+    read = {metric: seen for metric, seen in read.items() if not tally.missed_s(span_s, seen.read_s)}
+    unknown = {metric.label: seen.lag_s for metric, seen in read.items() if metric.kept_in(kept) is None}
+    rough = {
+        m.label: seen.lag_s for m, seen in read.items() if not steady and _is_rough(m, seen, kept, span_s)
     }
-    unknown = {m.label: seen.lag_s for m, seen in read.items() if m.kept_in(kept) is None}
     if POWER in read and span_s < MIN_ENERGY_SPAN_S:
         unknown["energy"] = 0.0
     if unknown:
         needed_s = math.ceil(1.5 * max(unknown.values()) + 0.5)
         yield f"It was too brief to tell {device}'s {_listed(list(unknown))}. About {needed_s} s would do."
-    elif not steady and (lag_s := max((c.lag_s for c in read.values()), default=0)) > _ROUGH_SHARE * span_s:
-        yield f"{device}'s sensors lag by up to {lag_s:g} s, so its means over so short a time are rough."
+    elif rough:
+        lag = f"{device}'s sensors lag by up to {max(rough.values()):g} s"
+        yield f"{lag}, which makes its {_listed(list(rough))} rough over so short a time."
 
 
 def device_notes(device: str, tally: Tally, kept: Telemetry, span_s: float, steady: bool) -> Iterator[str]:

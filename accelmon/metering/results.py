@@ -21,7 +21,6 @@ class Placement:
     complete: bool = True  # False if it ran on a device that nothing monitors, too
     cpu_s: float | None = None  # its own, inside the spans
     waited_s: float | None = None  # for a core, inside the spans
-    steady: bool = True  # it does the same work throughout, as a benchmark does
     alone_bytes: Mapping[str, int] = field(default_factory=dict)  # its memory on cards that it had to itself
     notes: Sequence[str] = ()
 
@@ -70,7 +69,7 @@ def _add_readings(result: Result, meter: Meter, place: Placement) -> None:
     notes = [
         note
         for device, tally in ran_on.items()
-        for note in device_notes(device, tally, telemetry[device], span_s, place.steady)
+        for note in device_notes(device, tally, telemetry[device], span_s, meter.steady)
     ]
     result["telemetry_note"] = " ".join(filter(None, [*place.notes, *notes, contention])) or None
     if place.complete:  # else the host's figures alone would be taken for the device's

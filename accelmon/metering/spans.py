@@ -1,5 +1,6 @@
 """The stretches of time that count, and how much of them a figure rests on."""
 
+import math
 from dataclasses import dataclass, field
 
 
@@ -8,6 +9,7 @@ class Spans:
     """The last may be open, and then ends at infinity."""
 
     edges: list[tuple[float, float]] = field(default_factory=list)
+    steady: bool = True  # the same work goes on throughout them, as in a benchmark
 
     def overlap(self, start: float, end: float) -> float:
         return sum(max(0.0, min(end, high) - max(start, low)) for low, high in self.edges)
@@ -42,17 +44,26 @@ class Coverage:
     read_s: float = 0.0
     counted_s: float = 0.0  # by readings that tell of no time outside the spans
     lag_s: float = 0.0  # the sensor's
-    _owed_s: float = 0.0
+    doubt: float = 0.0  # how far a mean's total would move if the readings that did not count were true
+    before: float = 0.0  # the last reading before the spans
+    _early: Mean = field(default_factory=Mean)  # the readings that did not count, since one did
 
-    def weigh(self, seconds: float, counts: bool) -> float:
-        """A reading's weight in a mean. The first that counts stands in for those before it that did not."""
+    def weigh(self, value: float, seconds: float, counts: bool, steady: bool) -> Mean:
+        """What a reading adds to a mean. One that counts stands in for those before it that did not."""
         self.read_s += seconds
-        self._owed_s += seconds
         if not counts:
-            return 0.0
+            self._early.add(value, seconds)
+            return Mean()
         self.counted_s += seconds
-        weight, self._owed_s = self._owed_s, 0.0
-        return weight
+        early, self._early = self._early, Mean()
+        read = early.value if early.value is not None else value
+        # A lag can only mix what came before with what came after. Anything else was the job's own doing.
+        is_own = not (steady or min(self.before, value) <= read <= max(self.before, value))
+        if is_own or math.isclose(read, value):
+            self.counted_s += early.seconds
+            return early.join(Mean(value * seconds, seconds))
+        self.doubt += abs(value - read) * early.seconds
+        return Mean(value * (early.seconds + seconds), early.seconds + seconds)
 
 
 def is_whole(read_s: float, span_s: float) -> bool:

@@ -24,8 +24,10 @@ from accelmon.telemetry.sample import (
 # A step this long, and this many times the one before, is a break: no one was watching.
 _BREAK_S, _BREAK_TIMES, _FIRST_STEP_S = 10.0, 10, 360.0
 _HICCUP_S, _HICCUP_STEPS = 0.5, 3  # a reading speaks for no longer a silence than this, or its sensor's lag
+_FIRST_SLOW_S = 10.0
 _MOST_TIES = 100
 _NOBODY = Pids()
+_ASLEEP = {"utilization_percent": 0.0, "memory_activity_percent": 0.0, "load_lag_s": 0.0, "throttle": []}
 
 
 def best_link(*links: Link | None) -> Link | None:
@@ -45,6 +47,8 @@ def _lag_s(readings: Mapping[str, Any], metric: Metric) -> float:
 
 def _as_counted(device: Device) -> Device:
     """The sampler leaves out a power that cannot be, but a log has it."""
+    if device["status"] == "asleep":
+        return cast(Device, {**device, **_ASLEEP})
     return with_gtt({**device, "power_w": None} if has_false_power(device) else device)
 
 
@@ -74,6 +78,7 @@ class Tally:
         self._step_s = _FIRST_STEP_S  # between samples
         self._longest_s = math.inf  # that the next reading may speak for
         self._pace_s = 0.0  # between readings, which a slow source makes less often
+        self._slow_s = _FIRST_SLOW_S  # the next may take this long, if the source has been slow but sound
         self._read_at: float | None = None  # of `latest`, unless there has been a break since
         self._unweighed = False
         self._watts: float | None = None  # at the reading before, if that one counted
@@ -90,7 +95,8 @@ class Tally:
             if self._tied:
                 self._spread_ties(time, pids)
             self._keep_pace(time)
-        if device["status"] != "ok":
+        if device["status"] in ("stale", "lost"):
+            self._slow_s = 0.0
             return
         device = _as_counted(device)
         if time is None:
@@ -127,7 +133,9 @@ class Tally:
         then, before = self._read_at, self.latest
         if then is not None and time < then + 0.002:  # the same reading, a sample later
             return
-        longest_s = max(self._longest_s, _lag_s(device, LOAD))
+        longest_s = max(self._longest_s, _lag_s(device, LOAD), self._slow_s)
+        if then is not None:
+            self._slow_s = min(2 * (time - then), _FIRST_SLOW_S)
         if then is None or before is None or time - then > longest_s:
             then, self._unweighed, self._watts = time, True, None
         else:
@@ -136,16 +144,24 @@ class Tally:
                 self._weigh(before, earlier_s, pids, (2 * then - time, then))
             self._unweighed, self._pace_s = False, time - then
         seconds, watts = self._overlap(then, time), device["power_w"]
-        power_s = self.means[POWER.key].seconds
+        power = self.means[POWER.key]
+        joules, power_s = power.total, power.seconds
         if seconds or not self._spans or self._spans.hold(time, time):
             self._weigh(device, seconds, pids, (then, time))
         elif not self.seconds:
-            self._slowed_readings = bool(rules.slowdowns(device["throttle"]))  # it was slowed as it began
-        power_s = self.means[POWER.key].seconds - power_s  # its weight, which is 0 if it did not count
-        if watts is not None and (self._spans or self._watts is not None):
-            self.energy.add_power(watts if self._watts is None else (self._watts + watts) / 2, power_s)
+            self._note_before(device)
+        joules, power_s = power.total - joules, power.seconds - power_s  # none, if the reading did not count
+        if watts is not None and self._watts is not None:
+            self.energy.add_power((self._watts + watts) / 2, power_s)
+        elif self._spans and power_s:
+            self.energy.add_power(joules / power_s, power_s)
         self.energy.add_counter(time, device["energy_counter_j"], most_power_w(device), longest_s)
         self._read_at, self._watts = time, watts if power_s or not self._spans else None
+
+    def _note_before(self, device: Device) -> None:
+        self._slowed_readings = bool(rules.slowdowns(device["throttle"]))
+        for metric in FOLDED:
+            self.coverage[metric.key].before = metric.of(device) or 0.0
 
     def _weigh(self, device: Device, seconds: float, pids: Pids, step: tuple[float, float] = (0, 0)) -> None:
         self.seconds += seconds
@@ -183,7 +199,8 @@ class Tally:
             coverage = self.coverage[metric.key]
             coverage.lag_s = _lag_s(readings, metric) if metric.lag else 0.0
             counts = not metric.lag or spans.hold(min(then, time - coverage.lag_s), time)
-            self.means[metric.key].add(value, coverage.weigh(seconds, counts))
+            weighed, mean = coverage.weigh(value, seconds, counts, spans.steady), self.means[metric.key]
+            mean.total, mean.seconds = mean.total + weighed.total, mean.seconds + weighed.seconds
             self.peaks[metric.key] = max(value, self.peaks.get(metric.key, value))
             if metric is LOAD:
                 self.whole_load.add(value, seconds)
@@ -213,9 +230,9 @@ class Tally:
         return is_enough(coverage.read_s + self._pace_s, coverage.counted_s, span_s)
 
     def _figure(self, metric: Metric, span_s: float) -> float | None:
-        if not self.was_read(span_s, self.coverage[metric.key]):
-            return None
-        return _rounded(self.mean(metric)) if metric.fold == "mean" else self.peaks.get(metric.key)
+        if metric.fold == "peak":  # a card has none while it sleeps
+            return self.peaks.get(metric.key) if self.was_read(span_s) else None
+        return _rounded(self.mean(metric)) if self.was_read(span_s, self.coverage[metric.key]) else None
 
     def telemetry(self, span_s: float) -> Telemetry:
         figures: dict[str, Any] = {metric.folded: self._figure(metric, span_s) for metric in FOLDED}

@@ -1,5 +1,6 @@
 """The summary of a saved log."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from rich.console import Group
@@ -13,6 +14,7 @@ from accelmon.reports.blocks import Cell, Column, Note, Table
 from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, TEMPERATURE
 
 _WHOLE = 0.98  # energy over less of the log than this says how much it covers
+_MOST = 0.9
 
 
 def _title(name: str, summary: Summary) -> str:
@@ -42,6 +44,13 @@ def _energy_note(summary: Summary) -> str | None:
     return None
 
 
+def _gap_notes(summary: Summary) -> Iterator[str]:
+    for (_, id), tally in summary.tallies.items() if summary.has_clock else ():
+        if 0 < tally.seconds < _MOST * summary.duration_s - 1:
+            share = f"{format_clock(tally.seconds)} of {format_clock(summary.duration_s)}"
+            yield f"{id} was read for {share}, and its load and peaks leave out the rest."
+
+
 def summary_view(name: str, summary: Summary, remark: str | None = None) -> Group:
     devices = sorted(summary.tallies, key=lambda device: device[0] or "")
     with_host = len({host for host, _ in devices}) > 1
@@ -61,5 +70,6 @@ def summary_view(name: str, summary: Summary, remark: str | None = None) -> Grou
         table.rows.append([*map(Cell, names + _figures(summary.tallies[host, id], summary.duration_s))])
     notes = [Note(text, "dim") for text in [_energy_note(summary)] if text]
     apart = (counter_note(id, tally) for (_, id), tally in summary.tallies.items())
+    notes += [Note(text, "dim") for text in _gap_notes(summary)]
     notes += [Note(text, "warn") for text in [*apart, *summary.doubts.values(), remark] if text]
     return Group(table, *notes)

@@ -4,7 +4,7 @@ import getpass
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,8 @@ def verification_blocks(comparisons: Sequence[Comparison]) -> Iterator[Block]:
         yield Note("Nothing could be verified. `accelmon doctor` says what this machine lacks.", "bad")
         return
     yield Note(f"{counts['agree']} agree, {counts['differ']} differ, {counts['skipped']} skipped.", "strong")
+    if not any(row["against"].endswith("-smi") for row in comparisons):
+        yield Note("No reading could be held against a vendor's tool.", "warn")
     for row in (row for row in comparisons if row["verdict"] == "differ"):
         yield Note(f"Differs: {row['device']} {row['subject']}.", "bad")
 
@@ -61,7 +63,7 @@ def _private_values(value: Any) -> Iterator[tuple[str, str]]:
         yield from _private_values(item)
 
 
-def _secrets(record: dict[str, Any]) -> dict[str, str]:
+def _secrets(record: dict[str, Any], models: Iterable[str]) -> dict[str, str]:
     """What is private in one place may be quoted in another, such as a message or a path."""
     found = {host_name(): "HOST"}
     with suppress(KeyError, OSError, RuntimeError):  # our user has no name, or no home
@@ -69,17 +71,18 @@ def _secrets(record: dict[str, Any]) -> dict[str, str]:
     for text, mask in _private_values(record):
         if mask != "COMMAND" or " " in text:
             found[text] = mask
+    # A host that is named after its card would give itself away by masking the card's name.
+    common = _NAMES_OF_NOBODY.union(*(re.findall(r"\w+", name.lower()) for name in models))
     found |= {text.partition(".")[0]: mask for text, mask in found.items() if mask == "HOST"}
     found |= {text.rpartition("\\")[2]: mask for text, mask in found.items() if mask == "USER"}
     return {
-        text.lower(): mask
-        for text, mask in found.items()
-        if text.strip("/") and text.lower() not in _NAMES_OF_NOBODY
+        text.lower(): mask for text, mask in found.items() if text.strip("/") and text.lower() not in common
     }
 
 
-def masked_json(record: dict[str, Any]) -> str:
-    secrets = _secrets(record)
+def masked_json(record: dict[str, Any], models: Iterable[str] = ()) -> str:
+    """`models` are the cards' names."""
+    secrets = _secrets(record, models)
     either = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True))) or "(?!)"
     known = re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])", re.IGNORECASE)
 

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from typing import NoReturn, TextIO
 
+from accelmon.common.mps import under_mps
+
 _PR_SET_PDEATHSIG = 1
 DRAIN_S = 8.0  # how long a worker under MPS is given for the work that it has queued
 
@@ -25,14 +27,11 @@ def follow_parent() -> None:
         _on_parents_death(signal.SIGKILL)
 
 
-def under_mps() -> bool:
-    """Then a process that ends with work queued can leave the card's other clients hung or wrong."""
-    pipes = os.environ.get("CUDA_MPS_PIPE_DIRECTORY") or "/tmp/nvidia-mps"
-    return sys.platform == "linux" and os.path.exists(f"{pipes}/control")  # noqa: PTH110  (it never raises)
-
-
 def drain_before_ending(wait: Callable[[], None]) -> None:
-    """From now on SIGTERM, or the parent's death, stops the queueing and lets the device finish."""
+    """From now on SIGTERM, or the parent's death, stops the queueing and lets the device finish.
+
+    Under MPS, a process that ends with work queued can leave the card's other clients hung or wrong.
+    """
 
     def drain(*_: object) -> None:
         try:

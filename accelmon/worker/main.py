@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from threading import Event, Thread
 from typing import Any, TextIO
 
+from accelmon.common.mps import under_mps
 from accelmon.worker import backends
 from accelmon.worker.backends import host
 from accelmon.worker.backends.base import Connection
@@ -22,7 +23,6 @@ from accelmon.worker.lifetime import (
     leave,
     take_stdin,
     take_stdout,
-    under_mps,
 )
 from accelmon.worker.probe import why_not
 from accelmon.worker.protocol import PRECISION_VARIABLES, Order, Outcome, Ready, without_timings

@@ -81,3 +81,10 @@ def test_with_no_gpu_nothing_is_claimed_and_the_file_still_says_why(accelmon, si
 def test_a_bad_output_is_refused_at_once(accelmon, tmp_path):
     assert "Add --verify" in accelmon("doctor", "-o", tmp_path / "v.json", status=2).stderr
     assert "Cannot write" in accelmon("doctor", "--verify", "-o", tmp_path / "no" / "v.json", status=2).stderr
+
+
+def test_a_lost_card_differs_and_a_broken_tool_is_owned_up_to(accelmon, simulate, tools, no_torch):
+    simulate(nvidia=2).nvidia[1].set(fault="lost")
+    tools.install("nvidia-smi", "exit 9")
+    printed = " ".join(accelmon("doctor", "--verify", status=1).stdout.split())
+    assert "Differs: nvidia:1 status." in printed and "No reading could be held against" in printed

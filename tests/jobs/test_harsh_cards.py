@@ -96,14 +96,22 @@ def test_under_mps_a_worker_is_not_ended_with_work_queued(machine, tmp_path, mon
 def test_a_command_confined_to_one_card_in_a_container_beside_a_growing_neighbour(simulate, accelmon, spawn):  # noqa: F811
     machine = simulate(nvidia=2)
     machine.root.in_container()
+    machine.driver.start_slowly(0.5)  # so the command starts before the cards are first read
     for card in machine.nvidia:
         card.constant(100)
         card.set(memory_used=GIB)
     confined = ["env", f"CUDA_VISIBLE_DEVICES={machine.nvidia[1].uuid}", sys.executable, "-m", "accelmon"]
-    job = spawn(*confined, "exec", "--", "sh", "-c", "sleep 1; echo; sleep 2", stderr=subprocess.DEVNULL)
+    job = spawn(*confined, "exec", "--", "sh", "-c", "sleep 1.5; echo; sleep 2", stderr=subprocess.DEVNULL)
     job.stdout.readline()
     for card in machine.nvidia:
         card.set(memory_used=9 * GIB)
     assert job.wait() == 0
     (result,) = accelmon("results", "--json").records
     assert result["ran_on"] == ["nvidia:1"]
+
+
+def test_a_command_that_ends_before_the_driver_starts_is_not_said_to_have_run_on_the_cpu(simulate, accelmon):
+    simulate(nvidia=1).driver.start_slowly(60)
+    accelmon("exec", "sleep", 3)
+    (result,) = accelmon("results", "--json").records
+    assert result["ran_on"] is None and "before the" in result["telemetry_note"]

@@ -21,7 +21,7 @@ def series(reading, seconds=6):
         (lambda t: {"status": "lost"}, [100, 100, 100], ["differ"]),
         (lambda t: {"status": "asleep"}, [5, 5, 5], []),
         (lambda t: {"power_w": 100}, [None, None, None], []),
-        (lambda t: {}, [590, 590, 590], []),
+        (lambda t: {}, [590, 590, 590], ["skipped"]),
     ],
 )
 def test_a_reading_beside_the_tools(ours, theirs, verdicts):
@@ -62,8 +62,10 @@ def test_rates_agree_within_a_tenth():
         ({"status": "ok", "flags": ["implausible"]}, "differ"),
         ({"status": "wrong"}, "differ"),
         ({"status": "unsupported"}, "skipped"),
+        ({"status": "timeout", "started": 0, "ended": 46}, "differ"),
+        ({"status": "timeout", "started": 0, "ended": 3}, "skipped"),
     ],
 )
 def test_a_workload_agrees_if_it_passes_its_check(known, verdict):
     result = new_result(new_job("verify", "Verify", 1), 0, workload="fft", **known)
-    assert agreement.workload("x", result)["verdict"] == verdict
+    assert agreement.workload("x", result, 45)["verdict"] == verdict

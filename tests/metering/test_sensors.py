@@ -21,9 +21,9 @@ START, GIB = 10.0, 2**30
 OURS = new_process(100, started=1, memory_bytes=GIB, kind="compute")
 
 
-def measured(span_s, reading, wall=lambda time: time, earlier=(), **place):
+def measured(span_s, reading, wall=lambda time: time, earlier=(), steady=True, **place):
     """The result of a span from START, with `reading(time)` taken ten times a second all round it."""
-    meter = Meter(["nvidia:0", "cpu"])
+    meter = Meter(["nvidia:0", "cpu"], steady=steady)
     meter.pids = Pids([100], earlier)
     meter.start_span(START)
     meter.end_span(START + span_s)
@@ -70,7 +70,7 @@ def test_a_short_command_is_told_that_its_means_are_rough():
 
 
 @pytest.mark.parametrize("fault", ["lost", "hung"])
-@pytest.mark.parametrize(("silent_s", "load", "effect"), [(8, None, "are unknown"), (2, 100, "leave out")])
+@pytest.mark.parametrize(("silent_s", "load", "effect"), [(8, None, "unknown"), (2, 100, "leave out")])
 def test_a_card_that_is_silent_for_part_of_a_job(fault, silent_s, load, effect):
     def reading(time):
         age_s = time - (START + 2.03)
@@ -98,8 +98,11 @@ def test_one_sensor_that_fails_hides_no_other():
     assert "load could not be read for 4." in result["telemetry_note"]
 
 
-def test_a_source_that_is_slow_by_nature_has_no_gaps():
-    kept, result = measured(6, lambda t: {"utilization_percent": 70, "load_lag_s": None, "age_s": t % 1.5})
+@pytest.mark.parametrize(("lag_s", "every_s"), [(None, 1.5), (None, 2.4), (0.4, 0.8)])
+def test_a_source_that_is_slow_by_nature_has_no_gaps(lag_s, every_s):
+    kept, result = measured(
+        20, lambda t: {"utilization_percent": 70, "load_lag_s": lag_s, "age_s": t % every_s}
+    )
     assert (kept["mean_utilization_percent"], result["telemetry_note"]) == (70, None)
 
 
@@ -139,6 +142,7 @@ def test_setting_the_wall_clock_changes_nothing(step_s):
     log = Summary()
     for time in (START + step / 10 for step in range(100)):
         log.add(sample([card(0, **reading(time))], wall(time)) | {"monotonic_s": time})
+    assert log.duration_s == pytest.approx(9.9)
     tally = log.tallies["box", "nvidia:0"]
     assert (tally.mean(LOAD), tally.mean(POWER)) == pytest.approx((40, 115), rel=0.02)
 
@@ -210,3 +214,42 @@ def test_in_a_container_a_neighbours_card_is_not_taken_for_the_jobs(most, allowe
 def test_an_apus_memory_includes_its_gtt():
     apu = {"memory_shared": True, "memory_used_bytes": GIB // 4, "gtt_used_bytes": 24 * GIB}
     assert measured(2, lambda t: apu)[0]["peak_memory_bytes"] == 24.25 * GIB
+
+
+def test_work_that_a_command_did_only_in_its_first_second_is_not_lost():
+    def reading(time):
+        busy = START < time < START + 0.85
+        return {
+            "utilization_percent": 100 * busy,
+            "power_w": 20 + 230 * busy,
+            "load_lag_s": 1,
+            "power_lag_s": 1,
+        }
+
+    kept, _ = measured(7, reading, steady=False)
+    assert (kept["mean_utilization_percent"], kept["energy_j"]) == pytest.approx((12, 335), rel=0.05)
+
+
+@pytest.mark.parametrize(("idle_s", "is_rough"), [(0, False), (1.7, True)])
+def test_a_commands_start_that_the_sensor_may_have_blurred_is_noted(idle_s, is_rough):
+    def reading(time):
+        return {"utilization_percent": 100 * (time > START + idle_s), "load_lag_s": 2}
+
+    _, result = measured(25, reading, steady=False)
+    assert ("makes its load rough" in (result["telemetry_note"] or "")) == is_rough
+
+
+def test_a_card_that_sleeps_until_the_command_opens_it():
+    awake = {"utilization_percent": 100, "memory_used_bytes": GIB, "power_w": 200}
+    kept, result = measured(10, lambda t: awake if t > START + 3 else {"status": "asleep"}, steady=False)
+    assert kept["mean_utilization_percent"] == pytest.approx(70, abs=1)
+    assert (kept["peak_memory_bytes"], kept["mean_power_w"]) == (GIB, None)
+    assert "power could not be read" in result["telemetry_note"]
+
+
+@pytest.mark.parametrize("error_j", [-600, -100, 100, 600])
+def test_a_counter_that_is_a_little_off_for_half_a_second(error_j):
+    def reading(time):
+        return {"power_w": 300, "energy_counter_j": 9000 + 300 * time + error_j * (11 < time < 11.5)}
+
+    assert measured(10, reading)[0]["energy_j"] == pytest.approx(3000, rel=0.01)

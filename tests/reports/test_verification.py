@@ -34,3 +34,8 @@ def test_the_figures_and_the_devices_names_are_left_as_they_are():
     masked = json.loads(masked_json({**record, "host": "nvidia", "user": "ada"}))
     assert (masked["id"], masked["text"], masked["host"]) == ("nvidia:0", "adapter", "HOST")
     assert json.loads(masked["printed"])["GPU use (%)"] == "97"
+
+
+def test_a_host_named_after_its_card_leaves_the_cards_name_whole():
+    masked = json.loads(masked_json({"host": "a100", "printed": "NVIDIA A100-SXM4"}, ["NVIDIA A100-SXM4"]))
+    assert masked == {"host": "HOST", "printed": "NVIDIA A100-SXM4"}

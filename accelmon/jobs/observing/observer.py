@@ -20,12 +20,13 @@ from accelmon.metering.records import COMMAND, CommandDetails, Finding, Mode, Re
 from accelmon.metering.results import Placement, build_result, problems_of
 from accelmon.metering.rules import Pids, holders, pids_on_cards
 from accelmon.telemetry.sample import Sample, all_devices, driver_versions
-from accelmon.telemetry.sampler import Sampler
+from accelmon.telemetry.sampler import Sampler, is_starting
 from accelmon.worker.protocol import ResultStatus, without_timings
 
 _LOOKS_A_WINDOW = 20
 _LOOK_SHARE_OF_A_CORE = 0.006
 _REMEMBERED_S = 10.0  # a driver's list may still name a process that has ended
+_NO_CONTEXT_YET_S = 1.0  # a program takes longer than this to open a card whose driver was slow for us
 _JOB_STATUS: dict[ResultStatus, JobStatus] = {"ok": "done", "failed": "failed", "cancelled": "cancelled"}
 
 
@@ -46,14 +47,14 @@ class Observer:
         self._on_finding = on_finding
         self._cards = Cards()
         self._diagnosis = Diagnosis(self._cards, window_s)
-        self._meter = Meter()
+        self._meter = Meter(steady=False)
         self._own: dict[int, float] = {}  # PID -> when it was last seen
         self._meter.pids = self._pids = Pids(self._own)
         self._holders: set[int] = set()
         self._told: set[tuple[str, str | None]] = set()
         self._announced: tuple[list[str], float] = [], 0.0
         self._tree: Tree | None = None
-        self._watching = False
+        self._watching = self._is_new_command = False
         self._first_read = self._started = self._began = self._wall_s = 0.0
         self._look_due = self._diagnosis_due = 0.0
         self._lock = threading.Lock()
@@ -80,19 +81,23 @@ class Observer:
             tree.look()
             self._own.update(dict.fromkeys((process.pid for process in tree.processes), 0.0))
             self._cards.most = len(ranks_of(device)) if device else None
+            self._is_new_command, self._began = not tree.processes, time.perf_counter()
             if self.latest:
-                if not tree.processes:
-                    self._expect_command(self.latest, pinned=device is not None)
+                self._expect_command(self.latest)
                 self._meter.add(self.latest)
                 self._cards.add(self.latest["devices"], self._pids)
             self._started, self._began, self._watching = time.time(), time.perf_counter(), True
             self._meter.started = self._began
             self._meter.start_span(self._began)
 
-    def _expect_command(self, sample: Sample, pinned: bool) -> None:
-        """It has yet to start, so nothing on the cards is its own, and it will have our environment."""
-        self._pids.earlier = pids_on_cards(sample)
-        if not pinned and (pins := inherited_pins(sample)):
+    def _expect_command(self, sample: Sample) -> None:
+        """At the first sight of the cards. A command that we start has our environment."""
+        if not self._is_new_command or is_starting(sample):
+            return
+        self._is_new_command = False
+        if self.elapsed_s < _NO_CONTEXT_YET_S:
+            self._pids.earlier = pids_on_cards(sample)
+        if self._cards.most is None and (pins := inherited_pins(sample)):
             self._cards.most = len(pins)
             if all(pin["monitored"] for pin in pins):
                 self._cards.allowed = [pin["monitored"][0] for pin in pins]
@@ -123,6 +128,7 @@ class Observer:
 
     def _watch(self, sample: Sample) -> list[Finding] | None:
         """The findings, if there is a new verdict."""
+        self._expect_command(sample)
         holding = {process["pid"] for card in sample["devices"] for process in holders(card)}
         newcomer, self._holders = holding - self._holders - self._own.keys(), holding
         judged = self._look(self.elapsed_s) if newcomer or self.elapsed_s >= self._look_due else False
@@ -175,9 +181,8 @@ class Observer:
         outcome["timings"], outcome["details"] = [wall_s], dict(details)
         place = Placement(
             used,
-            complete=bool(used) and not self._cards.are_in_doubt,
+            complete=bool(used) and not (self._cards.are_in_doubt or self._missed_the_cards(used)),
             cpu_s=details["cpu_s"],
-            steady=False,
             alone_bytes=self._cards.alone_bytes,
             notes=self._shortcomings(used),
         )
@@ -194,9 +199,18 @@ class Observer:
         self.recorder.end(_JOB_STATUS[status])
         return result
 
+    def _missed_the_cards(self, used: Sequence[str]) -> bool:
+        return (
+            list(used) == ["cpu"]
+            and "cpu" not in self._cards.pinned
+            and bool(self.latest and is_starting(self.latest))
+        )
+
     def _shortcomings(self, used: Sequence[str]) -> list[str]:
         if not self.latest or self._first_read - self._began >= self._wall_s:
             return ["It ended before the devices were first read."]
+        if self._missed_the_cards(used):
+            return ["It ended before the GPU's driver had started, so whether it used a GPU is unknown."]
         return [*problems_of(used, self.latest["problems"]), *filter(None, [self._cards.note])]
 
     def _details(self, mode: Mode, known: dict[str, Any]) -> CommandDetails:

@@ -8,6 +8,7 @@ from accelmon.jobs.planning.selection import free_accelerators
 from accelmon.jobs.records import Case
 
 _TIMED_S = 6.0  # the rest goes on starting workers and warming up
+_GPU_S = 2.0  # at least, or a sensor that lags by a second would give no load
 _CPU_N, _GPU_N = 512, 2048  # a naive product of the larger takes a CPU minutes
 
 
@@ -37,7 +38,11 @@ def plan_tour(request: Request, inventory: Inventory) -> Plan:
     if not steps:
         raise AccelmonError(" ".join(["The Tour has no free device to run on.", *inventory.missing()]))
     each_s = round(_TIMED_S / max(len(steps), 2), 1)
-    cases = [Case(workload="matmul", device=d, params=p, repeat=1, min_time_s=each_s) for d, p in steps]
+
+    def seconds(device: str) -> float:
+        return max(each_s, _GPU_S) if inventory.targets[device]["device"]["kind"] == "gpu" else each_s
+
+    cases = [Case(workload="matmul", device=d, params=p, repeat=1, min_time_s=seconds(d)) for d, p in steps]
     plan = assemble(request, "Tour", cases, inventory)
     if not any("kernel" in params for _, params in steps):
         plan["notes"] += [f"Naive against tuned is left out. {why}" for why in inventory.missing(["opencl"])]

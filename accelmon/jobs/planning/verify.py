@@ -19,12 +19,14 @@ def plan_verify(request: Request, inventory: Inventory) -> Plan:
     steps += [
         (workload, workload.small, _SMALL_S) for workload in built_in().values() if workload is not matmul
     ]
+    silent = [card["id"] for card in inventory.sample["devices"] if card["status"] in ("stale", "lost")]
     for target in accelerators(inventory.targets.values()):
         device = target["device"]
+        is_ready = inventory.holder(target) in ("free", "unknown") and target["monitored"] not in silent
         cases += [
             Case(workload=workload.id, device=device["id"], params=params, repeat=1, min_time_s=seconds)
             for workload, grid, seconds in steps
-            if inventory.holder(target) in ("free", "unknown") and target in inventory.usable_by(workload)
+            if is_ready and target in inventory.usable_by(workload)
             for params in points(workload, device["backend"], [grid], {})
         ]
     return assemble(request, "Verify", cases, inventory, _CONDUCT)

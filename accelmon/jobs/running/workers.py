@@ -12,8 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
+from accelmon.common.mps import under_mps
 from accelmon.common.processes import kill_tree, module_command
-from accelmon.worker.lifetime import DRAIN_S, under_mps
+from accelmon.worker.lifetime import DRAIN_S
 from accelmon.worker.protocol import Outcome, Progress, Ready, Span
 from accelmon.workloads.bench import Rank
 

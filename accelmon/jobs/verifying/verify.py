@@ -80,7 +80,7 @@ def _compare_readings(
         return [skipped(name, subject, "The vendor's tool did not answer in that time.")]
     last: Look = looks[-1]
     series = watch.series[name]
-    found.printed.setdefault(phase, {}).setdefault(last.tool, last.printed)
+    found.printed.setdefault(phase, {}).setdefault(last.tool, last.printed or {"fault": last.fault or ""})
     found.read.setdefault(phase, {})[name] = min(
         series, key=lambda pair: abs(pair[0] - last.ended), default=(0, None)
     )[1]
@@ -118,8 +118,8 @@ def _why_left_out(card: Device, plan: Plan, inventory: Inventory) -> str | None:
 
 
 def _why_unloaded(card: Device, inventory: Inventory) -> str:
-    faults = [line for line in inventory.unreachable_gpus() if line.startswith(vendor_of(card))]
-    return " ".join(["No load could be put on it.", *faults])
+    lines = [line for line in inventory.unreachable_gpus() if line.startswith(vendor_of(card))]
+    return "; ".join(["No load could be put on it", *(line.partition(", but ")[2] for line in lines)])
 
 
 def verify(service: JobService, inventory: Inventory, follow: Callable[[Follower], None]) -> Verification:
@@ -127,7 +127,12 @@ def verify(service: JobService, inventory: Inventory, follow: Callable[[Follower
     found, plan = Verification(), service.plan(Request(kind="verify"), inventory)
     cards = []
     for card in inventory.sample["devices"]:
-        if why := _why_left_out(card, plan, inventory):
+        if card["status"] in ("stale", "lost"):
+            cause = " ".join(p["message"] for p in inventory.sample["problems"] if p["device"] == card["id"])
+            found.comparisons.append(
+                agreement.comparison(card["id"], "status", False, card["status"], note=cause)
+            )
+        elif why := _why_left_out(card, plan, inventory):
             found.comparisons.append(skipped(card["id"], "everything", why))
         else:
             cards.append(card)
@@ -156,6 +161,9 @@ def verify(service: JobService, inventory: Inventory, follow: Callable[[Follower
         else:
             found.comparisons.append(skipped(name, "readings, loaded", _why_unloaded(card, inventory)))
     found.comparisons += _compare_rates(plan, list(loads.values()))
-    found.comparisons += [agreement.workload(card_of[result["device"]], result) for result in found.results]
+    found.comparisons += [
+        agreement.workload(card_of[result["device"]], result, plan["timeout_s"] or 0)
+        for result in found.results
+    ]
     found.comparisons.sort(key=lambda row: (len(row["device"]), row["device"]))
     return found

@@ -8,6 +8,7 @@ from typing import Any
 
 import psutil
 
+from accelmon.common.mps import under_mps
 from accelmon.common.processes import start_time
 from accelmon.common.text import printable
 from accelmon.telemetry.sample import Process, new_process
@@ -16,6 +17,7 @@ from accelmon.telemetry.sysfs import entries, link_target, read_text, system_pat
 
 _FIRST_NAMESPACE = "pid:[4026531836]"  # fixed in the kernel, as PROC_PID_INIT_INO
 _LONGEST_COMMAND = 1000
+_MPS_SERVER_BYTES = 100 * 2**20
 _FORGET_AFTER_S = 30.0
 _CPU_WINDOW_S = 0.4
 
@@ -81,6 +83,17 @@ class _Holder:
 _holders: dict[int, _Holder] = {}
 
 
+def _is_mps_server(process: Process) -> bool:
+    """In a container it has no name, but it alone holds less than a context."""
+    if process["command"]:
+        return "nvidia-cuda-mps" in process["command"].partition(" ")[0]
+    return (
+        process["kind"] == "compute"
+        and 0 < (process["memory_bytes"] or 0) < _MPS_SERVER_BYTES
+        and under_mps()
+    )
+
+
 def describe(pid: int, local: bool = False, **from_driver: Any) -> Process:
     """`local` says that the PID came from our own /proc and not from a driver."""
     holder = _holders.get(pid)
@@ -91,6 +104,6 @@ def describe(pid: int, local: bool = False, **from_driver: Any) -> Process:
         holder = _holders[pid] = _Holder(pid)
     holder.refresh(local)
     process = new_process(pid, **from_driver | holder.known)
-    if "nvidia-cuda-mps" in (process["command"] or "").partition(" ")[0]:
+    if _is_mps_server(process):
         process["kind"] = "mps-server"
     return process

@@ -197,3 +197,14 @@ def test_the_mps_server_holds_no_card_but_its_busy_client_is_a_rival(simulate, s
     sample = read_once()
     assert holder("nvidia:0", sample) == "free"
     assert [rival["pid"] for rival in company(sample["devices"][1], Pids([1])).rivals] == [os.getpid()]
+
+
+@pytest.mark.parametrize(("its_pipe_is_here", "state"), [(True, "free"), (False, "in use")])
+def test_in_a_container_the_mps_server_is_known_by_its_size(
+    simulate, tmp_path, monkeypatch, its_pipe_is_here, state
+):
+    simulate(nvidia=1).nvidia[0].set(low=0, high=0, processes=[Holder(5_000_001, 30 * 2**20)])
+    monkeypatch.setenv("CUDA_MPS_PIPE_DIRECTORY", str(tmp_path))
+    if its_pipe_is_here:
+        (tmp_path / "control").touch()
+    assert holder("nvidia:0", read_once()) == state
