@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
+# A sensor that lags by no more tells of a command's first moment better than a later reading would.
+_PROMPT_S = 0.25
+
 
 @dataclass
 class Spans:
@@ -52,6 +55,8 @@ class Coverage:
         """What a reading adds to a mean. One that counts stands in for those before it that did not."""
         self.read_s += seconds
         if not counts:
+            if not steady and self.lag_s <= _PROMPT_S:
+                return Mean(value * seconds, seconds)
             self._early.add(value, seconds)
             return Mean()
         self.counted_s += seconds

@@ -156,7 +156,8 @@ class Tally:
         elif self._spans and power_s:
             self.energy.add_power(joules / power_s, power_s)
         self.energy.add_counter(time, device["energy_counter_j"], most_power_w(device), longest_s)
-        self._read_at, self._watts = time, watts if power_s or not self._spans else None
+        follows_on = power_s or not self._spans or not (self._spans.steady or self.seconds)
+        self._read_at, self._watts = time, watts if follows_on else None
 
     def _note_before(self, device: Device) -> None:
         self._slowed_readings = bool(rules.slowdowns(device["throttle"]))

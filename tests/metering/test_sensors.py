@@ -253,3 +253,8 @@ def test_a_counter_that_is_a_little_off_for_half_a_second(error_j):
         return {"power_w": 300, "energy_counter_j": 9000 + 300 * time + error_j * (11 < time < 11.5)}
 
     assert measured(10, reading)[0]["energy_j"] == pytest.approx(3000, rel=0.01)
+
+
+def test_a_commands_energy_from_a_prompt_sensor_includes_its_first_moment():
+    kept, _ = measured(4, lambda t: {"power_w": 30 if t < START + 0.2 else 300}, steady=False)
+    assert kept["energy_j"] == pytest.approx(30 * 0.2 + 300 * 3.8, rel=0.01)
