@@ -15,6 +15,9 @@ import psutil
 
 _BOOT = Path(__file__).parent.parent / "boot.py"
 
+# On Windows a virtualenv's python.exe starts the real one, and if killed meanwhile leaves it half made for
+# good. So a child of ours is first hung up on, and given this long to end by itself.
+LAUNCH_S = 3.0
 CTRL_C_STATUS = 0xC000013A  # of a process that Ctrl-C ended, on Windows
 _CRASHES = range(0xC0000000, 0xD0000000)  # Windows' own errors
 

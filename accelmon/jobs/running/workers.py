@@ -4,6 +4,7 @@ import json
 import queue
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, cast
 
 from accelmon.common.mps import under_mps
-from accelmon.common.processes import kill_tree, module_command
+from accelmon.common.processes import LAUNCH_S, kill_tree, module_command
 from accelmon.worker.lifetime import DRAIN_S
 from accelmon.worker.protocol import Outcome, Progress, Ready, Span
 from accelmon.workloads.bench import Rank
@@ -83,6 +84,8 @@ class Workers:
     def dismiss(self) -> None:
         if under_mps():
             self._hang_up(DRAIN_S)
+        elif sys.platform == "win32":
+            self._hang_up(LAUNCH_S)
         for worker in self._workers:
             if worker.poll() is None:
                 kill_tree(worker.pid)

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from accelmon.common.processes import describe_exit, detached, kill_tree, module_command
+from accelmon.common.processes import LAUNCH_S, describe_exit, detached, kill_tree, module_command
 from accelmon.telemetry.sample import Sample
 from accelmon.telemetry.sampling.wire import Orders, Unpacker
 
@@ -84,7 +84,11 @@ class Child:
                 return
             self._stopped = True
             if sys.platform == "win32":
-                kill_tree(self.pid)
+                self._input.close()
+                try:
+                    self._process.wait(LAUNCH_S)
+                except subprocess.TimeoutExpired:
+                    kill_tree(self.pid)
             else:
                 with suppress(OSError):
                     os.killpg(
