@@ -37,15 +37,15 @@ def exec_command(
     if as_json:
         raise UsageError("--json needs --detach, as stdout is the command's. Use `accelmon results --json`.")
     with _sampler() as samples:  # first, so that it starts up while the rest is imported
-        from accelmon.jobs.observing.execute import execute
         from accelmon.jobs.observing.launch import observing
+        from accelmon.jobs.observing.turn import execute_in_turn
         from accelmon.jobs.planning.pinning import find_pins
         from accelmon.jobs.records import CommandPlan
 
         pins = find_pins(device, wait, _say)
         plan = CommandPlan(command=command, device=device, wait=wait)
         with observing(samples, shlex.join(command), name, _tell_finding, plan) as observer:
-            result, status = execute(observer, command, pins, wait=wait, say=_say)
+            result, status = execute_in_turn(observer, command, pins, wait=wait, say=_say)
     _tell_result(observer, result)
     return _leave_as(status)
 

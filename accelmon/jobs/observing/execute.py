@@ -4,77 +4,30 @@ import os
 import shlex
 import signal
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import psutil
 
-from accelmon.common.folders import make_private, turns_folder
 from accelmon.common.processes import describe_exit
-from accelmon.jobs.events import Waiting
 from accelmon.jobs.observing.command import Command
 from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.output import BoundedLog
 from accelmon.jobs.observing.supervisor import passed_signals
 from accelmon.jobs.observing.tree import Tree
-from accelmon.jobs.planning.pinning import Pin, is_free
+from accelmon.jobs.planning.pinning import Pin
 from accelmon.metering.records import Result
-from accelmon.telemetry.sample import Sample
 from accelmon.worker.protocol import ResultStatus
 
 POLL_S = 0.2
 _FIRST_SAMPLE_S = 0.25  # a slow driver costs the first readings, and does not hold the command up
 
 
-class Claims(ExitStack):
-    """Keeps two commands that start together from both taking the one free card, until it is closed.
-
-    A program needs seconds to open its GPU, and the driver calls the card free until then.
-    """
-
-    def take(self, pins: Sequence[Pin], sample: Sample | None) -> Pin | None:
-        """The first of `pins` whose cards are neither in use nor claimed."""
-        for pin in pins:
-            if (sample is None or is_free(pin, sample)) and self._claim(pin["monitored"]):
-                return pin
-        return None
-
-    def _claim(self, devices: Sequence[str]) -> bool:
-        from filelock import FileLock, Timeout  # slow to import, and most commands are not pinned
-
-        with ExitStack() as attempt:
-            try:
-                for device in sorted(set(devices) - {"cpu"}):
-                    path = make_private(turns_folder()) / f"exec-{device.replace(':', '-')}.lock"
-                    attempt.enter_context(FileLock(path, timeout=0))
-            except Timeout:
-                return False
-            except OSError:  # with nowhere to keep a claim, the driver's word has to do
-                return True
-            self.push(attempt.pop_all())
-        return True
-
-
 def execute(
-    observer: Observer,
-    arguments: Sequence[str],
-    pins: Sequence[Pin],
-    *,
-    wait: bool = False,
-    log: BoundedLog | None = None,
-    say: Callable[[str], None] = lambda _: None,
-) -> tuple[Result | None, int]:
-    """Runs on the first of `pins` that is free. Returns the result and the status, negative for a signal."""
+    observer: Observer, arguments: Sequence[str], pin: Pin | None, log: BoundedLog | None = None
+) -> tuple[Result, int]:
+    """Returns the result and the status, negative for a signal."""
     with ExitStack() as stack:
-        pin = _take_turn(observer, stack.enter_context(Claims()), pins, wait, say) if pins else None
-        if pins and not pin:
-            observer.recorder.end("cancelled")
-            return None, 1
-        if pin and len(pins) > 1:
-            say(f"Running on {pin['name']}.")
-        if pin and pin["name"] == "cpu" and len(pins) > 1:
-            observer.recorder.note("No GPU was free, so the command ran on the CPU.")
         variables = dict(pin["variables"]) if pin else {}
         if log:  # into a pipe, Python would hold its output back
             variables["PYTHONUNBUFFERED"] = os.environ.get("PYTHONUNBUFFERED", "1")
@@ -92,25 +45,6 @@ def execute(
         command.close()
         result = _save(observer, command, arguments[0], cancelled, log)
         return result, 1 if command.status is None else command.status
-
-
-def _take_turn(
-    observer: Observer, claims: Claims, pins: Sequence[Pin], wait: bool, say: Callable[[str], None]
-) -> Pin | None:
-    """None if the job was cancelled while it waited."""
-    note = None
-    observer.ready.wait(None if wait or len(pins) > 1 else 0)
-    while not (pin := claims.take(pins, observer.latest)):
-        if not wait:
-            return pins[0]  # it was asked for by name, or was free a moment ago
-        if not note:
-            note = f"for {pins[0]['name']} to be free" if len(pins) == 1 else "for a free GPU"
-            observer.recorder.emit(Waiting(event="waiting", note=note))
-            say(f"Waiting {note}.")
-        if observer.recorder.cancel_requested():
-            return None
-        time.sleep(POLL_S)
-    return pin
 
 
 @contextmanager

@@ -10,11 +10,11 @@ from accelmon.common.errors import UsageError
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.observing import INTERVAL_S
 from accelmon.jobs.observing.attach import Target, attach, stop_on_signals
-from accelmon.jobs.observing.execute import execute
 from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.output import BoundedLog
 from accelmon.jobs.observing.programs import find_program
 from accelmon.jobs.observing.supervisor import adopt_orphans, end_descendants
+from accelmon.jobs.observing.turn import execute_in_turn
 from accelmon.jobs.planning.pinning import find_pins
 from accelmon.jobs.records import ACTIVE, CommandPlan, Job, new_job
 from accelmon.jobs.running.launch import receive, register, start_runner
@@ -87,7 +87,7 @@ def main() -> None:
             recorder.tell_launcher()
             adopt_orphans()  # should the supervisor be killed, its tree falls to us
             log = BoundedLog(recorder.folder.log)
-            execute(observer, orders["command"], orders["pins"], wait=orders["wait"], log=log)
+            execute_in_turn(observer, orders["command"], orders["pins"], wait=orders["wait"], log=log)
         else:
             target = Target(orders["pid"], orders["started"])
             recorder.tell_launcher()
