@@ -22,6 +22,7 @@ from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
 
 POLL_S = 0.1
+_WAITING_POLL_S = 1.0  # a long queue may have as many viewers as jobs
 INTERRUPTED = 130
 
 
@@ -37,7 +38,8 @@ def announce_detached(follower: Follower, as_json: bool) -> None:
     if as_json:
         print_json(job)
     else:
-        print(f"{job_label(job)} has started, with {counted(job['cases'], 'case')}. See `accelmon jobs`.")
+        state = f"is waiting {follower.waiting_note}" if follower.waiting_note else "has started"
+        print(f"{job_label(job)} {state}, with {counted(job['cases'], 'case')}. See `accelmon jobs`.")
 
 
 @contextmanager
@@ -103,7 +105,7 @@ def follow(follower: Follower, print_results: bool) -> bool:
     task = progress.add_task("", total=job["cases"], figures="")
     with _ctrl_c_cancels(follower) as presses, progress:
         while follower.active:
-            time.sleep(POLL_S)
+            time.sleep(_WAITING_POLL_S if follower.waiting_note else POLL_S)
             if events := follower.poll():
                 for event in events:
                     _tell(event, follower, print_results, screen.is_terminal)

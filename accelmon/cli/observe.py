@@ -4,7 +4,7 @@ import os
 import shlex
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -15,14 +15,13 @@ from accelmon.common.errors import UsageError
 from accelmon.jobs.observing import INTERVAL_S
 
 if TYPE_CHECKING:
-    from accelmon.jobs.observing.observer import Observer
     from accelmon.metering.records import Finding, Result
     from accelmon.telemetry.sampler import Sampler
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
 @click.option("-d", "--device", metavar="DEVICE", help="Pin it: gpu, cuda:N, nvidia:N, amd:N, cpu, or A+B.")
-@click.option("--wait", is_flag=True, help="First wait until the device, or any GPU, is free.")
+@click.option("--wait", is_flag=True, help="First wait its turn, until the device, or any GPU, is free.")
 @name_option
 @detach_option
 @click.option("--json", "as_json", is_flag=True, help="With --detach, print the job as JSON.")
@@ -36,17 +35,23 @@ def exec_command(
         return 0
     if as_json:
         raise UsageError("--json needs --detach, as stdout is the command's. Use `accelmon results --json`.")
-    with _sampler() as samples:  # first, so that it starts up while the rest is imported
-        from accelmon.jobs.observing.launch import observing
+    with ExitStack() as stack:
+        # First, so that it starts up while the rest is imported. A command that waits has no use for it yet.
+        samples = None if wait else stack.enter_context(_sampler())
+        from accelmon.jobs.observing.launch import recording
+        from accelmon.jobs.observing.observer import Observer
         from accelmon.jobs.observing.turn import execute_in_turn
         from accelmon.jobs.planning.pinning import find_pins
         from accelmon.jobs.records import CommandPlan
 
+        def observe() -> Observer:
+            return Observer(recorder, samples or stack.enter_context(_sampler()), _tell_finding)
+
         pins = find_pins(device, wait, _say)
         plan = CommandPlan(command=command, device=device, wait=wait)
-        with observing(samples, shlex.join(command), name, _tell_finding, plan) as observer:
-            result, status = execute_in_turn(observer, command, pins, wait=wait, say=_say)
-    _tell_result(observer, result)
+        with recording(shlex.join(command), name, plan) as recorder:
+            result, status = execute_in_turn(recorder, command, pins, wait, observe, say=_say)
+    _tell_result(result, recorder.notes)
     return _leave_as(status)
 
 
@@ -63,7 +68,8 @@ def _detach(
     if as_json:
         print_json(job)
     else:
-        print(f"Job {job['id']} has started. See `accelmon jobs` and `accelmon logs {job['id']}`.")
+        state = f"is waiting {follower.waiting_note}" if follower.waiting_note else "has started"
+        print(f"Job {job['id']} {state}. See `accelmon jobs` and `accelmon logs {job['id']}`.")
 
 
 @click.command("attach")
@@ -83,7 +89,7 @@ def attach_command(pid: int, duration: float | None) -> None:
     with _sampler() as samples, observing(samples, target.title, None, _tell_finding) as observer:
         _say(f"Watching PID {pid}. Findings come after 20 s; Ctrl-C stops watching.")
         result = attach(observer, target, duration, stop)
-    _tell_result(observer, result)
+    _tell_result(result, observer.recorder.notes)
 
 
 def _sampler() -> "Sampler":
@@ -101,11 +107,11 @@ def _tell_finding(finding: "Finding") -> None:
     _say(f"{finding['message']} ({finding['evidence']})")
 
 
-def _tell_result(observer: "Observer", result: "Result | None") -> None:
+def _tell_result(result: "Result | None", notes: list[str]) -> None:
     from accelmon.reports.observed import observed_text
 
     _say(observed_text(result) if result else "accelmon: cancelled before the command began.", prefix="")
-    for note in observer.recorder.notes:
+    for note in notes:
         _say(note)
 
 

@@ -75,6 +75,14 @@ def is_alive(pid: int, started: float) -> bool:
     return now is not None and abs(now - started) < 0.005
 
 
+def is_stopped(pid: int, started: float | None) -> bool:
+    """As by Ctrl-Z."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_STOPPED and is_alive(pid, started or 0)
+    except psutil.Error:
+        return False
+
+
 def process_tree(pid: int) -> list[psutil.Process]:
     """The process and its descendants; empty if it has ended."""
     try:

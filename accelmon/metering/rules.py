@@ -116,10 +116,13 @@ def _in_slice(card: Device, uuid: str | None) -> list[Process] | None:
     return None if everyone and has_room else everyone
 
 
-def holder(monitored: str | None, sample: Sample, uuid: str | None = None, queued: bool = False) -> Holder:
+def holder(
+    monitored: str | None, sample: Sample, uuid: str | None = None, queued: Collection[int] | None = None
+) -> Holder:
     """`benchmarking` is a job of ours, taking its turn.
 
-    `uuid` may name a MIG slice of the card. `queued` says that a job of ours has a ticket for it.
+    `uuid` may name a MIG slice of the card. If a job of ours has a ticket for it, `queued` is not None, and
+    has the processes of the command whose turn it is.
     """
     if monitored == "cpu":
         return "free"
@@ -130,7 +133,7 @@ def holder(monitored: str | None, sample: Sample, uuid: str | None = None, queue
     if processes is None:
         return "unknown"
     # In a container our own worker has the host's PID, or is not listed at all.
-    if queued and len(processes) <= 1 and not any(process["started"] for process in processes):
+    if queued is not None and len(processes) <= 1 and not any(process["started"] for process in processes):
         return "benchmarking"
     if not processes:
         # In a container the list may be empty while the card is hard at work.
@@ -139,16 +142,17 @@ def holder(monitored: str | None, sample: Sample, uuid: str | None = None, queue
             return "in use"
         return "unknown" if card["processes"] is None and card["status"] == "ok" else "free"
     if all(map(_is_mine, processes)):
-        return "benchmarking" if all(map(is_worker, processes)) else "yours"
+        in_turn = all(is_worker(process) or process["pid"] in (queued or ()) for process in processes)
+        return "benchmarking" if in_turn else "yours"
     return "someone else's" if any(p["user"] and not _is_mine(p) for p in processes) else "in use"
 
 
 def is_taken(held_by: Holder) -> bool:
-    """Would a benchmark, which queues behind our other benchmarks, have to share it?"""
+    """Would a benchmark, which queues behind our other jobs, have to share it?"""
     return held_by in ("yours", "someone else's", "in use")
 
 
 def is_free_now(monitored: str, sample: Sample, uuid: str | None = None) -> bool:
-    """Could a command, which does not queue, start on it this moment?"""
+    """Could a command start on it this moment?"""
     answering = {card["id"] for card in sample["devices"] if card["status"] in ("ok", "asleep")} | {"cpu"}
     return monitored in answering and holder(monitored, sample, uuid) in ("free", "unknown")

@@ -40,3 +40,24 @@ def test_a_worker_may_print_anything(windows):
     windows.write("plug_in.py", "def main(): print('✓')")
     windows.environment["PYTHONPATH"] = "."
     assert windows.run("python", *module_command("plug_in")[1:]) == "✓\n"
+
+
+def test_jobs_take_turns_and_a_dead_one_holds_up_no_one(windows):
+    windows.write(
+        "turns.py",
+        """
+import os, subprocess, sys
+from accelmon.jobs.running.queue import Ticket
+code = "from accelmon.jobs.running.queue import *; t = Ticket('command', 'ab'); t.begin(0)"
+code += "; print(flush=True); input(); os._exit(1)"
+holder = subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+holder.stdout.readline()
+ticket = Ticket("command", "ab")
+print(ticket.look().clear)
+holder.communicate(b"\\n")
+print(ticket.look().clear)
+ticket.close()
+print(os.listdir(ticket.inner_queue.parent))
+""",
+    )
+    assert windows.run("python", "turns.py").splitlines() == ["[1]", "[0, 1]", "[]"]

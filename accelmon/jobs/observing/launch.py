@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from accelmon.common.errors import UsageError
@@ -27,13 +27,7 @@ from accelmon.telemetry.sampler import Sampler
 
 
 @contextmanager
-def observing(
-    samples: Sampler,
-    title: str,
-    name: str | None,
-    on_finding: Callable[[Finding], None] | None = None,
-    plan: CommandPlan | None = None,
-) -> Iterator[Observer]:
+def recording(title: str, name: str | None, plan: CommandPlan | None = None) -> Iterator[Recorder]:
     """A job whose runner is this process."""
     job = new_job("exec", title, 1, name)
     notes = register(job, plan)
@@ -41,11 +35,19 @@ def observing(
     for note in notes:
         recorder.note(note)
     try:
-        yield Observer(recorder, samples, on_finding)
+        yield recorder
     except KeyboardInterrupt:
         if job["status"] in ACTIVE:
             recorder.end("cancelled")
         raise
+
+
+@contextmanager
+def observing(
+    samples: Sampler, title: str, name: str | None, on_finding: Callable[[Finding], None] | None = None
+) -> Iterator[Observer]:
+    with recording(title, name) as recorder:
+        yield Observer(recorder, samples, on_finding)
 
 
 def launch_command(
@@ -81,15 +83,17 @@ def _detach(job: Job, orders: dict[str, Any], plan: CommandPlan | None = None) -
 def main() -> None:
     """The runner of a detached job."""
     recorder, orders = receive()
-    with Sampler(INTERVAL_S) as samples:
-        observer = Observer(recorder, samples)
+    with ExitStack() as stack:
+
+        def observe() -> Observer:
+            return Observer(recorder, stack.enter_context(Sampler(INTERVAL_S)))
+
         if "command" in orders:
-            recorder.tell_launcher()
             adopt_orphans()  # should the supervisor be killed, its tree falls to us
             log = BoundedLog(recorder.folder.log)
-            execute_in_turn(observer, orders["command"], orders["pins"], wait=orders["wait"], log=log)
+            execute_in_turn(recorder, orders["command"], orders["pins"], orders["wait"], observe, log)
         else:
-            target = Target(orders["pid"], orders["started"])
+            observer, target = observe(), Target(orders["pid"], orders["started"])
             recorder.tell_launcher()
             attach(observer, target, None, stop_on_signals())
     end_descendants()

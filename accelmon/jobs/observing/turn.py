@@ -1,84 +1,94 @@
-"""A command's turn on a card."""
+"""Gives a command its card: at once, or with `--wait` in its turn, when the card is free."""
 
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
-from accelmon.common.folders import make_private, turns_folder
-from accelmon.jobs.events import Waiting
-from accelmon.jobs.observing.execute import POLL_S, execute
+from accelmon.jobs.observing.execute import execute
 from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.output import BoundedLog
-from accelmon.jobs.planning.pinning import Pin, is_free
+from accelmon.jobs.planning.pinning import Offer, is_free
+from accelmon.jobs.running.queue import Ticket
+from accelmon.jobs.running.recorder import Recorder
+from accelmon.jobs.running.waiting import Waiter, queued
 from accelmon.metering.records import Result
-from accelmon.telemetry.sample import Sample
+from accelmon.telemetry.sampler import DRIVER_PATIENCE_S, Sampler, is_starting
 
-
-class Claims(ExitStack):
-    """Keeps two commands that start together from both taking the one free card, until it is closed.
-
-    A program needs seconds to open its GPU, and the driver calls the card free until then.
-    """
-
-    def take(self, pins: Sequence[Pin], sample: Sample | None) -> Pin | None:
-        """The first of `pins` whose cards are neither in use nor claimed."""
-        for pin in pins:
-            if (sample is None or is_free(pin, sample)) and self._claim(pin["monitored"]):
-                return pin
-        return None
-
-    def _claim(self, devices: Sequence[str]) -> bool:
-        from filelock import FileLock, Timeout  # slow to import, and most commands are not pinned
-
-        with ExitStack() as attempt:
-            try:
-                for device in sorted(set(devices) - {"cpu"}):
-                    path = make_private(turns_folder()) / f"exec-{device.replace(':', '-')}.lock"
-                    attempt.enter_context(FileLock(path, timeout=0))
-            except Timeout:
-                return False
-            except OSError:  # with nowhere to keep a claim, the driver's word has to do
-                return True
-            self.push(attempt.pop_all())
-        return True
-
-
-def _take_turn(
-    observer: Observer, claims: Claims, pins: Sequence[Pin], wait: bool, say: Callable[[str], None]
-) -> Pin | None:
-    """None if the job was cancelled while it waited."""
-    note = None
-    observer.ready.wait(None if wait or len(pins) > 1 else 0)
-    while not (pin := claims.take(pins, observer.latest)):
-        if not wait:
-            return pins[0]  # it was asked for by name, or was free a moment ago
-        if not note:
-            note = f"for {pins[0]['name']} to be free" if len(pins) == 1 else "for a free GPU"
-            observer.recorder.emit(Waiting(event="waiting", note=note))
-            say(f"Waiting {note}.")
-        if observer.recorder.cancel_requested():
-            return None
-        time.sleep(POLL_S)
-    return pin
+_WATCH_INTERVAL_S = 0.5
 
 
 def execute_in_turn(
-    observer: Observer,
+    recorder: Recorder,
     arguments: Sequence[str],
-    pins: Sequence[Pin],
-    *,
-    wait: bool = False,
+    pins: Sequence[Offer],
+    wait: bool,
+    observe: Callable[[], Observer],
     log: BoundedLog | None = None,
     say: Callable[[str], None] = lambda _: None,
 ) -> tuple[Result | None, int]:
-    """Runs on the first of `pins` that is free."""
+    """As `execute`, with no result if it was cancelled as it waited. `observe` is called in its turn."""
     with ExitStack() as stack:
-        pin = _take_turn(observer, stack.enter_context(Claims()), pins, wait, say) if pins else None
-        if pins and not pin:
-            observer.recorder.end("cancelled")
-            return None, 1
+        if wait:
+            ticket = stack.enter_context(queued(recorder, "command", [pin["physical"] for pin in pins]))
+            if not (pin := _wait(recorder, ticket, pins, Waiter(recorder, say))):
+                recorder.end("cancelled")
+                return None, 1
+        else:
+            pin, ticket = _claim(recorder, pins, stack) if pins else (None, None)
         if pin and len(pins) > 1:
             say(f"Running on {pin['name']}.")
-        if pin and pin["name"] == "cpu" and len(pins) > 1:
-            observer.recorder.note("No GPU was free, so the command ran on the CPU.")
+            if pin["name"] == "cpu":
+                recorder.note("No GPU was free, so the command ran on the CPU.")
+        if pin and ticket:
+            ticket.begin(pins.index(pin) if wait else 0)
+            pin["variables"]["ACCELMON_TURNS"] = str(ticket.inner_queue)
+        recorder.tell_launcher()
+        observer = observe()
+        if pin and wait:
+            _await_cards(observer, pin)
         return execute(observer, arguments, pin, log)
+
+
+def _claim(recorder: Recorder, pins: Sequence[Offer], stack: ExitStack) -> tuple[Offer, Ticket | None]:
+    """The first free pin that no job of ours wants. Failing that, one is shared: it was asked for."""
+    free = [pin for pin in pins if pin["was_free"]] or pins[:1]
+    for attempt, pin in enumerate([*free, free[0]]):
+        if pin["name"] == "cpu" or not pin["physical"]:
+            return pin, None
+        with ExitStack() as trial:
+            ticket = trial.enter_context(queued(recorder, "claim", [pin["physical"]]))
+            if not ticket or ticket.look().clear or attempt == len(free):
+                stack.push(trial.pop_all())
+                break
+    return pin, ticket
+
+
+def _wait(recorder: Recorder, ticket: Ticket | None, pins: Sequence[Offer], waiter: Waiter) -> Offer | None:
+    """Only a job at the front reads the cards, so that a long queue costs little."""
+    samples: Sampler | None = None
+    with ExitStack() as reading:
+        while not recorder.cancel_requested():
+            sample = next(iter(samples)) if samples else None
+            standing = ticket.look() if ticket else None
+            if standing and not standing.clear:
+                reading.close()
+                samples = None
+                waiter.rest_behind(standing)
+                continue
+            for pin in [pins[index] for index in standing.clear] if standing else pins:
+                if pin["name"] == "cpu" or (sample and is_free(pin, sample)):
+                    return pin
+            if samples:
+                waiter.tell(f"for {pins[0]['name']} to be free" if len(pins) == 1 else "for a free GPU")
+            else:
+                samples = reading.enter_context(Sampler(_WATCH_INTERVAL_S))
+    return None
+
+
+def _await_cards(observer: Observer, pin: Offer) -> None:
+    """A driver that is not kept loaded starts anew for each sampler, and would miss the command's start."""
+    deadline = time.monotonic() + DRIVER_PATIENCE_S
+    while time.monotonic() < deadline and not observer.recorder.cancel_requested():
+        if observer.latest and not is_starting(observer.latest, pin["monitored"]):
+            return
+        time.sleep(0.02)

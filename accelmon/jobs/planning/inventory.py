@@ -4,9 +4,9 @@ import json
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from accelmon.common.processes import describe_exit, detached, module_command
 from accelmon.jobs.planning.interpreters import interpreters
@@ -31,11 +31,11 @@ class Inventory:
     pythons: dict[Backend, str]
     sample: Sample  # the machine when this was taken
     allocated: set[str] | None = None  # monitored ids, inside a Slurm allocation
-    queued: Collection[str] = ()  # the physical devices that our own jobs have tickets for
+    queued: Mapping[str, Collection[int]] = field(default_factory=dict)  # see `queue.queued_devices`
 
     def holder(self, target: Target, sample: Sample | None = None) -> Holder:
         """By a later sample, if there is one."""
-        queued = target["physical"] in self.queued
+        queued = self.queued.get(target["physical"])
         return holder(target["monitored"], sample or self.sample, target["device"]["uuid"], queued)
 
     def card_holder(self, card: str) -> Holder:

@@ -25,6 +25,11 @@ def _address(pci: str | None) -> tuple[int, ...] | None:
     return tuple(int(part or "0", 16) for part in found.groups()) if found else None
 
 
+def physical_name(card: Device) -> str:
+    """What the queue calls it. A card's id may differ between two programs, and this does not."""
+    return str(_address(card["pci"]) or card["uuid"] or card["id"])
+
+
 def same_card(one: Device, other: Device) -> bool:
     """Two programs' rows. Their numbers tell only where neither an address nor a UUID does."""
     for name in (lambda card: _address(card["pci"]), lambda card: bare_uuid(card["uuid"])):
@@ -63,8 +68,7 @@ def match(device: ComputeDevice, listed: Sequence[ComputeDevice], sample: Sample
     if device["kind"] == "cpu":
         return Target(device=device, monitored="cpu", why_unmonitored=None, physical="cpu")
     if card := _find(device, listed, sample["devices"]):
-        physical = _address(card["pci"]) or card["uuid"] or card["id"]
-        return Target(device=device, monitored=card["id"], why_unmonitored=None, physical=str(physical))
+        return Target(device=device, monitored=card["id"], why_unmonitored=None, physical=physical_name(card))
     why = (
         f"{device['id']} matches no monitored device by UUID or PCI address, so its load and energy are "
         "unknown. See `accelmon doctor`."

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.common.settings import load_settings
-from accelmon.jobs.planning.matching import within_reach
+from accelmon.jobs.planning.matching import physical_name, within_reach
 from accelmon.metering.rules import is_free_now
 from accelmon.telemetry.sample import Device, Sample, bare_uuid, vendor_of
 from accelmon.telemetry.sampler import read_patiently
@@ -26,6 +26,11 @@ class Pin(TypedDict):
     variables: dict[str, str]
 
 
+class Offer(Pin):
+    physical: list[str]
+    was_free: bool  # as it was made
+
+
 def is_free(pin: Pin, sample: Sample) -> bool:
     entries = pin["variables"].get(_CUDA, "").split(",")  # each may be the UUID of a MIG slice
     return all(
@@ -38,23 +43,25 @@ def inherited_pins(sample: Sample) -> list[Pin]:
     return _AllCards(sample).by_ordinal()
 
 
-def find_pins(device: str | None, wait: bool, say: Callable[[str], None] = lambda _: None) -> list[Pin]:
+def find_pins(device: str | None, wait: bool, say: Callable[[str], None] = lambda _: None) -> list[Offer]:
     """Where the command may run, in order of preference. Empty if it is not pinned."""
     if device is None and not wait:
         return []
     name = "gpu" if device is None else device.strip().lower()
-    on_cpu = Pin(name="cpu", monitored=["cpu"], variables={_CUDA: "-1", _HIP: "-1"})
+    on_cpu = Offer(
+        name="cpu", monitored=["cpu"], variables={_CUDA: "-1", _HIP: "-1"}, physical=["cpu"], was_free=True
+    )
     if name == "cpu":
         return [on_cpu]
     cards = _AllCards(read_patiently(say))
     if name not in ("gpu", "auto"):
-        return [_joined([cards.named(part.strip(), wait) for part in re.split("[+,]", name)])]
-    pins = cards.by_card()
+        return [cards.offer(_joined([cards.named(part.strip(), wait) for part in re.split("[+,]", name)]))]
+    pins = [cards.offer(pin) for pin in cards.by_card()]
     if name == "auto" and not (wait and pins):
         return [*pins, on_cpu]
     if not pins:
         raise AccelmonError(f"There is no GPU to pin the command to. {cards.why_none()}")
-    if not wait and not any(is_free(pin, cards.sample) for pin in pins):
+    if not wait and not any(pin["was_free"] for pin in pins):
         raise AccelmonError(f"No GPU is free. Add --wait, or share one by name: -d {pins[0]['name']}.")
     return pins
 
@@ -146,6 +153,10 @@ class _AllCards:
         cards = {name: [card for card in ours if vendor_of(card) == name] for name in _FILTERS}
         self._vendors = [_VendorCards(name, cards[name]) for name in _FILTERS if cards[name]]
         self._seen_by_torch: dict[str, str | None] | None = None
+
+    def offer(self, pin: Pin) -> Offer:
+        cards = [card for card in self.sample["devices"] if card["id"] in pin["monitored"]]
+        return {**pin, "physical": list(map(physical_name, cards)), "was_free": is_free(pin, self.sample)}
 
     def _placed(self, pin: Pin, vendor: str) -> Pin:
         """Asks torch, which takes seconds, which card an index is."""

@@ -1,24 +1,20 @@
 """The process that owns a benchmark job: waits its turn, runs the cases, and says how it ended."""
 
 import signal
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 from accelmon import __version__
-from accelmon.common.text import counted
-from accelmon.jobs.events import Waiting
 from accelmon.jobs.planning.plan import Plan
 from accelmon.jobs.running.cases import CaseRunner, SharedSampler
 from accelmon.jobs.running.launch import receive
 from accelmon.jobs.running.queue import Ticket
 from accelmon.jobs.running.recorder import Recorder
+from accelmon.jobs.running.waiting import Waiter, queued
 from accelmon.metering.records import UNFINISHED
 from accelmon.telemetry.host import core_limit, cpu_name
 from accelmon.worker.protocol import ResultStatus
-
-_POLL_S = 0.1
 
 
 class Runner:
@@ -26,6 +22,7 @@ class Runner:
 
     def __init__(self, recorder: Recorder, plan: Plan) -> None:
         self._recorder, self._plan = recorder, plan
+        self._waiter = Waiter(recorder)
         self._terminated = False
         signal.signal(signal.SIGTERM, self._terminate)
 
@@ -40,9 +37,8 @@ class Runner:
     def run(self, todo: Sequence[int], earlier: Sequence[ResultStatus]) -> None:
         statuses: list[ResultStatus] = []
         with ExitStack() as cleanup:
-            if ticket := self._take_ticket():
-                cleanup.callback(ticket.release)
-                self._wait_for_turn(ticket)
+            devices = [target["physical"] for target in self._plan["targets"].values()]
+            self._wait_for_turn(cleanup.enter_context(queued(self._recorder, "benchmark", [devices])))
             if not self.stop_reason():
                 statuses = self._run_cases(todo, cleanup.enter_context(self.running()))
         self.end([*earlier, *statuses])
@@ -53,7 +49,7 @@ class Runner:
         plan, recorder = self._plan, self._recorder
         with closing(SharedSampler()) as sampler:
             cards = {target["monitored"] or "cpu" for target in plan["targets"].values()} - {"cpu"}
-            sampler.await_cards(cards, self.stop_reason, self._say_waiting)
+            sampler.await_cards(cards, self.stop_reason, self._waiter.tell)
             recorder.running()
             recorder.job["machine"]["cpu"] = cpu_name()
             recorder.describe_machine(
@@ -73,28 +69,10 @@ class Runner:
             passed = "ok" in statuses and set(statuses) <= {"ok", "unsupported"}
             self._recorder.end("done" if passed else "failed")
 
-    def _take_ticket(self) -> Ticket | None:
-        try:
-            return Ticket(target["physical"] for target in self._plan["targets"].values())
-        except OSError as error:
-            self._recorder.note(
-                f"This job cannot queue ({error}), so it may overlap another. "
-                "Set ACCELMON_TURNS to a local folder that you can write to."
-            )
-            return None
-        finally:
-            self._recorder.tell_launcher()
-
-    def _say_waiting(self, note: str) -> None:
-        self._recorder.emit(Waiting(event="waiting", note=note))
-
-    def _wait_for_turn(self, ticket: Ticket) -> None:
-        told = 0
-        while (ahead := ticket.ahead()) and not self.stop_reason():
-            if ahead != told:
-                self._say_waiting(f"behind {counted(ahead, 'job')}")
-            told = ahead
-            time.sleep(_POLL_S)
+    def _wait_for_turn(self, ticket: Ticket | None) -> None:
+        while ticket and not (standing := ticket.look()).clear and not self.stop_reason():
+            self._waiter.rest_behind(standing)
+        self._recorder.tell_launcher()
 
     def _run_cases(self, todo: Sequence[int], sampler: SharedSampler) -> list[ResultStatus]:
         plan = self._plan

@@ -41,7 +41,7 @@ class Launching:
             self.app.in_background(partial(self._service.devices, self._python), self._found)
 
     def _found(self, inventory: Inventory) -> None:
-        self.inventory = inventory = replace(inventory, queued=())  # it is kept, and the queue moves on
+        self.inventory = inventory = replace(inventory, queued={})  # it is kept, and the queue moves on
         if self._held_back:
             self.app.notice = None
         while self._held_back:

@@ -9,7 +9,6 @@ import pytest
 
 from accelmon.common.errors import UsageError
 from accelmon.common.processes import shell_command
-from accelmon.jobs.follower import Follower
 from accelmon.jobs.observing.launch import launch_attach, launch_command
 from accelmon.jobs.observing.output import MAX_BYTES
 from accelmon.jobs.service import JobService
@@ -199,26 +198,6 @@ def test_cancel_ends_orphans_that_left_the_session(accelmon, home):
     assert not orphan.is_running()
     assert result_of(job)["status"] == "cancelled"
     eventually(lambda: not living_under(home))
-
-
-@pytest.mark.slow
-def test_two_that_wait_take_the_one_free_card_in_turn(simulate, spawn):
-    busy, card = simulate(nvidia=2).nvidia
-    for each in (busy, card):
-        each.constant(0)
-        each.set(processes=[Holder(os.getpid())])
-    jobs = [
-        launch_command(shell_command("echo $CUDA_VISIBLE_DEVICES; sleep 600"), wait=True).job for _ in "ab"
-    ]
-    followers = [Follower(job) for job in jobs]
-    eventually(lambda: all(f.poll() is not None and f.waiting_note for f in followers))
-    card.set(processes=[])
-    [first] = eventually(lambda: [job for job in jobs if JobFolder(job["uuid"]).log_size()])
-    [second] = [job for job in jobs if job is not first]
-    assert first_line(first) == card.uuid
-    assert Store().job(second["id"])["status"] == "waiting"
-    JobService().cancel(first)
-    assert first_line(second) == card.uuid
 
 
 @pytest.mark.slow
