@@ -10,7 +10,7 @@ from accelmon.common.errors import AccelmonError
 from accelmon.jobs.service import JobService
 from accelmon.reports.documents.markdown import markdown_report
 from accelmon.reports.documents.page import html_report
-from accelmon.reports.exchange.files import write_output
+from accelmon.reports.exchange.files import refuse_unreachable, write_output
 from accelmon.reports.lambda_suite.report import lambda_summaries, write_lambda_report
 
 
@@ -27,6 +27,8 @@ from accelmon.reports.lambda_suite.report import lambda_summaries, write_lambda_
 )
 def report_command(references: tuple[str, ...], style: str | None, output: str) -> None:
     """Write a report of the named jobs, compared with the first, or of all jobs."""
+    if output != "-":
+        refuse_unreachable(Path(output))
     service = JobService()
     jobs = [(job, service.results(job["id"])) for job in chosen_jobs(service, references)]
     if not jobs:

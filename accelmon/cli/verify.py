@@ -16,7 +16,7 @@ from accelmon.jobs.service import JobService
 from accelmon.jobs.verifying.verify import verify
 from accelmon.metering.agreement import Comparison
 from accelmon.metering.records import SCHEMA
-from accelmon.reports.exchange.files import write_output
+from accelmon.reports.exchange.files import refuse_unreachable, write_output
 from accelmon.reports.verification import masked_json, verification_blocks
 
 
@@ -27,6 +27,7 @@ def _follow(follower: Follower) -> None:
 
 def _refuse_unwritable(path: Path) -> None:
     """Now, and not two minutes from now."""
+    refuse_unreachable(path)
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise UsageError(f"Cannot write {path}. Name a file, in a folder that you can write to, with -o.")
 

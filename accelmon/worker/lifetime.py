@@ -27,6 +27,14 @@ def follow_parent() -> None:
         _on_parents_death(signal.SIGKILL)
 
 
+def hold_descendants() -> None:
+    """On Windows, they end as we do. Elsewhere the runner's guard sees to that."""
+    if sys.platform == "win32":
+        from accelmon.common.job_objects import JobObject
+
+        JobObject(os.getpid())
+
+
 def drain_before_ending(wait: Callable[[], None]) -> None:
     """From now on SIGTERM, or the parent's death, stops the queueing and lets the device finish.
 

@@ -20,6 +20,7 @@ from accelmon.worker.case import CaseBench, first_line, run_case
 from accelmon.worker.lifetime import (
     drain_before_ending,
     follow_parent,
+    hold_descendants,
     leave,
     take_stdin,
     take_stdout,
@@ -102,6 +103,7 @@ def _ready(connection: Connection | Outcome) -> Ready:
 
 def main() -> None:
     follow_parent()
+    hold_descendants()
     send = partial(_send, take_stdout())
     orders: SimpleQueue[tuple[Order, Event]] = SimpleQueue()
     Thread(target=_listen, args=(take_stdin(), orders), daemon=True).start()

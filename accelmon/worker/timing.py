@@ -158,6 +158,8 @@ def _time_blocks(bench: Bench, watch: Stopwatch, trial: Trial, calls: int) -> tu
 def measure(bench: Bench, connection: Connection, trial: Trial, warm_up_s: float) -> Measurement:
     if not 0 < trial.work < math.inf:
         raise CaseFailed(f"The workload says that a call does {trial.work} work. It must be above zero.")
+    if not isinstance(trial.unit, str):
+        raise CaseFailed(f"The workload's unit is {trial.unit!r}. It must be text, such as 'FLOP/s'.")
     connection.wait()
     first_call_s = Stopwatch(connection, trial.call).block(1)
     left_s = warm_up_s + bench.min_time_s

@@ -3,16 +3,30 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from accelmon.common.processes import describe_exit
 from accelmon.jobs.running.workers import Workers
+from accelmon.jobs.validation import Invalid, conform
 from accelmon.metering.meter import Meter
 from accelmon.worker.protocol import Order, Outcome, Progress, Ready, ResultStatus, Span, without_timings
 
 _POLL_S = 0.05
 _START_LIMIT_S = 300.0  # torch can take minutes to load from a network disk
 _STOP_GRACE_S = 1.5
+
+
+def refused(fault: Invalid) -> Outcome:
+    return without_timings("failed", f"The workload's answer cannot be kept: {fault}. Mend the workload.")
+
+
+def _checked(outcome: Outcome) -> Outcome:
+    try:
+        conform(outcome, Outcome, "result")
+    except Invalid as fault:
+        return refused(fault)
+    return outcome
 
 
 @dataclass
@@ -80,7 +94,7 @@ class Attempt:
         if message["event"] == "exit":
             return self._death(rank, message["returncode"])
         if message["event"] == "outcome":
-            self._outcomes[rank] = message
+            self._outcomes[rank] = message = _checked(message)
             if message["status"] != "ok" and len(self.orders) > 1:
                 named = f"{self._name(rank)}: {message['message']}"
                 return self._first_failure({**message, "message": named})
@@ -88,8 +102,10 @@ class Attempt:
             self._mark(rank, message)
         else:
             self.workers.ready += message["event"] == "ready"
-            if rank == 0:
-                self.on_message(message)
+            with suppress(Invalid):  # it is only for show, and would stop the viewers
+                conform(message, Ready if message["event"] == "ready" else Progress, "message")
+                if rank == 0:
+                    self.on_message(message)
         return None
 
     def _name(self, worker: int) -> str:

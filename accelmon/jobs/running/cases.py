@@ -11,10 +11,11 @@ from accelmon.common.folders import cache_folder
 from accelmon.jobs.events import CaseProgress
 from accelmon.jobs.planning.plan import Plan, targets_of
 from accelmon.jobs.records import Case, new_result
-from accelmon.jobs.running.attempt import Attempt
+from accelmon.jobs.running.attempt import Attempt, refused
 from accelmon.jobs.running.pace import Pace
 from accelmon.jobs.running.recorder import Recorder
 from accelmon.jobs.running.workers import Workers
+from accelmon.jobs.validation import Invalid, validate_evidence, validate_result
 from accelmon.metering.meter import Meter
 from accelmon.metering.records import CheckDetails, Kept, ranks_of
 from accelmon.metering.results import Placement, build_result, device_state
@@ -135,6 +136,11 @@ class CaseRunner:
             )
             place = Placement(monitored, not unmonitored, cpu_s, waited_s, notes=unmonitored[:1])
             result, evidence = build_result(blank, outcome, meter, place)
+            try:
+                validate_result(result)
+                validate_evidence(evidence)
+            except Invalid as fault:
+                result, evidence = build_result(blank, refused(fault), meter, place)
         if self.plan["keeps_state"]:
             state = device_state(meter.tallies[monitored[0]]) if monitored else None
             result["details"].update(CheckDetails(device_state=state, left_out=self.plan["left_out"]))

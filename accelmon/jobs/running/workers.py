@@ -1,6 +1,7 @@
 """The worker processes of one case: one for each rank."""
 
 import json
+import os
 import queue
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +17,7 @@ from typing import Any, Literal, TypedDict, cast
 
 from accelmon.common.mps import under_mps
 from accelmon.common.processes import LAUNCH_S, kill_tree, module_command
+from accelmon.jobs.running.guard import MARK, guard
 from accelmon.worker.lifetime import DRAIN_S
 from accelmon.worker.protocol import Outcome, Progress, Ready, Span
 from accelmon.workloads.bench import Rank
@@ -33,16 +36,24 @@ class Workers:
         """The workers print to our stderr, which is the job's log."""
         self.ready = 0
         self._messages: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
+        marks = [uuid.uuid4().hex for _ in devices]
         self._workers = [
             subprocess.Popen(
                 [*module_command("accelmon.worker.main", python), device, str(cores)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                env=os.environ | {MARK: mark},
+                start_new_session=True,
             )
-            for device in devices
+            for device, mark in zip(devices, marks, strict=True)
         ]
         self._meeting = Path(tempfile.mkdtemp(prefix="accelmon-")) if len(devices) > 1 else None
-        for rank in range(len(devices)):
+        self._guards = [
+            threading.Thread(target=guard, args=guarded, daemon=True)
+            for guarded in zip(self._workers, marks, strict=True)
+        ]
+        for rank, thread in enumerate(self._guards):
+            thread.start()
             threading.Thread(target=self._listen, args=(rank,), daemon=True).start()
 
     @property
@@ -90,6 +101,8 @@ class Workers:
             if worker.poll() is None:
                 kill_tree(worker.pid)
         self._hang_up(1)
+        for thread in self._guards:  # or what a worker left behind would run beside the next case
+            thread.join(1)
         if self._meeting:
             shutil.rmtree(self._meeting, ignore_errors=True)
 

@@ -16,8 +16,8 @@ from accelmon import __version__
 from accelmon.common.errors import AccelmonError
 from accelmon.jobs.records import Job
 from accelmon.jobs.service import JobService
+from accelmon.jobs.validation import Invalid, validate_evidence, validate_job, validate_result
 from accelmon.metering.records import Kept
-from accelmon.reports.exchange.validation import Invalid, validate_job, validate_result
 
 FORMAT = "accelmon-export"
 VERSION = 1
@@ -132,7 +132,8 @@ def _check_record(record: Any, cases: dict[str, set[int]]) -> None:
         cases[record["job"]["uuid"]] = set()
         return
     result = record["result"]
-    validate_result(result, record.get("evidence"))
+    validate_result(result)
+    validate_evidence(record.get("evidence"))
     if result["job_uuid"] != next(reversed(cases), None):
         raise Invalid("this result does not follow its job")
     if result["case"] in cases[result["job_uuid"]]:

@@ -9,6 +9,7 @@ import pytest
 
 from accelmon.common.errors import AccelmonError
 from accelmon.jobs.storage.store import Store
+from accelmon.jobs.validation import Invalid, validate_evidence, validate_job, validate_result
 from accelmon.metering.records import completed
 from accelmon.reports.compare.comparison import compare_jobs
 from accelmon.reports.documents.markdown import markdown_report
@@ -17,7 +18,6 @@ from accelmon.reports.exchange import export as exchange
 from accelmon.reports.exchange.export import export_lines, import_stream, sealed
 from accelmon.reports.exchange.files import write_output
 from accelmon.reports.exchange.results_csv import results_csv
-from accelmon.reports.exchange.validation import Invalid, validate_job, validate_result
 from accelmon.reports.lambda_suite import report as lambda_report
 from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
@@ -209,7 +209,8 @@ def survives(whole, path, value):
     odd = changed(whole, path, value)
     try:
         validate_job(odd["job"])
-        validate_result(odd["result"], odd["evidence"])
+        validate_result(odd["result"])
+        validate_evidence(odd["evidence"])
     except Invalid:
         return False
     sound = completed(copy.deepcopy(whole["result"]))

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from accelmon.common.errors import AccelmonError
+from accelmon.jobs.validation import validate_job, validate_result
 from accelmon.reports.compare.comparison import compare_jobs
-from accelmon.reports.exchange.validation import validate_job, validate_result
 from accelmon.reports.lambda_suite import report as lambda_report
 from accelmon.reports.lambda_suite.configs import short_cpu_name
 from accelmon.reports.lambda_suite.logs import read_logs

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from accelmon.common.drafts import replace_whole
 from accelmon.workloads.bench import Call, CaseFailed, Trial
 from accelmon.workloads.operations.base import Multiplier, Operations
 from accelmon.workloads.operations.opencl import program
@@ -99,9 +99,7 @@ def _cache_file(ops: Operations, shapes: list[Shape]) -> Path:
 def _remember(path: Path, shape: Shape) -> None:
     with suppress(OSError):  # then the next job tunes again
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(shape), encoding="utf-8")
-        draft.replace(path)
+        replace_whole(path, [json.dumps(shape).encode()])
 
 
 def _entrants(ops: Operations, shapes: list[Shape]) -> dict[int, Trial]:

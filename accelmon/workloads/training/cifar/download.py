@@ -1,12 +1,12 @@
 """Fetches CIFAR-10 from its authors, once."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
+from accelmon.common.drafts import replace_whole
 from accelmon.common.units import format_bytes
 from accelmon.workloads.bench import CaseFailed
 
@@ -45,16 +45,11 @@ def _fetch(progress: Progress) -> bytearray:
 
 def download(cache_folder: Path, progress: Progress) -> Path:
     path = cache_folder / "cifar-10-binary.tar.gz"
-    partial = path.with_suffix(f".{os.getpid()}.part")
     try:
         if path.is_file() and _is_genuine(path.read_bytes()):
             return path
         cache_folder.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(_fetch(progress))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        replace_whole(path, [_fetch(progress)])
     except OSError as error:
         raise CaseFailed(
             f"CIFAR-10 cannot be kept in {cache_folder}: {error.strerror}. Make room, or set ACCELMON_HOME."
