@@ -4,8 +4,9 @@ import click
 
 from accelmon.cli.options import Number, json_option
 from accelmon.cli.output import console, print_json, warn
+from accelmon.cli.stored import reading
 from accelmon.common.errors import AccelmonError, UsageError
-from accelmon.jobs.service import JobService
+from accelmon.metering.records import UNFINISHED
 from accelmon.reports.cases import JobResults
 from accelmon.reports.compare.comparison import Comparison, compare_jobs, slowdown_percent
 from accelmon.reports.compare.view import comparison_summary, describe_comparison
@@ -30,8 +31,8 @@ def compare_command(
     """Compare jobs with the first of them, case by case. A JOB is an id or a name."""
     if len(references) < 2:
         raise UsageError("Name at least two jobs, as in `accelmon compare 1 2`. `accelmon jobs` lists them.")
-    service = JobService()
-    jobs = [(job, service.results(job["id"])) for job in map(service.job, references)]
+    with reading() as service:
+        jobs = [(job, service.results(job["id"])) for job in map(service.job, references)]
     comparisons = compare_jobs(jobs)
     if as_json:
         for comparison in comparisons:
@@ -80,3 +81,6 @@ def _require_sound(jobs: list[JobResults], comparisons: list[Comparison]) -> Non
     for job, _ in jobs[1:]:
         if job["finished"] < job["cases"]:
             raise AccelmonError(f"Job {job['id']} is {job['status']}, with cases that have no result yet.")
+    for job, results in jobs:
+        if sum(result["status"] not in UNFINISHED for result in results) < job["finished"]:
+            raise AccelmonError(f"Job {job['id']} has results that cannot be read, so it cannot be judged.")

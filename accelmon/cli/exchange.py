@@ -6,18 +6,13 @@ from pathlib import Path
 import click
 
 from accelmon.cli.output import warn
+from accelmon.cli.stored import chosen_jobs, reading
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.text import counted
-from accelmon.jobs.records import Job
 from accelmon.jobs.service import JobService
 from accelmon.reports.exchange.export import export_lines, import_stream
 from accelmon.reports.exchange.files import write_output
 from accelmon.reports.lambda_suite.logs import read_logs
-
-
-def chosen_jobs(service: JobService, references: tuple[str, ...]) -> list[Job]:
-    """Each named job once, or every job."""
-    return list({job["uuid"]: job for job in map(service.job, references)}.values()) or service.jobs()
 
 
 @click.command("export")
@@ -25,9 +20,9 @@ def chosen_jobs(service: JobService, references: tuple[str, ...]) -> list[Job]:
 @click.option("-o", "--output", metavar="FILE", required=True, help="Where to write; - is stdout.")
 def export_command(references: tuple[str, ...], output: str) -> None:
     """Write jobs, whole, to a file for `import`. With no JOB, all of them."""
-    service = JobService()
-    jobs = chosen_jobs(service, references)
-    write_output(output, export_lines(service, jobs))
+    with reading() as service:
+        jobs = chosen_jobs(service, references)
+        write_output(output, export_lines(service, jobs))
     warn(f"Exported {counted(len(jobs), 'job')}.")
 
 

@@ -6,9 +6,12 @@ import click
 
 from accelmon.cli.options import json_option
 from accelmon.cli.output import console, print_json, warn
+from accelmon.cli.stored import reading
 from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable_lines
-from accelmon.jobs.records import ACTIVE, Job
+from accelmon.common.units import UNKNOWN, format_clock, format_seconds
+from accelmon.jobs.overview import Overview
+from accelmon.jobs.records import ACTIVE, Job, UnreadableJob
 from accelmon.jobs.service import JobService
 from accelmon.reports.blocks import Cell, Column, Table
 from accelmon.reports.cells import format_date
@@ -17,34 +20,44 @@ job_argument = click.argument("reference", metavar="JOB")
 
 _COLUMNS = [
     Column("job", right=True),
-    Column("status"),
+    Column("status", wrap_at=11),
     Column("cases", right=True),
+    Column("device", wrap_at=9),
+    Column("time", right=True),
     Column("started", spare=1),
     Column("host", spare=2),
     Column("what", wrap_at=24),
 ]
 
 
-def _row(job: Job) -> list[Cell]:
-    what = f"{job['name']}: {job['title']}" if job["name"] else job["title"]
-    cases = f"{job['finished']}/{job['cases']}"
-    return [
-        *map(Cell, (str(job["id"]), job["status"], cases, format_date(job["created"]), job["host"], what))
+def _row(job: Job, overview: Overview) -> list[Cell]:
+    seconds, note = overview["duration_s"], overview["waiting_note"]
+    texts = [
+        str(job["id"]),
+        f"waiting {note}" if note else job["status"],
+        f"{job['finished']}/{job['cases']}",
+        " ".join(overview["devices"] or [UNKNOWN]),
+        format_seconds(seconds) if seconds and seconds < 60 else format_clock(seconds),
+        format_date(job["created"]),
+        job["host"],
+        f"{job['name']}: {job['title']}" if job["name"] else job["title"],
     ]
+    return [Cell(text) for text in texts]
 
 
 @click.command()
 @json_option
 def jobs_command(as_json: bool) -> None:
     """List jobs, running and ended."""
-    jobs = JobService().jobs()
-    if as_json:
-        for job in jobs:
-            print_json(job)
-    elif not jobs:
-        print("No job has run yet. Try `accelmon run matmul`.")
-    else:
-        console().print(Table("", _COLUMNS, [_row(job) for job in jobs]))
+    with reading() as service:
+        jobs = service.overviews()
+        if as_json:
+            for job, overview in jobs:
+                print_json({**job, **overview})
+        elif not jobs:
+            print("No job has run yet. Try `accelmon run matmul`.")
+        else:
+            console().print(Table("", _COLUMNS, [_row(job, overview) for job, overview in jobs]))
 
 
 @click.command()
@@ -80,5 +93,11 @@ def cancel_command(reference: str) -> None:
 def delete_command(reference: str, force: bool) -> None:
     """Delete a job, with its results and output."""
     service = JobService()
-    service.delete(job := service.job(reference), force)
+    try:
+        job = service.job(reference)
+    except UnreadableJob as unreadable:
+        service.delete_unreadable(unreadable)
+        print(f"Deleted job {unreadable.id}, which could not be read.")
+        return
+    service.delete(job, force)
     print(f"Deleted job {job['id']}, with {counted(job['finished'], 'finished case')}.")

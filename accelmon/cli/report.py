@@ -1,13 +1,17 @@
 """`accelmon report`."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
-from accelmon.cli.exchange import chosen_jobs
 from accelmon.cli.output import warn
+from accelmon.cli.stored import chosen_jobs, reading
 from accelmon.common.errors import AccelmonError
+from accelmon.jobs.records import Job
 from accelmon.jobs.service import JobService
+from accelmon.reports.cases import JobResults
 from accelmon.reports.documents.markdown import markdown_report
 from accelmon.reports.documents.page import html_report
 from accelmon.reports.exchange.files import refuse_unreachable, write_output
@@ -29,23 +33,35 @@ def report_command(references: tuple[str, ...], style: str | None, output: str) 
     """Write a report of the named jobs, compared with the first, or of all jobs."""
     if output != "-":
         refuse_unreachable(Path(output))
-    service = JobService()
-    jobs = [(job, service.results(job["id"])) for job in chosen_jobs(service, references)]
-    if not jobs:
-        raise AccelmonError("There are no jobs to report. Try `accelmon run matmul`.")
     style = style or ("html" if output.lower().endswith((".html", ".htm")) else "md")
-    if style == "lambda" and output != "-":
-        for path in write_lambda_report(jobs, Path(output)):
-            warn(f"Wrote {path}")
-        return
+    with reading() as service:
+        if not (jobs := chosen_jobs(service, references)):
+            raise AccelmonError("There are no jobs to report. Try `accelmon run matmul`.")
+        written = _write(service, _OneAtATime(service, jobs), bool(references), style, output)
+    for path in written:
+        warn(f"Wrote {path}")
+
+
+@dataclass
+class _OneAtATime:
+    """Jobs with their results, which are read anew on each pass, so that only one job's are in memory."""
+
+    service: JobService
+    jobs: list[Job]
+
+    def __iter__(self) -> Iterator[JobResults]:
+        return ((job, self.service.results(job["id"])) for job in self.jobs)
+
+
+def _write(service: JobService, jobs: _OneAtATime, compare: bool, style: str, output: str) -> list[Path]:
     if style == "lambda":
-        write_output(output, ["\n".join(lambda_summaries(jobs).values())])
+        trained = [(job, [r for r in results if r["workload"] == "cnn"]) for job, results in jobs]
+        if output != "-":
+            return write_lambda_report(trained, Path(output))
+        write_output(output, ["\n".join(lambda_summaries(trained).values())])
     elif style == "html":
-        page = html_report(
-            jobs, bool(references), lambda result: service.evidence(result["id"] or 0)["trace"]
-        )
+        page = html_report(jobs, compare, lambda result: service.evidence(result["id"] or 0)["trace"])
         write_output(output, page)
     else:
-        write_output(output, markdown_report(jobs, bool(references)))
-    if output != "-":
-        warn(f"Wrote {output}")
+        write_output(output, markdown_report(jobs, compare))
+    return [] if output == "-" else [Path(output)]

@@ -4,6 +4,7 @@ import click
 
 from accelmon.cli.options import csv_option, json_option
 from accelmon.cli.output import console, print_json, warn
+from accelmon.cli.stored import reading
 from accelmon.common.errors import UsageError
 from accelmon.jobs.records import Job
 from accelmon.jobs.service import JobService
@@ -22,18 +23,23 @@ def results_command(reference: str | None, as_json: bool, as_csv: bool) -> None:
     """Show the results that are kept."""
     if as_json and as_csv:
         raise UsageError("Choose one of --json and --csv.")
-    service = JobService()
-    job = None if reference is None else service.job(reference)
-    if as_json:
-        for result in service.results(job["id"] if job else None):
-            print_json(result)
-    elif as_csv:
-        results = service.results(job["id"] if job else None)
-        write_output("-", [results_csv(results, _jobs_of(service, results))])
-    elif job:
-        _show_job(job, service.results(job["id"]))
-    else:
-        _show_newest(service)
+    with reading() as service:
+        job = None if reference is None else service.job(reference)
+        if as_json or as_csv:
+            results = service.results(job["id"]) if job else service.each_result()
+            if as_csv:
+                write_output("-", results_csv(results, _names(service, job)))
+            else:
+                for result in results:
+                    print_json(result)
+        elif job:
+            _show_job(job, service.results(job["id"]))
+        else:
+            _show_newest(service)
+
+
+def _names(service: JobService, only: Job | None) -> dict[str, str | None]:
+    return {job["uuid"]: job["name"] for job in ([only] if only else service.jobs())}
 
 
 def _jobs_of(service: JobService, results: list[Result]) -> dict[str, Job]:

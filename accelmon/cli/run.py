@@ -122,6 +122,8 @@ def resume_command(reference: str, detach: bool, as_json: bool) -> None:
     job = service.job(reference)
     earlier = [result for result in service.results(job["id"]) if result["status"] not in UNFINISHED]
     follower = service.resume(job)
+    if note := service.left_out():
+        warn(note)
     if follower is None:
         warn(f"Every case of job {job['id']} has its result. See `accelmon results --job {job['id']}`.")
     elif detach:

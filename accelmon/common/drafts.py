@@ -12,7 +12,9 @@ _FATAL = [number for number in signal.Signals if number.name in ("SIGTERM", "SIG
 
 def replace_whole(path: Path, chunks: Iterable[bytes | bytearray]) -> None:
     """After an error or a signal the file is as it was, and no draft is left."""
-    draft = path.with_name(f".accelmon-{os.getpid()}.part")
+    draft = path.with_name(
+        f".accelmon-{os.urandom(6).hex()}.part"
+    )  # a PID recurs on hosts that share a folder
     with _tidying_before_death():
         try:
             with draft.open("wb") as stream:

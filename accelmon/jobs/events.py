@@ -5,7 +5,7 @@ import time
 from typing import Literal, TypedDict, cast, get_args, get_type_hints
 
 from accelmon.jobs.records import Case, JobStatus, Machine
-from accelmon.metering.records import Finding, Result, completed
+from accelmon.metering.records import Evidence, Finding, Result, completed
 from accelmon.worker.protocol import Progress
 
 
@@ -55,6 +55,22 @@ class CaseEnded(TypedDict):
     result: Result
 
 
+class Unsaved(TypedDict):
+    """The store is not taking this result at once. Should the runner die, it is recovered from here."""
+
+    event: Literal["unsaved"]
+    result: Result
+    evidence: Evidence
+
+
+class Refiled(TypedDict):
+    """The store has given new numbers to what was told already."""
+
+    event: Literal["refiled"]
+    job: int
+    results: list[tuple[int, int]]  # case and id
+
+
 class Noted(TypedDict):
     event: Literal["note"]
     message: str  # something that the user should know
@@ -65,7 +81,20 @@ class Ended(TypedDict):
     status: JobStatus
 
 
-Event = Opened | Waiting | Running | Described | CaseBegan | CaseProgress | Found | CaseEnded | Noted | Ended
+Event = (
+    Opened
+    | Waiting
+    | Running
+    | Described
+    | CaseBegan
+    | CaseProgress
+    | Found
+    | CaseEnded
+    | Unsaved
+    | Refiled
+    | Noted
+    | Ended
+)
 KINDS = frozenset(get_args(get_type_hints(kind)["event"])[0] for kind in get_args(Event))
 
 
@@ -74,11 +103,11 @@ def encode(event: Event) -> bytes:
 
 
 def decode(line: bytes) -> Event | None:
-    """None for a line that was cut short, or a kind from a later release."""
+    """None for a line that was cut short or spoilt, or a kind from a later release."""
     try:
         event = json.loads(line)
-    except ValueError:
+        if event["event"] in ("result", "unsaved"):
+            completed(event["result"])
+        return cast(Event, event) if event["event"] in KINDS else None
+    except (ValueError, TypeError, KeyError, AttributeError):
         return None
-    if event["event"] == "result":
-        completed(event["result"])
-    return cast(Event, event) if event["event"] in KINDS else None

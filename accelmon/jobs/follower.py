@@ -5,7 +5,7 @@ from typing import NamedTuple, NoReturn
 
 from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive
-from accelmon.jobs.events import CaseBegan, CaseProgress, Ended, Event, Opened, decode
+from accelmon.jobs.events import CaseBegan, CaseProgress, Ended, Event, Opened, Refiled, decode
 from accelmon.jobs.records import ACTIVE, Job, JobStatus
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.metering.records import Finding, Result
@@ -83,7 +83,7 @@ class Follower:
         self._offset += len(whole)
         return whole.splitlines() + piped
 
-    def _apply(self, event: Event) -> None:
+    def _apply(self, event: Event) -> None:  # noqa: C901  (a branch for each kind)
         if event["event"] == "opened":
             self.runner = event
         elif event["event"] == "waiting":
@@ -102,6 +102,10 @@ class Follower:
         elif event["event"] == "result":
             self.cases.pop(event["result"]["case"], None)
             self.results.append(event["result"])
+        elif event["event"] == "unsaved":
+            pass  # a `result` follows
+        elif event["event"] == "refiled":
+            self._renumber(event)
         elif event["event"] == "note":
             self.notes.append(event["message"])
         elif event["event"] == "ended":
@@ -109,3 +113,8 @@ class Follower:
             self.cases.clear()
         else:
             _unhandled(event)
+
+    def _renumber(self, event: Refiled) -> None:
+        self.job, ids = {**self.job, "id": event["job"]}, dict(event["results"])
+        for place, result in enumerate(self.results):
+            self.results[place] = {**result, "job": event["job"], "id": ids.get(result["case"], result["id"])}

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, cast
 
+from accelmon.common.errors import AccelmonError
 from accelmon.common.machine import host_name
 from accelmon.metering.records import SCHEMA, Result
 from accelmon.workloads.spec import Params
@@ -51,6 +52,12 @@ class Job(TypedDict):
     title: str  # what it runs, in a few words
     created: float
     machine: Machine
+
+
+class UnreadableJob(AccelmonError):
+    def __init__(self, job_id: int | None, job_uuid: str, fault: str) -> None:
+        super().__init__(f"Job {job_id} cannot be read: {fault}. `accelmon delete {job_id}` removes it.")
+        self.id, self.uuid = job_id, job_uuid
 
 
 def observes(job: Job) -> bool:

@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import cast
@@ -11,19 +11,22 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.machine import is_here
 from accelmon.common.processes import kill_tree
 from accelmon.jobs.follower import Follower
+from accelmon.jobs.overview import Overview, overview
 from accelmon.jobs.planning.inventory import Inventory, take_inventory
 from accelmon.jobs.planning.plan import Plan, Request
 from accelmon.jobs.planning.planner import completed_plan, make_plan
 from accelmon.jobs.planning.selection import backends_needed
-from accelmon.jobs.records import ACTIVE, CommandPlan, Job, new_job, observes
+from accelmon.jobs.records import ACTIVE, CommandPlan, Job, UnreadableJob, new_job, observes
+from accelmon.jobs.recovery import recover
 from accelmon.jobs.running.launch import register, start_runner
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import ORDERS, Store
-from accelmon.metering.records import UNFINISHED, command_details
+from accelmon.metering.records import UNFINISHED, Result, command_details
 from accelmon.worker.protocol import ResultStatus
 from accelmon.workloads.spec import BACKENDS, Backend
 
 _PATIENCE_S = 10.0
+_NAMED = 3  # of the records that were left out
 
 
 class JobService:
@@ -33,10 +36,45 @@ class JobService:
         """`say` is told of a long wait for a driver."""
         self._store = store = Store()
         self._say = say
-        self.job, self.jobs, self.active_jobs = store.job, store.jobs, store.active_jobs
-        self.results, self.page, self.evidence = store.results, store.page, store.evidence
+        self._unsaved: dict[str, str] = {}
+        self.results, self.evidence = store.results, store.evidence
         self.rename, self.import_jobs = store.rename, store.import_jobs
         self.stamp, self.examine_store = store.stamp, store.examine
+
+    def _recovered(self) -> Store:
+        self._unsaved = recover()
+        return self._store
+
+    def job(self, reference: int | str) -> Job:
+        return self._recovered().job(reference)
+
+    def jobs(self, ids: Iterable[int] | None = None) -> list[Job]:
+        return self._recovered().jobs(ids)
+
+    def active_jobs(self) -> list[Job]:
+        return self._recovered().active_jobs()
+
+    def overviews(self) -> list[tuple[Job, Overview]]:
+        jobs, stints = self.jobs(), self._store.stints()
+        return [(job, overview(job, stints.get(job["id"] or 0, []), self._store)) for job in jobs]
+
+    def each_result(self) -> Iterator[Result]:
+        return self._recovered().each_result()
+
+    def page(
+        self, limit: int, offset: int = 0, order: str = "id", descending: bool = True, matching: str = ""
+    ) -> list[Result]:
+        return self._recovered().page(limit, offset, order, descending, matching)
+
+    def left_out(self) -> str | None:
+        """What the reads since the last call had to do without, for the user."""
+        skipped = self._store.take_skipped()
+        said = [f"Left out {what}: {why}." for what, why in [*self._unsaved.items(), *skipped.items()]]
+        if len(said) > _NAMED:
+            said[_NAMED:] = [f"Left out {len(said) - _NAMED:,} more."]
+        if skipped:
+            said.append("What cannot be read stays in the store until its job is deleted.")
+        return " ".join(said) or None
 
     def devices(
         self, python: str | None = None, backends: Collection[Backend] = BACKENDS, patient: bool = True
@@ -70,18 +108,21 @@ class JobService:
         return launch_attach(pid, started=started)
 
     def _stored_plan(self, job: Job) -> Plan:
-        plan = None if job["id"] is None or observes(job) else self._store.plan(job["id"])
+        plan = None if job["id"] is None or observes(job) else self._store.plan(job)
         if plan is None:
             raise AccelmonError(
                 f"Job {job['id']} is no benchmark that ran here. Start one with `accelmon run`."
             )
-        return completed_plan(plan)
+        try:
+            return completed_plan(plan)
+        except (KeyError, TypeError):
+            raise UnreadableJob(job["id"], job["uuid"], "plan is not whole") from None
 
     def request_of(self, job: Job) -> Request | CommandPlan:
         """What was asked for, to run the job again."""
         if not observes(job):
             return Request(**self._stored_plan(job)["request"])
-        return cast(CommandPlan | None, self._store.plan(job["id"] or 0)) or self._command_in_results(job)
+        return cast(CommandPlan | None, self._store.plan(job)) or self._command_in_results(job)
 
     def _command_in_results(self, job: Job) -> CommandPlan:
         """An imported job has no plan, nor has one of release 0.1.0."""
@@ -96,6 +137,7 @@ class JobService:
         """Runs the cases that have no result, or were cut short. None if there is no such case."""
         plan = self._stored_plan(job)
         assert job["id"] is not None
+        recover(patient=True)  # its events are about to be emptied
         done = {r["case"]: r["status"] for r in self.results(job["id"]) if r["status"] not in UNFINISHED}
         if len(done) >= len(plan["cases"]):
             return None
@@ -111,7 +153,7 @@ class JobService:
                 raise AccelmonError(" ".join([was, *inventory.missing(), "See `accelmon list`."]))
             plan["targets"][name] = now
         plan["pythons"] = inventory.pythons
-        self._store.reopen(job["id"])
+        self._store.reopen(job, done)
         JobFolder(job["uuid"]).prepare()
         return _start({**job, "status": "waiting", "finished": len(done)}, plan, done, [])
 
@@ -157,9 +199,13 @@ class JobService:
             if not is_here(job["host"]):
                 remedy += f" If {job['host']} is gone for good, use `accelmon delete --force {job['id']}`."
             raise AccelmonError(f"Job {job['id']} is {job['status']}. {remedy}")
-        assert job["id"] is not None
-        self._store.delete_job(job["id"])
+        self._store.delete_job(job["uuid"])
         JobFolder(job["uuid"]).remove()
+
+    def delete_unreadable(self, job: UnreadableJob) -> None:
+        self._store.delete_job(job.uuid)
+        with suppress(ValueError):  # its UUID may be what is wrong
+            JobFolder(str(job.uuid)).remove()
 
 
 def _start(job: Job, plan: Plan, done: Mapping[int, ResultStatus], notes: list[str]) -> Follower:

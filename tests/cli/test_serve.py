@@ -14,6 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from accelmon.jobs.records import new_job, new_result
+from accelmon.jobs.storage.rows import pack
 from accelmon.jobs.storage.store import Store
 from accelmon.metering.records import Evidence
 from tests.reports.made_up import HOSTILE, broken, case, readings
@@ -43,7 +44,6 @@ def served(simulate, spawn):
     first.set(clock_mhz=1500, throttle=["thermal"])
     second.refuse("energy")
     store, job = Store(), new_job("exec", SECRET, 5, name=HOSTILE[1] + HOSTILE[7] + "\\\n")
-    job_id = store.add_job(job)
     results = [
         case(1e12),
         case(2e12, flags=["noisy"], telemetry={"nvidia:0": readings()}),
@@ -52,7 +52,7 @@ def served(simulate, spawn):
     ]
     for place, keys in enumerate(results):
         result = new_result(job, place, started=1.7e9, ended=1.7e9 + place, **keys)
-        store.add_result(job_id, result, Evidence(timings=[], trace=None))
+        store.keep(job, None, [(result, pack(Evidence(timings=[], trace=None)))])
     return serve(spawn)
 
 

@@ -46,7 +46,7 @@ def test_a_job_that_died_on_another_network_is_interrupted_and_can_be_taken_up(b
     (job,) = store.jobs()
     assert (job["host"], job["status"]) == ("anas-air.local", "interrupted")
     assert is_here(job["host"]) and host_name() == "dhcp-10-2.example.edu"
-    store.reopen(job["id"])
+    store.reopen(job)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import io
 from rich.console import Console
 
 from accelmon.jobs.records import new_job, new_result
+from accelmon.jobs.storage.rows import pack
 from accelmon.jobs.storage.store import Store
 
 HOSTILE = [
@@ -80,11 +81,7 @@ def evidence():
 def stored(*cases, **changes):
     """Puts a job in the test's store and returns its id."""
     job, results = job_of(*cases, **changes)
-    store = Store()
-    job_id = store.add_job(job)
-    for result in results:
-        store.add_result(job_id, result, evidence())
-    return job_id
+    return Store().keep(job, None, [(result, pack(evidence())) for result in results]).job
 
 
 def drawn(*items, width=160, encoding="utf-8"):

@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -16,21 +15,6 @@ PAGE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="u
 
 def block(language):
     return re.search(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
-
-
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Lays a one-file package out as pip would."""
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-
-    def lay_out(name, target, source):
-        module = target.partition(":")[0]
-        (tmp_path / f"{module}.py").write_text(source)
-        (record := tmp_path / f"{module}-1.0.dist-info").mkdir()
-        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {module}\nVersion: 1.0\n")
-        (record / "entry_points.txt").write_text(f"[{ENTRY_POINT_GROUP}]\n{name} = {target}\n")
-
-    return lay_out
 
 
 def test_loading_it_imports_no_framework():

@@ -14,7 +14,7 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import describe_exit, detached, module_command
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.records import Job
-from accelmon.jobs.running.recorder import Recorder
+from accelmon.jobs.running.recorder import LATER, Recorder
 from accelmon.jobs.storage.database import StoreError
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import Store
@@ -27,11 +27,12 @@ _HELD = (
 
 def register(job: Job, plan: Mapping[str, Any] | None = None) -> list[str]:
     """Gives the job its folder and its id. If the store fails it has no id, and the note says why."""
-    JobFolder(job["uuid"]).prepare()
+    (folder := JobFolder(job["uuid"])).prepare()
     try:
         job["id"] = Store().add_job(job, plan)
     except StoreError as error:
-        return [f"{error} This job's results will be shown but not kept."]
+        marked = folder.mark_unsaved(job, plan)
+        return [f"{error} {LATER}" if marked else f"{error} This job's results will be shown but not kept."]
     return []
 
 

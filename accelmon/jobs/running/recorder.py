@@ -7,33 +7,59 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
+from accelmon.common.errors import AccelmonError
 from accelmon.common.machine import host_name
 from accelmon.common.processes import start_time
-from accelmon.jobs.events import CaseBegan, CaseEnded, Described, Ended, Event, Noted, Opened, Running, encode
+from accelmon.jobs.events import (
+    CaseBegan,
+    CaseEnded,
+    Described,
+    Ended,
+    Event,
+    Noted,
+    Opened,
+    Refiled,
+    Running,
+    Unsaved,
+    encode,
+)
 from accelmon.jobs.records import Case, Job, JobStatus, Machine
-from accelmon.jobs.storage.database import StoreError
+from accelmon.jobs.storage.database import MOMENT_S, StoreError
 from accelmon.jobs.storage.folder import JobFolder
-from accelmon.jobs.storage.store import Store
-from accelmon.metering.records import Evidence, Kept, Result
+from accelmon.jobs.storage.rows import Packed, pack
+from accelmon.jobs.storage.store import Filed, Store
+from accelmon.metering.records import Evidence, Result
+
+LATER = "This job's results wait in its folder, and are stored once the store can take them."
 
 
 class Recorder:
-    """No failure of the disk or the store is raised: it becomes a note, and the job goes on."""
+    """No failure of the disk or the store is raised: it becomes a note, and the job goes on.
+
+    Each write offers the store the whole job, so one that succeeds makes up for any that failed, and for a
+    store that was moved away or replaced.
+    """
 
     def __init__(self, job: Job, launcher: Callable[[bytes], object] | None = None) -> None:
         self.job = job
         self.folder = JobFolder(job["uuid"])
         self.notes: list[str] = []
-        self._store = Store()
         self._launcher = launcher
         self._file_works = True
-        self._unsaved: list[Kept] = []
         self._lock = threading.Lock()
-        self._use_store(lambda job_id: self._store.claim(job_id, "waiting"))
+        self._storing = threading.Lock()
+        self._results: list[Packed] = []
+        unsaved = self.folder.unsaved()
+        self._plan = unsaved[1] if unsaved else None
+        self._is_kept = job["id"] is not None or unsaved is not None  # not on torchrun's later nodes
+        self._is_behind = unsaved is not None  # then only the job's end waits for the store again
         host, pid = host_name(), os.getpid()
         self.emit(
             Opened(event="opened", host=host, pid=pid, started=start_time(pid), finished=job["finished"])
         )
+        if self._store(patient=not self._is_behind):
+            with suppress(AccelmonError):
+                self._plan = Store().plan(job)  # to put the job back with, should the store go
 
     def emit(self, event: Event) -> None:
         line = encode(event)
@@ -58,18 +84,42 @@ class Recorder:
             self.notes.append(message)
             self.emit(Noted(event="note", message=message))
 
-    def _use_store(self, change: Callable[[int], object]) -> None:
+    def _store(self, patient: bool) -> bool:
+        """Is the store up to date? Only a patient try that fails is worth a note."""
+        if not (self._is_kept and self._storing.acquire(timeout=-1 if patient else MOMENT_S)):
+            return False
         try:
-            if self.job["id"] is not None:
-                change(self.job["id"])
+            results = list(self._results)
+            self._renumber(Store(patient=patient).keep(self.job, self._plan, results), results)
+            self._is_behind = False
+            self.folder.mark_saved()
+            return True
         except StoreError as error:
-            self.note(str(error))
+            marked = self.folder.mark_unsaved(self.job, self._plan)
+            if patient and not self._is_behind:
+                self._is_behind = True
+                self.note(f"{error} {LATER}" if marked and self._file_works else str(error))
+            return False
+        finally:
+            self._storing.release()
+
+    def _renumber(self, filed: Filed, results: list[Packed]) -> None:
+        was, self.job["id"] = self.job["id"], filed.job
+        for result, _ in results:
+            result["job"], result["id"] = filed.job, filed.results.get(result["case"], result["id"])
+        if was != filed.job or filed.was_missing or self._is_behind or len(filed.results) > 1:
+            self.emit(Refiled(event="refiled", job=filed.job, results=list(filed.results.items())))
+        if was is not None and (was != filed.job or filed.was_missing):
+            self.note(
+                f"The store was moved or replaced, or lost this job. It is now there as job {filed.job}."
+            )
 
     def cancel_requested(self) -> bool:
         return os.path.exists(self.folder.cancel_file)  # noqa: PTH110  (pathlib's raises if NFS is away)
 
     def running(self) -> None:
-        self._use_store(lambda job_id: self._store.claim(job_id, "running"))
+        self.job["status"] = "running"
+        self._store(patient=not self._is_behind)
         self.emit(Running(event="running"))
 
     def began(self, index: int, case: Case, devices: list[str], left_s: float | None = None) -> None:
@@ -83,25 +133,18 @@ class Recorder:
             known: dict[str, Any] = dict(self.job["machine"])
             known |= {name: {**known[name], **part} for name, part in parts.items()}
             self.job["machine"] = cast(Machine, known)
-        self._use_store(lambda job_id: self._store.set_machine(job_id, self.job["machine"]))
+        self._store(patient=False)  # a result is to follow, and must not wait behind this
         self.emit(Described(event="machine", machine=self.job["machine"]))
 
-    def _keep(self, result: Result, evidence: Evidence) -> None:
-        self._use_store(
-            lambda job_id: result.update({"id": self._store.add_result(job_id, result, evidence)})
-        )
-
     def save(self, result: Result, evidence: Evidence) -> None:
-        self._keep(result, evidence)
-        if result["id"] is None:
-            self._unsaved.append((result, evidence))
+        self._results.append((result, pack(evidence)))
+        if not self._store(patient=False) and self._is_kept:
+            self.emit(Unsaved(event="unsaved", result=result, evidence=evidence))  # before any long wait
+            if not self._is_behind:
+                self._store(patient=True)
         self.emit(CaseEnded(event="result", result=result))
 
     def end(self, status: JobStatus) -> None:
-        for result, evidence in self._unsaved:  # the lock or the full disk may have passed
-            self._keep(result, evidence)
-            if result["id"] is None:
-                break
         self.job["status"] = status
-        self._use_store(lambda job_id: self._store.claim(job_id, status))
+        self._store(patient=True)  # the lock or the full disk may have passed
         self.emit(Ended(event="ended", status=status))

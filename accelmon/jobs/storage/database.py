@@ -10,6 +10,7 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.folders import make_private
 
 LOCK_TIMEOUT_S = 30.0
+MOMENT_S = 0.2
 
 # Entry N takes a file from format N to N + 1. Released entries never change.
 MIGRATIONS: list[list[str]] = [
@@ -56,15 +57,19 @@ def corrupt(path: Path) -> StoreError:
 
 
 @contextmanager
-def transaction(path: Path, write: bool = False) -> Iterator[sqlite3.Connection]:
+def transaction(path: Path, write: bool = False, patient: bool = True) -> Iterator[sqlite3.Connection]:
     """A connection of its own, so that any thread may call. Reading never creates the file."""
     try:
         if write:
             make_private(path.parent)
             _create_private(path)
         target = path if write or (path.exists() and path.stat().st_size) else ":memory:"
-        with closing(sqlite3.connect(target, timeout=LOCK_TIMEOUT_S, isolation_level=None)) as database:
+        timeout = LOCK_TIMEOUT_S if patient else MOMENT_S
+        with closing(sqlite3.connect(target, timeout=timeout, isolation_level=None)) as database:
             database.row_factory = sqlite3.Row
+            database.text_factory = lambda data: data.decode(
+                "utf-8", "replace"
+            )  # or a bad row fails them all
             database.execute("PRAGMA foreign_keys = ON")
             _upgrade(database, path)
             # A plain BEGIN that later writes fails at once if another writer got in between.

@@ -1,19 +1,51 @@
-"""A job's folder: the events that viewers follow, its output, and the file that cancels it."""
+"""A job's folder: the events that viewers follow, its output, and the file that cancels it.
 
+While the events hold something that the store lacks, a file in `unsaved/` names the job, so that nobody
+has to search every folder.
+"""
+
+import json
 import shutil
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
+from accelmon.common.drafts import replace_whole
 from accelmon.common.folders import data_folder, local_folder, make_private
+from accelmon.jobs.records import Job
+from accelmon.jobs.validation import Invalid, validate_job
 
 _TAIL_BYTES = 8192
+
+Unsaved = tuple[Job, Mapping[str, Any] | None]  # with its plan
+
+
+def _unsaved_folder() -> Path:
+    return data_folder() / "unsaved"
+
+
+def _read_unsaved(path: Path) -> Unsaved | None:
+    with suppress(OSError, ValueError, TypeError, Invalid):
+        job, plan = json.loads(path.read_bytes())
+        validate_job(job)
+        return job, plan
+    return None
+
+
+def unsaved_jobs() -> Iterator[Unsaved]:
+    """Oldest first."""
+    with suppress(OSError):
+        found = filter(None, map(_read_unsaved, _unsaved_folder().glob("*.json")))
+        yield from sorted(found, key=lambda unsaved: unsaved[0]["created"])
 
 
 class JobFolder:
     def __init__(self, job_uuid: str) -> None:
         name = str(UUID(job_uuid))  # an imported job's must never name another path
         self.path = data_folder() / "jobs" / name
+        self._mark = _unsaved_folder() / f"{name}.json"
         with suppress(OSError):
             if (spare := local_folder() / "jobs" / name).exists():
                 self.path = spare
@@ -45,6 +77,22 @@ class JobFolder:
         self.events.write_bytes(b"")
         self.log.touch()
 
+    def mark_unsaved(self, job: Job, plan: Mapping[str, Any] | None) -> bool:
+        """Did the disk take the mark?"""
+        try:
+            make_private(self._mark.parent)
+            replace_whole(self._mark, [json.dumps([job, plan]).encode()])
+        except OSError:
+            return False
+        return True
+
+    def unsaved(self) -> Unsaved | None:
+        return _read_unsaved(self._mark)
+
+    def mark_saved(self) -> None:
+        with suppress(OSError):
+            self._mark.unlink()
+
     def output(self, since: int = 0) -> str:
         """From that byte on."""
         try:
@@ -65,4 +113,5 @@ class JobFolder:
             return 0
 
     def remove(self) -> None:
+        self.mark_saved()
         shutil.rmtree(self.path, ignore_errors=True)

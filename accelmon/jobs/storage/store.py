@@ -1,25 +1,30 @@
-"""Jobs and their results. Any call may wait on a lock or raise a StoreError."""
+"""Jobs and their results. Any call may wait on a lock or raise a StoreError.
+
+A job's number holds only in the file that gave it, and that file may be moved away at any time. So a job is
+changed by its UUID. A row that cannot be read is left out, and `take_skipped` tells of it.
+"""
 
 import json
 import os
+import re
 import sqlite3
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.folders import store_path
 from accelmon.common.machine import is_here
-from accelmon.common.processes import is_alive, start_time
+from accelmon.common.processes import start_time
 from accelmon.common.text import counted
-from accelmon.jobs.records import ACTIVE, Job, JobStatus, Machine
+from accelmon.jobs.records import ACTIVE, Job, UnreadableJob
+from accelmon.jobs.storage import rows
 from accelmon.jobs.storage.database import corrupt, transaction
-from accelmon.metering.records import SCHEMA, UNFINISHED, Evidence, Kept, Result, completed
+from accelmon.jobs.storage.rows import SELECT_JOBS, SELECT_RESULTS, Packed, is_abandoned, storable
+from accelmon.jobs.validation import Invalid, validate_job, validate_result
+from accelmon.metering.records import Evidence, Kept, Result
 
-_JOB_FIELDS = ("uuid", "name", "host", "status", "cases", "kind", "title", "created")
-_SELECT_JOBS = f"""SELECT id, {", ".join(_JOB_FIELDS)}, machine, pid, pid_started,
-    (SELECT count(*) FROM results WHERE job = jobs.id AND finished) AS finished FROM jobs"""
 # What a filter looks through. Only a filtered or sorted page reads the whole table.
 _SEARCHED = " || ' ' || ".join(
     [f"coalesce(json_extract(record, '$.{key}'), '')" for key in ("workload", "device", "device_name")]
@@ -35,25 +40,48 @@ ORDERS = {
     "rate": "json_extract(record, '$.rate.value')",
     "status": "json_extract(record, '$.status')",
 }
+_NUMBER = re.compile("[1-9][0-9]{0,17}")  # SQLite alone would take 3e0, +3 and 3.0 for 3
+_BATCH = 500
+
+
+class Filed(NamedTuple):
+    """Where `keep` put a job."""
+
+    job: int
+    results: dict[int, int]  # the ids of those that were not there yet, by case
+    was_missing: bool
+
+
+class Stint(NamedTuple):
+    """Where and when one case ran."""
+
+    device: str
+    started: float
+    ended: float
 
 
 class Store:
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, path: Path | None = None, patient: bool = True) -> None:
+        """One that is not patient waits only a moment for a lock."""
         self.path = path or store_path()
+        self._patient = patient
+        self._skipped: dict[str, str] = {}
+
+    def _transaction(self, write: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.path, write, self._patient)
 
     def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
-        with transaction(self.path) as database:
+        with self._transaction() as database:
             return database.execute(query, values).fetchall()
 
     def _write(self, statement: str, *values: object) -> None:
-        with transaction(self.path, write=True) as database:
-            database.execute(statement, [_storable(value) for value in values])
+        with self._transaction(write=True) as database:
+            database.execute(statement, [storable(value) for value in values])
 
-    def _decode(self, data: str | bytes) -> Any:
-        try:
-            return json.loads(zlib.decompress(data) if isinstance(data, bytes) else data)
-        except (ValueError, zlib.error) as error:
-            raise corrupt(self.path) from error
+    def take_skipped(self) -> dict[str, str]:
+        """What was left out since the last call, and why."""
+        skipped, self._skipped = self._skipped, {}
+        return skipped
 
     def stamp(self) -> object:
         """Differs after any change, and waits for no lock."""
@@ -77,23 +105,32 @@ class Store:
         return f"{path} holds {counted(self._read('SELECT count(*) FROM jobs')[0][0], 'job')}."
 
     def add_job(self, job: Job, plan: Mapping[str, Any] | None = None) -> int:
-        """The job is this process's until a runner claims it."""
-        with transaction(self.path, write=True) as database:
-            return _insert_job(database, job, plan, os.getpid())
+        return self.keep(job, plan, []).job
+
+    def keep(self, job: Job, plan: Mapping[str, Any] | None, results: Sequence[Packed]) -> Filed:
+        """Brings the job up to date, all or nothing. From now on this process's death interrupts it."""
+        with self._transaction(write=True) as database:
+            return _keep(database, job, plan, results)
+
+    def settle(self, job: Job, plan: Mapping[str, Any] | None, results: Sequence[Packed]) -> None:
+        """As `keep`, on behalf of a runner that is gone, unless the job has been resumed meanwhile."""
+        with self._transaction(write=True) as database:
+            row = rows.find_job(database, job["uuid"])
+            if not row or row["status"] not in ACTIVE or is_abandoned(row) or not is_here(job["host"]):
+                _keep(database, job, plan, results)
 
     def import_jobs(self, jobs: Iterable[tuple[Job, Sequence[Kept]]]) -> tuple[int, int]:
         """Adds what is not here yet, all or nothing. Returns how many jobs and results were new."""
         new_jobs = new_results = 0
-        with transaction(self.path, write=True) as database:
+        with self._transaction(write=True) as database:
             for job, kept in jobs:
+                _refuse_unreadable(job, kept)
                 # No runner here will ever finish a job that was exported part-way.
                 job = {**job, "status": "interrupted" if job["status"] in ACTIVE else job["status"]}
-                known = database.execute("SELECT id FROM jobs WHERE uuid = ?", [job["uuid"]]).fetchall()
-                job_id = known[0]["id"] if known else _insert_job(database, job, None, None)
-                held = dict(database.execute("SELECT place, finished FROM results WHERE job = ?", [job_id]))
-                fresh = [(r, e) for r, e in kept if _is_finished(r) > held.get(r["case"], -1)]
-                for result, evidence in fresh:
-                    _insert_result(database, job_id, result, evidence)
+                known = rows.find_job(database, job["uuid"])
+                job_id = known["id"] if known else rows.insert_job(database, job, None)
+                packed = [(result, rows.pack(evidence)) for result, evidence in kept]
+                fresh = rows.insert_missing(database, job_id, packed)
                 if known and (fresh or job["status"] == "done"):
                     database.execute(
                         "UPDATE jobs SET status = ?, machine = ? WHERE id = ? AND pid IS NULL",
@@ -103,43 +140,42 @@ class Store:
                 new_results += len(fresh)
         return new_jobs, new_results
 
-    def claim(self, job_id: int, status: JobStatus) -> None:
-        """Makes this process the one whose death interrupts the job."""
-        statement = "UPDATE jobs SET status = ?, pid = ?, pid_started = ? WHERE id = ?"
-        self._write(statement, status, os.getpid(), start_time(os.getpid()), job_id)
-
-    def reopen(self, job_id: int) -> None:
-        """Claims an ended job. Of several that try at once, one succeeds."""
-        with transaction(self.path, write=True) as database:
-            rows = database.execute(f"{_SELECT_JOBS} WHERE id = ?", [job_id]).fetchall()
-            if not rows or (rows[0]["status"] in ACTIVE and not _runner_is_gone(rows[0])):
-                raise AccelmonError(f"Job {job_id} is already under way. See `accelmon jobs`.")
-            database.execute(
-                "UPDATE jobs SET status = 'waiting', pid = ?, pid_started = ? WHERE id = ?",
-                [os.getpid(), start_time(os.getpid()), job_id],
+    def reopen(self, job: Job, done: Collection[int] = ()) -> None:
+        """Claims an ended job, to run all but those cases. Of several that try at once, one succeeds."""
+        with self._transaction(write=True) as database:
+            row = rows.find_job(database, job["uuid"])
+            if not row or (row["status"] in ACTIVE and not is_abandoned(row)):
+                raise AccelmonError(f"Job {job['id']} is already under way. See `accelmon jobs`.")
+            _keep(database, {**job, "status": "waiting"}, None, [])
+            database.execute(  # so that a row that cannot be read gives way to the new result
+                """UPDATE results SET finished = 0
+                WHERE job = ? AND place NOT IN (SELECT value FROM json_each(?))""",
+                [row["id"], json.dumps(list(done))],
             )
-
-    def set_machine(self, job_id: int, machine: Machine) -> None:
-        self._write("UPDATE jobs SET machine = ? WHERE id = ?", json.dumps(machine), job_id)
 
     def rename(self, job_id: int, name: str | None) -> None:
         self._write("UPDATE jobs SET name = ? WHERE id = ?", name or None, job_id)
 
-    def delete_job(self, job_id: int) -> None:
-        self._write("DELETE FROM jobs WHERE id = ?", job_id)
+    def delete_job(self, uuid: str) -> None:
+        self._write("DELETE FROM jobs WHERE uuid = ?", uuid)
+
+    def _job(self, row: sqlite3.Row) -> Job:
+        job = rows.job_in(row)
+        if is_abandoned(row):
+            # It may have ended well, or been handed to its runner, since the row was read.
+            again = self._read(f"{SELECT_JOBS} WHERE uuid = ?", row["uuid"])
+            if again and tuple(again[0]) != tuple(row):
+                return self._job(again[0])
+            job["status"] = "interrupted"
+        return job
 
     def _jobs(self, condition: str, *values: object) -> list[Job]:
-        query = f"{_SELECT_JOBS} WHERE {condition} ORDER BY id"
         jobs = []
-        for row in self._read(query, *values):
-            job = {key: row[key] for key in ("id", *_JOB_FIELDS, "finished")}
-            if row["status"] in ACTIVE and _runner_is_gone(row):
-                # It may have ended well since the row was read.
-                again = self._read("SELECT status, pid FROM jobs WHERE id = ?", row["id"])
-                if not again or tuple(again[0]) != (row["status"], row["pid"]):
-                    return self._jobs(condition, *values)
-                job["status"] = "interrupted"
-            jobs.append(cast(Job, {"schema": SCHEMA, **job, "machine": self._decode(row["machine"])}))
+        for row in self._read(f"{SELECT_JOBS} WHERE {condition} ORDER BY id", *values):
+            try:
+                jobs.append(self._job(row))
+            except Invalid as fault:
+                self._skipped[f"job {row['id']}"] = str(fault)
         return jobs
 
     def jobs(self, ids: Iterable[int] | None = None) -> list[Job]:
@@ -151,84 +187,106 @@ class Store:
     def active_jobs(self) -> list[Job]:
         return [job for job in self._jobs("status IN (?, ?)", *ACTIVE) if job["status"] in ACTIVE]
 
+    def abandoned_jobs(self) -> list[Job]:
+        """Those whose runner went without storing how they ended."""
+        return [job for job in self._jobs("status IN (?, ?)", *ACTIVE) if job["status"] not in ACTIVE]
+
     def job(self, reference: int | str) -> Job:
         """By id, UUID or name. Of several with one name, the newest."""
-        text = _storable(str(reference))
-        found = self._jobs("id = ?", text) or self._jobs("uuid = ? OR name = ?", text, text)
-        if found:
-            return found[-1]
+        text = storable(str(reference))
+        found = self._read(f"{SELECT_JOBS} WHERE id = ?", int(text)) if _NUMBER.fullmatch(text) else []
+        if found := found or self._read(f"{SELECT_JOBS} WHERE ? IN (uuid, name) ORDER BY id", text):
+            try:
+                return self._job(found[-1])
+            except Invalid as fault:
+                raise UnreadableJob(found[-1]["id"], found[-1]["uuid"], str(fault)) from None
         newest = [str(row["id"]) for row in self._read("SELECT id FROM jobs ORDER BY id DESC LIMIT 5")]
         hint = f"The newest are {', '.join(newest)}; see `accelmon jobs`" if newest else "None has run yet"
         raise UsageError(f"There is no job {text!r}. {hint}.")
 
-    def plan(self, job_id: int) -> dict[str, Any] | None:
-        rows = self._read("SELECT plan FROM jobs WHERE id = ? AND plan IS NOT NULL", job_id)
-        return self._decode(rows[0]["plan"]) if rows else None
+    def plan(self, job: Job) -> dict[str, Any] | None:
+        found = self._read("SELECT plan FROM jobs WHERE uuid = ? AND plan IS NOT NULL", job["uuid"])
+        try:
+            return rows.plan_in(found[0]) if found else None
+        except Invalid as fault:
+            raise UnreadableJob(job["id"], job["uuid"], str(fault)) from None
 
-    def add_result(self, job_id: int, result: Result, evidence: Evidence) -> int:
-        """Takes the place of a cancelled or interrupted result of the same case."""
-        with transaction(self.path, write=True) as database:
-            return _insert_result(database, job_id, result, evidence)
-
-    def _results(self, rest: str, *values: object) -> list[Result]:
-        rows = self._read(f"SELECT id, job, record FROM results {rest}", *values)
-        return [completed(self._decode(row["record"]) | {"id": row["id"], "job": row["job"]}) for row in rows]
+    def _results(self, found: Iterable[sqlite3.Row]) -> Iterator[Result]:
+        for row in found:
+            try:
+                yield rows.result_in(row)
+            except Invalid as fault:
+                self._skipped[f"result #{row['id']} of job {row['job']}"] = str(fault)
 
     def results(self, job_id: int | None = None) -> list[Result]:
         """One job's in the order of its plan, or all of them, oldest first."""
         if job_id is None:
-            return self._results("ORDER BY id")
-        return self._results("WHERE job = ? ORDER BY place", job_id)
+            return list(self.each_result())
+        return list(self._results(self._read(f"{SELECT_RESULTS} WHERE job = ? ORDER BY place", job_id)))
+
+    def each_result(self) -> Iterator[Result]:
+        """Oldest first. No lock is held between batches, so a slow reader holds up no job."""
+        last = 0
+        while batch := self._read(f"{SELECT_RESULTS} WHERE id > ? ORDER BY id LIMIT ?", last, _BATCH):
+            yield from self._results(batch)
+            last = batch[-1]["id"]
 
     def page(
         self, limit: int, offset: int = 0, order: str = "id", descending: bool = True, matching: str = ""
     ) -> list[Result]:
         """Results that hold every word of `matching`, in one of ORDERS, with unknown values last."""
-        words = _storable(matching).lower().split()
-        where = " AND ".join([f"instr(lower({_SEARCHED}), ?)"] * len(words)) or "1"
-        direction = "DESC" if descending else "ASC"
-        keys = f"{ORDERS[order]} IS NULL, {ORDERS[order]} {direction}, id DESC"
-        if order == "id":
-            keys = f"id {direction}"
-        return self._results(f"WHERE {where} ORDER BY {keys} LIMIT ? OFFSET ?", *words, limit, offset)
+        words = storable(matching).lower().split()
+        where = " AND ".join([f"instr(lower({_if_json(_SEARCHED)}), ?)"] * len(words)) or "1"
+        direction, key = "DESC" if descending else "ASC", _if_json(ORDERS[order])
+        keys = f"id {direction}" if order == "id" else f"{key} IS NULL, {key} {direction}, id DESC"
+        query = f"{SELECT_RESULTS} WHERE {where} ORDER BY {keys} LIMIT ? OFFSET ?"
+        page: list[Result] = []
+        while wanted := limit - len(page):  # more than once only where rows are left out
+            page += self._results(found := self._read(query, *words, wanted, offset))
+            offset += wanted
+            if len(found) < wanted:
+                break
+        return page
+
+    def stints(self) -> dict[int, list[Stint]]:
+        """By job, in order of time. Far cheaper than its results."""
+        fields = ", ".join(_if_json(f"json_extract(record, '$.{key}')") for key in Stint._fields)
+        stints: dict[int, list[Stint]] = {}
+        for job_id, device, *times in self._read(f"SELECT job, {fields} FROM results ORDER BY 3"):
+            if isinstance(device, str) and all(isinstance(t, int | float) and 0 <= t < 2**40 for t in times):
+                stints.setdefault(job_id, []).append(Stint(device, *times))
+        return stints
 
     def evidence(self, result_id: int) -> Evidence:
-        rows = self._read("SELECT packed FROM evidence WHERE result = ?", result_id)
-        return self._decode(rows[0]["packed"]) if rows else Evidence(timings=[], trace=None)
+        try:
+            for row in self._read("SELECT packed FROM evidence WHERE result = ?", result_id):
+                return rows.evidence_in(row)
+        except Invalid as fault:
+            self._skipped[f"the timings and trace of result #{result_id}"] = str(fault)
+        return Evidence(timings=[], trace=None)
 
 
-def _runner_is_gone(row: sqlite3.Row) -> bool:
-    return is_here(row["host"]) and not is_alive(row["pid"], row["pid_started"])
+def _if_json(expression: str) -> str:
+    """One record that is not JSON would fail the whole query."""
+    return f"CASE WHEN json_valid(record) THEN {expression} END"
 
 
-def _is_finished(result: Result) -> bool:
-    return result["status"] not in UNFINISHED
-
-
-def _storable(value: Any) -> Any:
-    """Arguments that were not UTF-8 arrive with lone surrogates, which SQLite refuses."""
-    return value.encode("utf-8", "replace").decode() if isinstance(value, str) else value
-
-
-def _insert_job(
-    database: sqlite3.Connection, job: Job, plan: Mapping[str, Any] | None, pid: int | None
-) -> int:
-    values = {key: _storable(value) for key, value in job.items() if key in _JOB_FIELDS}
-    values.update(machine=json.dumps(job["machine"]), plan=json.dumps(plan) if plan else None)
-    values.update(pid=pid, pid_started=start_time(pid) if pid else None)
-    marks = ", ".join("?" * len(values))
-    cursor = database.execute(f"INSERT INTO jobs ({', '.join(values)}) VALUES ({marks})", [*values.values()])
-    return cast(int, cursor.lastrowid)
-
-
-def _insert_result(database: sqlite3.Connection, job_id: int, result: Result, evidence: Evidence) -> int:
+def _keep(
+    database: sqlite3.Connection, job: Job, plan: Mapping[str, Any] | None, results: Sequence[Packed]
+) -> Filed:
+    known = rows.find_job(database, job["uuid"])
+    job_id = known["id"] if known else rows.insert_job(database, job, plan)
     database.execute(
-        "DELETE FROM results WHERE job = ? AND place = ? AND NOT finished", [job_id, result["case"]]
+        "UPDATE jobs SET status = ?, machine = ?, pid = ?, pid_started = ? WHERE id = ?",
+        [job["status"], json.dumps(job["machine"]), os.getpid(), start_time(os.getpid()), job_id],
     )
-    cursor = database.execute(
-        "INSERT INTO results (job, place, finished, record) VALUES (?, ?, ?, ?)",
-        [job_id, result["case"], _is_finished(result), json.dumps(result)],
-    )
-    packed = zlib.compress(json.dumps(evidence, separators=(",", ":")).encode())
-    database.execute("INSERT INTO evidence VALUES (?, ?)", [cursor.lastrowid, packed])
-    return cast(int, cursor.lastrowid)
+    return Filed(job_id, rows.insert_missing(database, job_id, results), not known)
+
+
+def _refuse_unreadable(job: Job, kept: Sequence[Kept]) -> None:
+    try:
+        validate_job(job)
+        for result, _ in kept:
+            validate_result(result)
+    except Invalid as fault:
+        raise AccelmonError(f"A job from {job['host']} is unsound: {fault}. Nothing was imported.") from None

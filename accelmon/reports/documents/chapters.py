@@ -1,6 +1,6 @@
 """What a report says, whether it is then written as Markdown or as HTML."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from accelmon.common.text import printable
@@ -21,6 +21,7 @@ from accelmon.reports.cells import describe_job, describe_params, format_date, f
 from accelmon.reports.compare.view import comparison_sections
 from accelmon.reports.summary import summary_sections
 from accelmon.reports.tables import results_table
+from accelmon.workloads.bench import Rate
 
 TITLE = "accelmon report"
 LEGEND = (
@@ -35,9 +36,19 @@ class Chapter(NamedTuple):
     results: list[Result]  # whose traces belong here
 
 
-def chapters(jobs: list[JobResults], compare: bool) -> Iterator[Chapter]:
-    if compare and len(jobs) > 1:
-        yield Chapter("Comparison", [block for part in comparison_sections(jobs) for block in part], [])
+class _Bar(NamedTuple):
+    """All that a chart keeps of a case's results."""
+
+    case: str
+    device: str
+    job: int | None
+    rate: Rate
+    flags: str
+
+
+def chapters(jobs: Iterable[JobResults], compare: bool) -> Iterator[Chapter]:
+    if compare and len(compared := list(jobs)) > 1:
+        yield Chapter("Comparison", [block for part in comparison_sections(compared) for block in part], [])
     for job, results in jobs:
         facts = " · ".join([job["host"], format_date(job["created"]), job["status"]])
         blocks: list[Block] = [Note(printable(facts), "dim"), *([results_table(results)] if results else [])]
@@ -45,30 +56,45 @@ def chapters(jobs: list[JobResults], compare: bool) -> Iterator[Chapter]:
         yield Chapter(describe_job(job), [*blocks, *_machine(job)], results)
 
 
-def rate_charts(jobs: list[JobResults]) -> Iterator[Table]:
+def rate_charts(jobs: Iterable[JobResults]) -> Iterator[Table]:
     """A bar for each case of each job; a chart for each workload and unit."""
-    results = rated(result for _, results in jobs for result in results)
-    charts = grouped(results, lambda result: (result["workload"], result["rate"] and result["rate"]["unit"]))
-    for (workload, _), group in charts.items():
-        works = grouped(group, work_key).values()  # so that bars for the same work are neighbours
-        cases = [case for work in works for case in grouped(work, lambda r: (case_key(r), r["job"])).values()]
-        rates = [(repeats, rate) for repeats in cases if (rate := median_rate(repeats))]
-        top = max(rate["value"] for _, rate in rates)
-        columns = [Column("case", wrap_at=20), Column("device", wrap_at=20), Column("job", spare=1)]
-        table = Table(workload, [*columns, Column(""), Column("rate", right=True), Column("flags", spare=1)])
-        for repeats, rate in rates:
-            first, flags = repeats[0], flags_of(repeats)
-            table.rows.append(
-                [
-                    Cell(describe_params(workload, params_as_run(first))),
-                    Cell(" · ".join(filter(None, [first["device"], first["device_name"]]))),
-                    Cell(str(first["job"]) if len(jobs) > 1 else ""),
-                    Cell(tone="warn" if flags else "plain", bar=rate["value"] / top),
-                    Cell(format_rate(rate), "strong"),
-                    Cell(" ".join(flags), "warn"),
-                ]
-            )
-        yield table
+    charts: dict[
+        tuple[str, str], dict[str, list[_Bar]]
+    ] = {}  # then by work, so that like bars are neighbours
+    count = 0
+    for job, results in jobs:
+        count += 1
+        for repeats in grouped(
+            rated(results), lambda r: (case_key(r), r["rate"] and r["rate"]["unit"])
+        ).values():
+            if rate := median_rate(repeats):
+                first = repeats[0]
+                case = describe_params(first["workload"], params_as_run(first))
+                device = " · ".join(filter(None, [first["device"], first["device_name"]]))
+                bars = charts.setdefault((first["workload"], rate["unit"]), {}).setdefault(
+                    work_key(first), []
+                )
+                bars.append(_Bar(case, device, job["id"], rate, " ".join(flags_of(repeats))))
+    for (workload, _), works in charts.items():
+        yield _chart(workload, [bar for bars in works.values() for bar in bars], name_jobs=count > 1)
+
+
+def _chart(workload: str, bars: list[_Bar], name_jobs: bool) -> Table:
+    top = max(bar.rate["value"] for bar in bars)
+    columns = [Column("case", wrap_at=20), Column("device", wrap_at=20), Column("job", spare=1)]
+    table = Table(workload, [*columns, Column(""), Column("rate", right=True), Column("flags", spare=1)])
+    for bar in bars:
+        table.rows.append(
+            [
+                Cell(bar.case),
+                Cell(bar.device),
+                Cell(str(bar.job) if name_jobs else ""),
+                Cell(tone="warn" if bar.flags else "plain", bar=bar.rate["value"] / top),
+                Cell(format_rate(bar.rate), "strong"),
+                Cell(bar.flags, "warn"),
+            ]
+        )
+    return table
 
 
 def _machine(job: Job) -> Iterator[Note]:

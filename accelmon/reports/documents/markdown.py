@@ -1,7 +1,7 @@
 """A report in GitHub's Markdown."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from accelmon.common.text import printable
 from accelmon.reports.blocks import Block, Cell, Note, Table
@@ -25,7 +25,7 @@ def escape(text: str) -> str:
     return re.sub(r"^(\d+)([.)])(?=\s|$)", r"\1\\\2", escaped)
 
 
-def markdown_report(jobs: list[JobResults], compare: bool) -> Iterator[str]:
+def markdown_report(jobs: Iterable[JobResults], compare: bool) -> Iterator[str]:
     yield f"# {TITLE}\n\n{LEGEND}\n"
     for chapter in chapters(jobs, compare):
         yield f"\n## {escape(chapter.title)}\n"

@@ -1,8 +1,9 @@
 """A report as one HTML page that loads nothing and runs nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from html import escape
 from importlib.resources import files
+from itertools import chain
 
 from accelmon import __version__
 from accelmon.metering.records import Result, Trace
@@ -21,19 +22,28 @@ _HEAD = """<!doctype html>
 
 
 def html_report(
-    jobs: list[JobResults], compare: bool, trace_of: Callable[[Result], Trace | None]
+    jobs: Iterable[JobResults], compare: bool, trace_of: Callable[[Result], Trace | None]
 ) -> Iterator[str]:
+    """`jobs` is gone through twice."""
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     yield f"{_HEAD}<title>{TITLE}</title>\n<style>\n{style}</style>\n<h1>{TITLE}</h1>\n"
-    if charts := list(rate_charts(jobs)):
-        yield f"<section>\n<h2>Rates</h2>\n{''.join(map(_block, charts))}</section>\n"
+    charts = (piece for chart in rate_charts(jobs) for piece in _block(chart))
+    yield from _if_any("<section>\n<h2>Rates</h2>\n", charts, "</section>\n")
     for chapter in chapters(jobs, compare):
-        yield f"<section>\n<h2>{escape(chapter.title)}</h2>\n{''.join(map(_block, chapter.blocks))}"
-        if figures := "".join(_figures(result, trace_of(result)) for result in chapter.results):
-            yield f'<h3>Load and power over time</h3>\n<div class="plots">\n{figures}</div>\n'
-            yield _block(Note("The shaded part was timed.", "dim"))
+        yield f"<section>\n<h2>{escape(chapter.title)}</h2>\n"
+        yield from chain.from_iterable(map(_block, chapter.blocks))
+        figures = filter(None, (_figures(result, trace_of(result)) for result in chapter.results))
+        legend = "".join(_block(Note("The shaded part was timed.", "dim")))
+        yield from _if_any(
+            '<h3>Load and power over time</h3>\n<div class="plots">\n', figures, f"</div>\n{legend}"
+        )
         yield "</section>\n"
     yield f"<footer>{LEGEND} Made by accelmon {__version__}.</footer>\n</html>\n"
+
+
+def _if_any(opening: str, pieces: Iterator[str], closing: str) -> Iterator[str]:
+    if (first := next(pieces, None)) is not None:
+        yield from chain([opening, first], pieces, [closing])
 
 
 def _figures(result: Result, trace: Trace | None) -> str:
@@ -43,11 +53,12 @@ def _figures(result: Result, trace: Trace | None) -> str:
     return "".join(f"<figure><figcaption>{caption}</figcaption>{plot}</figure>\n" for plot in plots)
 
 
-def _block(block: Block) -> str:
+def _block(block: Block) -> Iterator[str]:
     if isinstance(block, Note):
-        return f'<p class="{block.tone}">{escape(block.text)}</p>\n'
-    title = f"<h3>{escape(block.title)}</h3>\n" if block.title else ""
-    return f'{title}<div class="scroll"><table>\n{"".join(_rows(block))}</table></div>\n'
+        yield f'<p class="{block.tone}">{escape(block.text)}</p>\n'
+    else:
+        yield f"<h3>{escape(block.title)}</h3>\n" if block.title else ""
+        yield from chain(['<div class="scroll"><table>\n'], _rows(block), ["</table></div>\n"])
 
 
 def _rows(table: Table) -> Iterator[str]:

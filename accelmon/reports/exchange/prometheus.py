@@ -130,6 +130,8 @@ class Exporter(Collector):
             readable = 0
         else:
             readable = 1
+            help = "0 if a job or a result was left out; `accelmon results` says why."
+            families.add("store_whole", help, {}, int(self._service.left_out() is None))
             _add_jobs(families, jobs)
             results.sort(key=lambda result: (result["ended"] or 0, result["id"]))
             for case, result in {_case(result): result for result in results}.items():

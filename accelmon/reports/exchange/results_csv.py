@@ -1,10 +1,12 @@
 """Results as CSV: a row each, in base units."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timezone
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
-from accelmon.jobs.records import Job
+from accelmon.common.text import printable
 from accelmon.metering.records import Result, energy, figure
 from accelmon.reports.exchange.spreadsheet import csv_line
 from accelmon.telemetry.metrics import FOLDED
@@ -16,24 +18,33 @@ _FIRST_COLUMNS = (
     *("work_per_joule", "flags", "message", "ran_on", "telemetry_note"),
 )
 _COLUMNS = tuple(dict.fromkeys([*_FIRST_COLUMNS, *(metric.folded for metric in FOLDED)]))
+_IN_MEMORY_BYTES = 4 * 2**20
 
 
-def results_csv(results: list[Result], jobs: Mapping[str, Job]) -> str:
-    """The fixed columns, then one for each parameter and for each plain detail. `jobs` are by UUID."""
-    rows = [_row(result, jobs.get(result["job_uuid"])) for result in results]
-    own = dict.fromkeys(name for row in rows for name in row if name not in _COLUMNS)
-    columns = [*_COLUMNS, *sorted(own, key=lambda name: name.startswith("details."))]
-    lines = [csv_line(columns), *(csv_line(row.get(name) for name in columns) for row in rows)]
-    text = "\r\n".join(lines) + "\r\n"
-    # Excel takes a file for UTF-8 only if it is marked so, but the mark trips up simple scripts.
-    return text if text.isascii() else "\ufeff" + text
+def results_csv(results: Iterable[Result], job_names: Mapping[str, str | None]) -> Iterator[str]:
+    """The fixed columns, then one for each parameter and for each plain detail. Jobs are named by UUID."""
+    names, is_ascii = dict.fromkeys(_COLUMNS), True
+    # The header depends on the last row, so the rows wait in a file, if there are many.
+    with SpooledTemporaryFile(_IN_MEMORY_BYTES) as rows:
+        for result in results:
+            row = _row(result, job_names.get(result["job_uuid"]))
+            names |= dict.fromkeys(row)
+            texts = [*row, *(value for value in row.values() if isinstance(value, str))]
+            is_ascii = is_ascii and printable("".join(texts)).isascii()
+            rows.write(json.dumps(row).encode() + b"\n")
+        columns = sorted(names, key=lambda name: name.startswith("details."))
+        # Excel takes a file for UTF-8 only if it is marked so, but the mark trips up simple scripts.
+        yield ("" if is_ascii else "\ufeff") + csv_line(columns) + "\r\n"
+        rows.seek(0)
+        for row in map(json.loads, rows):
+            yield csv_line(row.get(name) for name in columns) + "\r\n"
 
 
-def _row(result: Result, job: Job | None) -> dict[str, Any]:
+def _row(result: Result, job_name: str | None) -> dict[str, Any]:
     seconds, rate, check = result["seconds"], result["rate"], result["check"]
     row = {name: result.get(name) for name in _COLUMNS}
     row.update(
-        job_name=job and job["name"],
+        job_name=job_name,
         started_utc=f"{datetime.fromtimestamp(result['started'], timezone.utc):%Y-%m-%d %H:%M:%S}",
         median_s=seconds and seconds["median"],
         iqr_s=seconds and seconds["iqr"],

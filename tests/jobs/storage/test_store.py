@@ -10,6 +10,7 @@ from accelmon.common.errors import UsageError
 from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.storage import database
 from accelmon.jobs.storage.database import StoreError
+from accelmon.jobs.storage.rows import pack
 from accelmon.jobs.storage.store import Store
 
 NO_EVIDENCE = {"timings": [], "trace": None}
@@ -22,8 +23,10 @@ def add_job(store, **known):
 
 
 def add_result(store, job, case, **known):
-    result = new_result(job, case, **{"status": "ok", "workload": "matmul", "device": "cpu"} | known)
-    return store.add_result(job["id"], result, NO_EVIDENCE)
+    usual = {"status": "ok", "workload": "matmul", "device": "cpu", "started": 1.7e9, "ended": 1.7e9}
+    return store.keep(job, None, [(new_result(job, case, **usual | known), pack(NO_EVIDENCE))]).results.get(
+        case
+    )
 
 
 def execute(store, statement):
@@ -47,7 +50,7 @@ def test_ids_are_never_reused():
     store = Store()
     first = add_job(store)
     first_result = add_result(store, first, 0)
-    store.delete_job(first["id"])
+    store.delete_job(first["uuid"])
     assert store.results() == []
     second = add_job(store)
     assert second["id"] > first["id"] and add_result(store, second, 0) > first_result
@@ -59,8 +62,7 @@ def test_a_finished_result_replaces_a_cancelled_one_and_is_never_replaced():
     add_result(store, job, 0, status="cancelled")
     assert store.job(job["id"])["finished"] == 0
     add_result(store, job, 0)
-    with pytest.raises(StoreError):
-        add_result(store, job, 0, status="failed")
+    assert add_result(store, job, 0, status="failed") is None
     assert [result["status"] for result in store.results()] == ["ok"]
 
 
@@ -133,4 +135,4 @@ def test_a_store_of_every_format_opens_whole(version, tmp_path):
     assert (result["workload"], result["params"]["n"], result["check"]["passed"]) == ("matmul", 512, True)
     evidence = store.evidence(result["id"])
     assert len(evidence["timings"]) == result["seconds"]["n"] and evidence["trace"]["devices"]["cpu"]
-    assert store.plan(job["id"])["cases"][0]["device"] == "numpy"
+    assert store.plan(job)["cases"][0]["device"] == "numpy"

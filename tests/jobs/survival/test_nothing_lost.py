@@ -162,7 +162,8 @@ def test_the_disk_fills_under_a_job(small_disk):
 
     (disk / "filler").unlink()
     kept = [json.loads(line) for line in start("results", "--json").stdout]
-    assert first in kept and kept == [result for result in printed if result["id"] is not None]
+    assert first in kept and all(result in kept for result in printed if result["id"] is not None)
+    assert [result | {"id": 0} for result in kept] == [printed[result["case"]] | {"id": 0} for result in kept]
     [job] = [json.loads(line) for line in start("jobs", "--json").stdout]
     assert (job["status"], job["finished"]) == ("interrupted", len(kept))
 

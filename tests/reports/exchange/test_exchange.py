@@ -219,7 +219,7 @@ def survives(whole, path, value):
     drawn(results_table(mixed, {odd["job"]["uuid"]: odd["job"]}), *job_summary(*jobs[1]), width=80)
     json.dumps(compare_jobs(jobs) + compare_jobs(jobs[::-1]), allow_nan=False)
     texts = [*markdown_report(jobs, True), *html_report(jobs, True, lambda _: odd["evidence"]["trace"])]
-    texts.append(results_csv(mixed, {}))
+    texts += results_csv(mixed, {})
     if whole["result"]["workload"] == "cnn":
         texts += lambda_report.lambda_summaries(jobs).values()
     assert b"\x1b" not in "".join(texts).encode()

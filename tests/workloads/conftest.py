@@ -1,0 +1,1 @@
+from tests.rigs.plug_ins import install  # noqa: F401
