@@ -17,7 +17,7 @@ from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.storage.rows import pack
 from accelmon.jobs.storage.store import Store
 from accelmon.metering.records import Evidence
-from tests.reports.made_up import HOSTILE, broken, case, readings
+from tests.reports.made_up import HOSTILE, broken, case, command_details, readings
 from tests.rigs.processes import ACCELMON, spawn  # noqa: F401
 from tests.rigs.sshd import LOOPBACK, free_port
 
@@ -48,7 +48,7 @@ def served(simulate, spawn):
         case(1e12),
         case(2e12, flags=["noisy"], telemetry={"nvidia:0": readings()}),
         case(3e9, workload="transfer", unit="B/s"),
-        broken("failed", SECRET, workload="exec", params={"command": SECRET}),
+        broken("failed", SECRET, workload="exec", params={"command": SECRET}, details=command_details()),
     ]
     for place, keys in enumerate(results):
         result = new_result(job, place, started=1.7e9, ended=1.7e9 + place, **keys)
@@ -73,6 +73,7 @@ def test_metrics_are_in_base_units_with_the_unknown_and_the_private_left_out(ser
     assert values(text, "result_flop_per_second", params="n=1024 precision=fp32") == [2e12]
     assert values(text, "result_energy_joules", monitored="nvidia:0") == [336]
     assert values(text, "result_info", workload="exec", status="failed") == [1]
+    assert values(text, "store_whole") == [1]
     assert "hunter2" not in text
     listening = [c.laddr.ip for c in psutil.Process(server.pid).net_connections() if c.status == "LISTEN"]
     assert listening == [LOOPBACK]

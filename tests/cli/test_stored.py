@@ -85,7 +85,7 @@ def test_a_bad_job_stops_no_command_and_can_be_deleted(change):
     execute(f"UPDATE jobs SET {change} WHERE id = 2")
     for line in ("jobs", "results", "results --csv", "report", "export -o -"):
         done = command(*line.split())
-        assert "matmul" in done.stdout and "Left out job 2: job." in done.stderr, line
+        assert "matmul" in done.stdout and "Left out" in done.stderr and "job 2: " in done.stderr, line
     with pytest.raises(AccelmonError, match="`accelmon delete 2` removes it"):
         command("results", "--job", 2)
     command("delete", 2)

@@ -3,7 +3,7 @@ import pytest
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import shell_command, shell_line
 from accelmon.jobs.service import JobService
-from tests.reports.made_up import case, stored
+from tests.reports.made_up import case, command_details, stored
 from tests.rigs.processes import eventually, posix_only
 
 LINE = "echo 'a  b' | cat"
@@ -39,7 +39,9 @@ def test_a_command_from_the_shell_keeps_its_arguments_apart(accelmon):
 @posix_only
 def test_a_command_with_no_plan_is_read_from_its_result():
     service, known = JobService(), {"workload": "exec", "params": {"command": "/bin/sh -c 'ls | wc'"}}
-    ran, watched = (stored(case(**known, details={"mode": mode}), kind="exec") for mode in ("exec", "attach"))
+    ran, watched = (
+        stored(case(**known, details=command_details(mode)), kind="exec") for mode in ("exec", "attach")
+    )
     assert typed(service.request_of(service.job(ran))) == ("ls | wc", None)
     with pytest.raises(AccelmonError, match="only measured a process"):
         service.request_of(service.job(watched))

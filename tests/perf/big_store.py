@@ -25,6 +25,10 @@ COMMANDS = [
     "report --format html",
     "jobs",
 ]
+# A child's peak starts at its parent's size, so the parent is a small one.
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def copies(count, in_a_job):
@@ -43,10 +47,8 @@ def copies(count, in_a_job):
 
 def measure(line):
     began = time.perf_counter()
-    child = subprocess.Popen([*ACCELMON, *line.split()], **QUIET)
-    _, child.returncode, usage = os.wait4(child.pid, 0)
-    assert child.returncode == 0, line
-    return usage.ru_maxrss / 1024, time.perf_counter() - began
+    peak_kib = subprocess.check_output([sys.executable, "-S", "-c", PEAK, *ACCELMON, *line.split()])
+    return int(peak_kib) / 1024, time.perf_counter() - began
 
 
 def main(count=50_000, in_a_job=100):

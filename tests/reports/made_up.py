@@ -7,6 +7,7 @@ from rich.console import Console
 from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.storage.rows import pack
 from accelmon.jobs.storage.store import Store
+from accelmon.metering.records import CommandDetails
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -58,6 +59,10 @@ def broken(status, message=None, **changes):
         "rate": None,
         "check": None,
     }
+
+
+def command_details(mode="exec"):
+    return dict.fromkeys(CommandDetails.__annotations__) | {"mode": mode, "wall_s": 1.0, "findings": []}
 
 
 def job_of(*cases, id=1, machine=None, **changes):

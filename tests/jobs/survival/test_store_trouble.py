@@ -101,7 +101,8 @@ def test_a_job_that_ran_on_a_corrupt_store_is_in_the_next_one(home, tmp_path):
     recorder = begin("job")
     save(recorder, 0), recorder.end("done")
     Store().path.rename(tmp_path / "corrupt")
-    assert held(service := JobService()) == {"job": ("done", ["job"])} and Store().plan(recorder.job) == PLAN
+    service = JobService()
+    assert held(service) == {"job": ("done", ["job"])} and Store().plan(recorder.job) == PLAN
     service.delete(service.job(1))
     assert service.jobs() == []
 
@@ -114,7 +115,8 @@ def test_a_result_that_release_0_1_0_left_in_its_events_is_recovered():
     recorder.emit({"event": "opened", "host": recorder.job["host"], "pid": 1, "started": -1, "finished": 0})
     with closing(sqlite3.connect(Store().path)) as connection, connection:
         connection.execute("UPDATE jobs SET pid_started = -1")
-    assert held(service := JobService()) == {"job": ("interrupted", ["matmul"])}
+    service = JobService()
+    assert held(service) == {"job": ("interrupted", ["matmul"])}
     assert "rate.unit is not text" in service.left_out()
 
 

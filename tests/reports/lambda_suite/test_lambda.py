@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from accelmon.common.errors import AccelmonError
-from accelmon.jobs.validation import validate_job, validate_result
+from accelmon.jobs.validation import validate_evidence, validate_job, validate_result
 from accelmon.reports.compare.comparison import compare_jobs
 from accelmon.reports.lambda_suite import report as lambda_report
 from accelmon.reports.lambda_suite.configs import short_cpu_name
@@ -52,7 +52,8 @@ def imported(folder):
     ((job, kept),), _ = read_logs(folder)
     validate_job(job)
     for result, evidence in kept:
-        validate_result(result, evidence)
+        validate_result(result)
+        validate_evidence(evidence)
     return job | {"finished": len(kept)}, [result for result, _ in kept]
 
 
