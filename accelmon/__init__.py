@@ -3,10 +3,10 @@
 The names in `__all__` are the whole public API. Every submodule is internal and may change in any release.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # nothing is imported here, where Ctrl-C cannot be caught yet
 if TYPE_CHECKING:
+    from typing import Any
+
     from accelmon.measurement import Observation, measure
     from accelmon.workloads.bench import Bench, Trial
     from accelmon.workloads.spec import Parameter, Workload
@@ -25,7 +25,9 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     if name not in _HOMES:
         raise AttributeError(f"module 'accelmon' has no attribute {name!r}")
     return getattr(import_module(f"accelmon.{_HOMES[name]}"), name)

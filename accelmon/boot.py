@@ -24,4 +24,13 @@ if __name__ == "__main__":
     assert spec and spec.loader
     sys.modules["accelmon"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["accelmon"])
-    sys.exit(importlib.import_module(sys.argv.pop(1)).main())
+
+    from accelmon.common.crashes import report, report_strays
+    from accelmon.common.startup import prepare_process
+
+    try:
+        report_strays()
+        prepare_process()
+        sys.exit(importlib.import_module(sys.argv.pop(1)).main())
+    except (Exception, KeyboardInterrupt) as error:
+        sys.exit(report(error))

@@ -90,23 +90,30 @@ def _start(name: str | None) -> subprocess.Popen[bytes] | None:
         _warn(f"this block is not measured, as no process could be started: {error}.")
         return None
     script = Path(sys.argv[0]).name if sys.argv and sys.argv[0] not in ("", "-c") else "python"
-    _ask(runner, {"pid": os.getpid(), "name": name, "label": f"{script}: {name or 'measure()'}"})
+    if answer := _ask(
+        runner, {"pid": os.getpid(), "name": name, "label": f"{script}: {name or 'measure()'}"}
+    ):
+        runner.communicate()
+        _warn(f"this block is not measured. {answer['fault']}")
+        return None
     return runner
 
 
 def _finish(runner: subprocess.Popen[bytes], end: dict[str, Any], quiet: bool) -> dict[str, Any] | None:
     with runner:
         answer = _ask(runner, end)
-    if not answer:
-        _warn(
-            f"this block was not measured: the process that measures it {describe_exit(runner.returncode)}."
-        )
+    if not answer:  # where SIGCHLD is ignored, every status reads as 0
+        ended = describe_exit(runner.returncode) if runner.returncode else "ended"
+        answer = {"fault": f"The process that measures it {ended}."}
+    if "fault" in answer:
+        _warn(f"this block was not measured. {answer['fault']}")
         return None
     for note in answer["notes"]:
         _warn(note)
-    if not quiet:
+    if not quiet and sys.stderr:  # with none, `print` would turn to stdout
         from accelmon.reports.observed import observed_text
 
-        print(observed_text(answer["result"]), file=sys.stderr, flush=True)
+        with suppress(OSError):
+            print(observed_text(answer["result"]), file=sys.stderr, flush=True)
     result: dict[str, Any] = answer["result"]
     return result

@@ -1,7 +1,8 @@
-"""The entry point. A command's module is loaded only when it is used."""
+"""The list of commands. A command's module is loaded only when it is used."""
 
-import os
+import errno
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -9,8 +10,11 @@ import click
 
 from accelmon import __version__
 from accelmon.cli.options import ascii_option, host_option, interval_option, python_option, theme_option
-from accelmon.cli.output import warn
-from accelmon.common.errors import AccelmonError, UsageError, unknown
+from accelmon.cli.output import flush_or_drop, stdout_fault, warn
+from accelmon.common.crashes import INTERRUPTED, report, report_strays
+from accelmon.common.errors import AccelmonError, UsageError, shortened, unknown
+from accelmon.common.folders import check_variables, homeless_note
+from accelmon.common.startup import prepare_process
 
 # Command -> the module of this package that defines `<command>_command`, in the order of --help.
 COMMANDS = {
@@ -35,6 +39,8 @@ COMMANDS = {
     "serve": "serve",
     "doctor": "doctor",
 }
+_KEEP_NOTHING = ("snapshot", "watch", "replay", "list")
+_BAD_PATHS = (errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
 
 
 class _LazyGroup(click.Group):
@@ -66,6 +72,9 @@ def cli(ctx: click.Context, /, **options: Any) -> None:
 
     With no command, opens the screen.
     """
+    check_variables()
+    if ctx.invoked_subcommand not in _KEEP_NOTHING and (note := homeless_note()):
+        warn(note)
     if ctx.invoked_subcommand is None:
         from accelmon.cli.screen import open_screen
 
@@ -87,25 +96,42 @@ def _hand_on(ctx: click.Context, name: str, given: dict[str, Any]) -> None:
     ctx.default_map = {name: given}
 
 
+def _run() -> Any:
+    """Returns the status to exit with."""
+    try:
+        return cli(prog_name="accelmon", standalone_mode=False, windows_expand_args=False)
+    except click.ClickException as error:
+        with suppress(OSError):
+            error.show()
+        return error.exit_code
+    except click.Abort:
+        return INTERRUPTED
+    except SystemExit as leaving:
+        return leaving.code
+
+
+def _failure(error: BaseException) -> int:
+    if isinstance(error, BrokenPipeError):  # its reader has had enough
+        return 1
+    if isinstance(error, OSError) and error.filename and error.errno in _BAD_PATHS:
+        path = shortened(str(error.filename))
+        error = AccelmonError(f"Cannot use {path}: {error.strerror}. Check the path and its permissions.")
+    elif isinstance(error, OSError) and (fault := stdout_fault()):
+        error = AccelmonError(f"Cannot write to stdout: {fault}. Redirect it to a file with room, or a pipe.")
+    return report(error)
+
+
 def main() -> None:
+    report_strays()
+    prepare_process()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # not every locale has µ or °
     try:
-        status = cli(prog_name="accelmon", standalone_mode=False, windows_expand_args=False)
+        status = _run()
         sys.stdout.flush()
-    except click.ClickException as error:
-        error.show()
-        status = error.exit_code
-    except AccelmonError as error:
-        warn(f"accelmon: {error}")
-        status = error.exit_status
-    except click.Abort:
-        status = 130
-    except OSError as error:
-        if not isinstance(error, BrokenPipeError):
-            warn(f"accelmon: {error}")
-        # Python flushes stdout once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 1
+    except (Exception, KeyboardInterrupt) as error:
+        status = _failure(error)
+    for stream in (sys.stdout, sys.stderr):
+        flush_or_drop(stream)  # if Python's own last flush failed, it would change the status
     sys.exit(status)

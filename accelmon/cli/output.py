@@ -1,8 +1,11 @@
 """Printing."""
 
+import errno
 import json
+import os
 import sys
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, TextIO
 
 from accelmon.common.settings import Settings, load_settings
 from accelmon.common.text import printable_lines
@@ -18,7 +21,25 @@ def print_json(record: object) -> None:
 
 
 def warn(message: str) -> None:
-    print(printable_lines(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # a remark that cannot be made must not stop the work
+        print(printable_lines(message), file=sys.stderr, flush=True)
+
+
+def stdout_fault() -> str | None:
+    """Why nothing can be printed, if that is so."""
+    try:
+        sys.stdout.flush()
+        os.write(sys.stdout.fileno(), b"")
+    except OSError as error:
+        return "it is closed" if error.errno == errno.EBADF else error.strerror
+    return None
+
+
+def flush_or_drop(stream: TextIO) -> None:
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def console(stderr: bool = False) -> "Console":

@@ -4,7 +4,9 @@ import os
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 
+from accelmon.common.crashes import NO_MORE_PROCESSES
 from accelmon.common.errors import AccelmonError
 from accelmon.common.machine import host_name
 from accelmon.common.settings import load_settings
@@ -32,6 +34,8 @@ class _Crash:
             f"The sampler crashed{where} ({child.cause_of_death()}) and is being restarted. "
             "If this recurs, run `accelmon doctor`, and force another source in the settings."
         )
+        if NO_MORE_PROCESSES in message:
+            message = f"The devices cannot be read. {NO_MORE_PROCESSES}"
         self._problem = new_problem("sampler-crashed", message)
         self._cpu = (last and last["cpu"]) or new_device("cpu", "psutil")
         self._devices = last["devices"] if last else []
@@ -127,7 +131,8 @@ class Sampler:
             crash = _Crash(self._child, last, rest_s)
             # With the culprit known only it rests, and the other devices are read again at once.
             yield from self._gaps(crash, 0 if self._child.suspect else rest_s)
-            with self._restarting:
+            # If no process can be started, the next round finds the old one ended, and rests longer.
+            with self._restarting, suppress(BlockingIOError):
                 if not self._closed.is_set():
                     self._child = Child(self._orders)
 

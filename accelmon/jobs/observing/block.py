@@ -11,6 +11,7 @@ import threading
 from contextlib import suppress
 from typing import Any
 
+from accelmon.common.crashes import explain
 from accelmon.common.processes import is_alive
 from accelmon.jobs.observing import INTERVAL_S
 from accelmon.jobs.observing.attach import Target
@@ -40,8 +41,7 @@ def _await_end(observer: Observer, target: Target) -> dict[str, Any]:
     return _DIED
 
 
-def main() -> None:
-    orders = json.loads(sys.stdin.readline())
+def _measure(orders: dict[str, Any]) -> None:
     target = Target(orders["pid"])
     target.command = orders["label"]
     with Sampler(INTERVAL_S) as samples, observing(samples, orders["label"], orders["name"]) as observer:
@@ -52,4 +52,11 @@ def main() -> None:
         observer.end(end["wall_s"])
         result = observer.save("measure", end["status"], end["message"], pid=target.pid)
     _answer(result=result, notes=observer.recorder.notes)
+
+
+def main() -> None:
+    try:
+        _measure(json.loads(sys.stdin.readline()))
+    except Exception as error:  # nobody sees our stderr
+        _answer(fault=explain(error))
     os._exit(0)  # a thread may still be reading

@@ -18,6 +18,7 @@ from typing import NoReturn
 
 import psutil
 
+from accelmon.common.crashes import explain, report_strays
 from accelmon.common.machine import host_name
 from accelmon.common.processes import process_tree
 from accelmon.telemetry.sample import SCHEMA, Problem, Sample, new_problem
@@ -54,6 +55,7 @@ class Hardware:
         self._born = now = time.monotonic()
         not_before = dict.fromkeys(orders["suspects"], now + orders["rest_s"])
         forced, self._problems = _forced_sources(orders["sources"])
+        report_strays(self._note_fault)
         self._vendors = [
             Vendor(name, forced.get(name), orders["interval"], not_before, announce, orders["thrifty"])
             for name in orders["vendors"] or SOURCES
@@ -64,6 +66,11 @@ class Hardware:
         for vendor in self._vendors:
             vendor.tend(now)
         self._cpu = Slot(Cpu(), "cpu")
+
+    def _note_fault(self, message: str) -> None:
+        """Of one thread. The other devices are still read, and nobody sees our stderr."""
+        others = [problem for problem in self._problems if problem["code"] != "read-failed"]
+        self._problems = [*others, new_problem("read-failed", message)]
 
     def settle(self, wait_s: float, hurry: bool) -> float:
         """Takes a first reading of each source as it opens, and returns when the last was taken."""
@@ -177,9 +184,11 @@ def main() -> None:
     orders: Orders = json.loads(sys.argv[1])
     write = Output()
     requests: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=[_take_input(), orders["parent"], requests], daemon=True).start()
     try:
+        threading.Thread(
+            target=_listen, args=[_take_input(), orders["parent"], requests], daemon=True
+        ).start()
         _stream(orders, write, requests)
     except Exception as error:
-        write(f"{error!r}")
+        write(explain(error))
         os._exit(1)
