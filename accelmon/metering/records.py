@@ -12,7 +12,9 @@ from accelmon.workloads.spec import Params
 SCHEMA = 1
 COMMAND = command.WORKLOAD.id
 UNFINISHED: tuple[ResultStatus, ...] = ("cancelled", "interrupted")  # `resume` runs these cases again
-ADDED_KEYS = frozenset({"ran_on"})  # since the first release; `completed` gives them to older results
+_ADDED_DETAILS = ("left_running", "cpu_s_is_short")
+# Since the first release; `completed` gives them to older results.
+ADDED_KEYS = frozenset({"ran_on", *_ADDED_DETAILS})
 
 Mode = Literal["exec", "attach", "measure"]
 Scope = Literal["process", "device"]
@@ -91,6 +93,8 @@ class CommandDetails(TypedDict):
     signal: str | None
     wall_s: float
     cpu_s: float | None
+    left_running: int | None  # the processes that still ran when the command returned
+    cpu_s_is_short: bool | None  # it lacks some of what those used
     peak_host_memory_bytes: int | None
     host_memory_method: str | None  # "rss" for one process; for several "pss", or "rss-sum", which overstates
     peak_gpu_memory_bytes: int | None
@@ -170,6 +174,8 @@ def completed(stored: dict[str, Any]) -> Result:
             telemetry.setdefault(metric.folded, None)
     if "ran_on" not in stored:
         stored["ran_on"] = _first_devices(stored)
+    for key in _ADDED_DETAILS if stored["workload"] == COMMAND else ():
+        stored["details"].setdefault(key, None)
     return cast(Result, stored)
 
 

@@ -60,11 +60,21 @@ def _totals(details: CommandDetails) -> Iterator[str]:
     clock = "watched" if details["mode"] == "attach" else "wall"
     yield f"{clock} {_duration(wall_s)}, CPU {_duration(cpu_s)}{cores}"
     yield f"peak {_memory(details, details['peak_host_memory_bytes'], details['peak_gpu_memory_bytes'])}"
+    if left := details.get("left_running"):
+        were = "1 process was" if left == 1 else f"{left:,} processes were"
+        so = (
+            "so the CPU time is short"
+            if details["cpu_s_is_short"]
+            else "and the figures go on to the job's end"
+        )
+        yield f"{were} still running when the command returned, {so}."
 
 
 def _memory(details: CommandDetails, host_bytes: int | None, gpu_bytes: int | None) -> str:
     text = f"host memory {format_bytes(host_bytes)}"
-    if details["host_memory_method"] == "rss-sum":
+    if host_bytes is None and details["mode"] == "exec" and details.get("pid"):
+        text += " (too small or too brief to tell)"
+    elif details["host_memory_method"] == "rss-sum":
         text += " (shared pages counted for each process)"
     if gpu_bytes is not None:
         whole = " (the whole device's)" if details["gpu_memory_scope"] == "device" else ""

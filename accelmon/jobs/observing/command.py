@@ -8,16 +8,16 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
 
 from accelmon.common.processes import CTRL_C_STATUS, module_command
 from accelmon.jobs.observing.output import BoundedLog
-from accelmon.jobs.observing.programs import windows_line
-from accelmon.jobs.observing.supervisor import LEAVE, START, share
+from accelmon.jobs.observing.programs import find_program, windows_line
+from accelmon.jobs.observing.supervisor import LEAVE, START, passed_signals, share
 
 GRACE_S = 5.0  # between asking a tree to end and killing it
 
@@ -28,6 +28,21 @@ if sys.platform == "win32":
     _PYTHON: str = getattr(sys, "_base_executable", sys.executable)
 else:
     _PYTHON = sys.executable
+    # glibc's posix_spawn leaves two signals ignored, and the command would inherit that.
+    subprocess._USE_POSIX_SPAWN = False  # type: ignore[misc]
+
+
+@contextmanager
+def _signals_held() -> Iterator[list[int]]:
+    """A child that starts meanwhile has these blocked, so that Ctrl-C cannot break into its start-up."""
+    if sys.platform == "win32":
+        yield []
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, passed_signals())
+    try:
+        yield [number for number in passed_signals() if number not in before]
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class Command:
@@ -42,17 +57,18 @@ class Command:
         streams: dict[str, Any] = {}
         if log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        self.supervisor = subprocess.Popen(
-            [
-                *module_command("accelmon.jobs.observing.supervisor", _PYTHON),
-                share(orders),
-                share(answers),
-                *([windows_line(arguments)] if sys.platform == "win32" else arguments),
-            ],
-            env={**os.environ, **variables},
-            close_fds=False,  # the shell may have opened files for the command, as with <(...)
-            **streams,
-        )
+        if sys.platform == "win32":
+            program = [windows_line(arguments)]
+        else:
+            program = [find_program(arguments[0]) or arguments[0], *arguments]
+        supervisor = module_command("accelmon.jobs.observing.supervisor", _PYTHON)
+        with _signals_held() as held:
+            self.supervisor = subprocess.Popen(
+                [*supervisor, share(orders), share(answers), json.dumps(held), *program],
+                env={**os.environ, **variables},
+                close_fds=False,  # the shell may have opened files for the command, as with <(...)
+                **streams,
+            )
         os.close(orders)
         os.close(answers)
         self._reports = os.fdopen(reports, "rb")
@@ -67,14 +83,15 @@ class Command:
         if sys.platform == "win32":
             self._job_object = JobObject(self.supervisor_pid)
         self.report: dict[str, Any] = {}  # what the supervisor has said so far
+        self.own_wall_s: float | None = None  # until the command returned, whatever outlived it
+        self._started = threading.Event()
         self.exited = threading.Event()
         self.emptied = threading.Event()  # its descendants have ended too
 
     def start(self) -> None:
-        began = time.perf_counter()
+        threading.Thread(target=self._listen, args=[time.perf_counter()], daemon=True).start()
         self.send(START)
-        self.report.update(json.loads(self._reports.readline() or b"{}"))
-        threading.Thread(target=self._listen, args=[began], daemon=True).start()
+        self._started.wait()
 
     def members(self) -> list[int]:
         """On Windows, the PIDs of the command and its descendants, orphans too."""
@@ -84,8 +101,11 @@ class Command:
 
     def _listen(self, began: float) -> None:
         with self._reports:
+            self.report.update(json.loads(self._reports.readline() or b"{}"))
+            self._started.set()
             for line in self._reports:
                 self.report.update(json.loads(line))
+                self.own_wall_s = self.own_wall_s or self.report["wall_s"]
                 self.exited.set()
         self.exited.set()
         while self.members():
@@ -112,7 +132,7 @@ class Command:
                 process.terminate()
                 process.resume()  # a stopped process would not act on it
         deadline = time.monotonic() + GRACE_S
-        while any(map(_is_live, processes)) and time.monotonic() < deadline:
+        while any(map(is_live, processes)) and time.monotonic() < deadline:
             time.sleep(0.02)
         for process in processes:
             with suppress(psutil.Error):
@@ -136,7 +156,7 @@ class Command:
             self._draining.join(1)
 
 
-def _is_live(process: psutil.Process) -> bool:
+def is_live(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

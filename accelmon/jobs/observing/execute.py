@@ -1,5 +1,7 @@
 """Runs a command as a job, in the foreground or in a detached runner alike."""
 
+import errno
+import math
 import os
 import shlex
 import signal
@@ -9,8 +11,9 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 
+from accelmon.common.crashes import NO_MORE_PROCESSES
 from accelmon.common.processes import describe_exit
-from accelmon.jobs.observing.command import Command
+from accelmon.jobs.observing.command import Command, is_live
 from accelmon.jobs.observing.observer import Observer
 from accelmon.jobs.observing.output import BoundedLog
 from accelmon.jobs.observing.supervisor import passed_signals
@@ -21,6 +24,8 @@ from accelmon.worker.protocol import ResultStatus
 
 POLL_S = 0.2
 _FIRST_SAMPLE_S = 0.25  # a slow driver costs the first readings, and does not hold the command up
+_STRAGGLERS_S = 0.1  # a helper that ends with the command, as multiprocessing's does, is not left running
+_WEIGHED_S = 1.0  # with only readings to go by, the peak memory of a briefer command is unknown
 
 
 def execute(
@@ -34,16 +39,16 @@ def execute(
         if log and sys.platform == "win32":  # and would die of a character that its code page lacks
             variables["PYTHONIOENCODING"] = os.environ.get("PYTHONIOENCODING", "utf-8:backslashreplace")
         command = Command(arguments, variables, log)
-        stack.enter_context(_passing_signals(command))
         observer.ready.wait(_FIRST_SAMPLE_S)
         tree = Tree(psutil.Process(command.supervisor_pid), include_root=False, members=command.members)
         observer.begin(tree, shlex.join(arguments), *((pin["monitored"], pin["name"]) if pin else ()))
+        stack.enter_context(_passing_signals(command))  # until now, Ctrl-C keeps it from starting
         command.start()
         observer.look()  # so that the command is known even if its supervisor is killed at once
         stack.callback(command.exited.wait)  # were we to leave on an error, the supervisor would end it
-        cancelled = _follow(observer, command, detached=log is not None)
+        cancelled, left = _follow(observer, command, detached=log is not None)
         command.close()
-        result = _save(observer, command, arguments[0], cancelled, log)
+        result = _save(observer, command, arguments[0], cancelled, left, log)
         return result, 1 if command.status is None else command.status
 
 
@@ -57,35 +62,52 @@ def _passing_signals(command: Command) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _follow(observer: Observer, command: Command, detached: bool) -> bool:
-    """Returns when the job is over: True if it was cancelled."""
+def _follow(observer: Observer, command: Command, detached: bool) -> tuple[bool, int | None]:
+    """Returns when the job is over: whether it was cancelled, and how many processes outlived the command."""
     cancelled = False
     while not cancelled and not command.exited.wait(POLL_S):
         cancelled = observer.recorder.cancel_requested()
+    left = None if cancelled or command.status is None else _left_running(observer, command)
     # A detached job lasts as long as its last process, since we hold the pipe that they all print to.
     while detached and command.status == 0 and not cancelled and not command.emptied.wait(POLL_S):
         cancelled = observer.recorder.cancel_requested()
     if cancelled or command.status is None or (detached and command.status != 0):
         command.end_tree(observer.look())
-    observer.end(command.report.get("wall_s"))
-    return cancelled
+    observer.end(command.report.get("wall_s") if detached or cancelled else command.own_wall_s)
+    return cancelled, left
+
+
+def _left_running(observer: Observer, command: Command) -> int | None:
+    command.emptied.wait(_STRAGGLERS_S)
+    if left := sum(map(is_live, observer.look())):
+        return left
+    command.emptied.wait(1)  # for the CPU time of those that have just ended
+    return 0 if sys.platform in ("linux", "win32") else None  # elsewhere an orphan may never have been seen
 
 
 def _save(
-    observer: Observer, command: Command, program: str, cancelled: bool, log: BoundedLog | None
+    observer: Observer,
+    command: Command,
+    program: str,
+    cancelled: bool,
+    left: int | None,
+    log: BoundedLog | None,
 ) -> Result:
     code, report = command.status, command.report
     status: ResultStatus = (
         "cancelled" if cancelled or code == -signal.SIGINT else "failed" if code != 0 else "ok"
     )
-    if "errno" in report:
+    if report.get("errno") == errno.EAGAIN:
+        message = f"Cannot run {program!r}. {NO_MORE_PROCESSES}"
+    elif "errno" in report:
         message = f"Cannot run {program!r}: {os.strerror(report['errno'])}."
     elif code is None:
         message = "The process that watched the command was killed, so the command was ended."
     else:
         message = f"The command {describe_exit(report['status'])}."
-    if report.get("largest_bytes"):
-        observer.tree.note_peak(report["largest_bytes"])
+    observer.tree.note_peak(report.get("largest_bytes", 0))
+    is_brief = report.get("wall_s", observer.elapsed_s) < _WEIGHED_S
+    observer.tree.forget_up_to(report.get("floor_bytes", math.inf if is_brief else 0))
     return observer.save(
         "exec",
         status,
@@ -94,5 +116,8 @@ def _save(
         exit_code=128 - code if code and code < 0 else code,
         signal=describe_exit(code).removeprefix("was killed by ") if code and code < 0 else None,
         cpu_s=report.get("cpu_s"),
+        left_running=left,
+        # A detached job waits for them, but only Linux and Windows hand on what an orphan used.
+        cpu_s_is_short=None if left is None else left > 0 and (log is None or sys.platform == "darwin"),
         last_lines=log.last_lines() if log and status == "failed" else None,
     )

@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 
 from accelmon import __version__
+from accelmon.common.crashes import explain
 from accelmon.jobs.events import Found
 from accelmon.jobs.observing.tree import Tree
 from accelmon.jobs.planning.pinning import inherited_pins
@@ -54,6 +55,7 @@ class Observer:
         self._told: set[tuple[str, str | None]] = set()
         self._announced: tuple[list[str], float] = [], 0.0
         self._tree: Tree | None = None
+        self._fault: str | None = None
         self._watching = self._is_new_command = False
         self._first_read = self._started = self._began = self._wall_s = 0.0
         self._look_due = self._diagnosis_due = 0.0
@@ -116,6 +118,13 @@ class Observer:
         self._samples.read_now()
 
     def _read(self) -> None:
+        try:
+            self._take_samples()
+        except Exception as error:  # the command goes on, and its result must say what it lacks
+            self._fault = f"The readings stopped early. {explain(error)}"
+            self.ready.set()
+
+    def _take_samples(self) -> None:
         for sample in self._samples:
             with self._lock:
                 self.latest, self._first_read = sample, self._first_read or time.perf_counter()
@@ -207,6 +216,8 @@ class Observer:
         )
 
     def _shortcomings(self, used: Sequence[str]) -> list[str]:
+        if self._fault:
+            return [self._fault]
         if not self.latest or self._first_read - self._began >= self._wall_s:
             return ["It ended before the devices were first read."]
         if self._missed_the_cards(used):
@@ -222,6 +233,8 @@ class Observer:
             signal=known.get("signal"),
             wall_s=self._wall_s,
             cpu_s=round(max(tree.cpu_s, known.get("cpu_s") or 0), 3),
+            left_running=known.get("left_running"),
+            cpu_s_is_short=known.get("cpu_s_is_short"),
             peak_host_memory_bytes=tree.peak_memory_bytes,
             host_memory_method=tree.memory_method if tree.peak_memory_bytes else None,
             peak_gpu_memory_bytes=cards.peak_memory_bytes,

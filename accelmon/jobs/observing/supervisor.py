@@ -4,13 +4,15 @@ As the command's parent it adopts orphans, so that the tree stays whole, and lea
 and resource use. It shares the command's process group, so it can tell a signal that has reached the
 command already (Ctrl-C) from one that was sent to accelmon alone. If accelmon is killed, it ends the tree.
 
-`supervisor ORDERS REPORTS COMMAND...` reads one byte an order. It writes a JSON line when it is ready, when
-the command has started, when that has exited, and when its descendants have.
+`supervisor ORDERS REPORTS HELD PROGRAM COMMAND...` reads one byte an order. It writes a JSON line when it is
+ready, when the command has started, when that has exited, and when its descendants have. HELD lists the
+signals that are blocked only until it can catch them.
 
-On Windows COMMAND is one whole line, and only the standard library can be imported. Nothing adopts orphans
-there, so `Command` keeps the tree in a job object.
+On Windows PROGRAM is the one whole line, and only the standard library can be imported. Nothing adopts
+orphans there, so `Command` keeps the tree in a job object.
 """
 
+import errno
 import json
 import os
 import signal
@@ -20,7 +22,10 @@ import threading
 import time
 from contextlib import suppress
 from io import BufferedReader
+from queue import SimpleQueue
 from typing import Any, BinaryIO
+
+from accelmon.common.startup import SIGCHLD_WAS_IGNORED
 
 START, LEAVE = 255, 0  # orders; LEAVE spares the tree. Any other byte is a signal for the command
 _SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGBREAK")
@@ -74,27 +79,49 @@ def end_descendants() -> None:
         time.sleep(0.02)
 
 
+def _spawn(program: str, command: list[str]) -> subprocess.Popen[bytes]:
+    if sys.platform == "win32":
+        return subprocess.Popen(program, close_fds=False)
+    sigchld = signal.SIG_IGN if os.environ.pop(SIGCHLD_WAS_IGNORED, None) else signal.SIG_DFL
+    options: dict[str, Any] = {
+        "close_fds": False,
+        "preexec_fn": lambda: signal.signal(signal.SIGCHLD, sigchld),
+    }
+    try:
+        return subprocess.Popen(command, executable=program, **options)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    return subprocess.Popen(["/bin/sh", program, *command[1:]], **options)  # a script with no #! line
+
+
 class _Supervisor:
-    def __init__(self, reports: BinaryIO) -> None:
+    def __init__(self, reports: BinaryIO, held: list[int]) -> None:
         self._reports = reports
+        self._spawned: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
         self._caught: dict[int, float] = {}
         for number in passed_signals():
             signal.signal(number, lambda number, _: self._caught.update({number: time.monotonic()}))
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, held)
 
-    def run(self, command: list[str], orders: BufferedReader) -> None:
+    def run(self, program: str, command: list[str], orders: BufferedReader) -> None:
         adopt_orphans()
         self._report(supervisor=os.getpid())
         if orders.peek(1)[:1] in (b"", bytes([LEAVE])):  # any other order starts the command
             return
-        began = time.perf_counter()  # on Windows, `monotonic` may tick only every 16 ms
         try:
-            child = subprocess.Popen(command[0] if sys.platform == "win32" else command, close_fds=False)
-        except OSError as error:
-            self._report(errno=error.errno)
+            # The thread first: were it refused later, nobody would watch the command.
+            threading.Thread(target=self._obey, args=[orders], daemon=True).start()
+            began = time.perf_counter()  # on Windows, `monotonic` may tick only every 16 ms
+            child = _spawn(program, command)
+        except (OSError, RuntimeError) as error:
+            self._report(errno=getattr(error, "errno", errno.EAGAIN))
             return
+        self._caught.clear()  # these came too early to reach the command
+        self._spawned.put(child)
         self._report(pid=child.pid)
         _let_go_of_streams()
-        threading.Thread(target=self._obey, args=(orders, child), daemon=True).start()
         self._wait(child)
         self._report(status=child.returncode, wall_s=time.perf_counter() - began, **_usage())
         _reap_all()
@@ -108,7 +135,8 @@ class _Supervisor:
                 pass
             child.returncode = os.waitstatus_to_exitcode(ended[1])
 
-    def _obey(self, orders: BufferedReader, child: subprocess.Popen[bytes]) -> None:
+    def _obey(self, orders: BufferedReader) -> None:
+        child = self._spawned.get()
         while order := orders.read(1):
             if order[0] == LEAVE:
                 os._exit(0)
@@ -146,21 +174,26 @@ def _reap_all() -> None:
                 os.wait()
 
 
-def _usage() -> dict[str, float | None]:
-    """The CPU time of every process that has ended, and the peak memory of the largest."""
+def _usage() -> dict[str, float]:
+    """The CPU time of every process that has ended, and the peak memory of the largest.
+
+    A child's peak starts from its parent's, so one up to `floor_bytes` says nothing of the command.
+    """
     if sys.platform == "win32":
-        return {"cpu_s": None, "largest_bytes": None}
+        return {}
     import resource
 
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    # A child's peak starts from its parent's, so a smaller one says nothing of the command.
-    its_own = used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    largest = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"cpu_s": used.ru_utime + used.ru_stime, "largest_bytes": largest if its_own else None}
+    floor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    with suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:  # noqa: PTH123
+        floor = int(status.read().split(b"\nVmHWM:")[1].split()[0])  # without our own parent's
+    unit = 1 if sys.platform == "darwin" else 1024
+    cpu_s = used.ru_utime + used.ru_stime
+    return {"cpu_s": cpu_s, "largest_bytes": used.ru_maxrss * unit, "floor_bytes": floor * unit}
 
 
 def main() -> None:
     orders = os.fdopen(_inherited(sys.argv[1]), "rb")
     reports = os.fdopen(_inherited(sys.argv[2]), "wb", buffering=0)
-    _Supervisor(reports).run(sys.argv[3:], orders)
+    _Supervisor(reports, json.loads(sys.argv[3])).run(sys.argv[4], sys.argv[5:], orders)
     os._exit(0)  # a thread is still reading the orders

@@ -74,6 +74,13 @@ class Tree:
     def note_peak(self, memory_bytes: int) -> None:
         self.peak_memory_bytes = max(memory_bytes, self.peak_memory_bytes or 0)
 
+    def forget_up_to(self, floor_bytes: float) -> None:
+        """Drops figures so small that they may be of a program that was still being loaded."""
+        if (self.peak_memory_bytes or 0) <= floor_bytes:
+            self.peak_memory_bytes = None
+        if (self.memory_bytes or 0) <= floor_bytes:
+            self.memory_bytes = None
+
     def _find(self) -> list[psutil.Process]:
         children_of = _children_lister()
         found = {process.pid: process for process in (self._root, *self._known) if process.is_running()}
