@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from accelmon.common.crashes import NO_MORE_PROCESSES
 from accelmon.common.processes import describe_exit, detached, module_command
 
 
@@ -87,7 +88,8 @@ def _start(name: str | None) -> subprocess.Popen[bytes] | None:
             **detached(),
         )
     except OSError as error:
-        _warn(f"this block is not measured, as no process could be started: {error}.")
+        remedy = f" {NO_MORE_PROCESSES}" if isinstance(error, BlockingIOError) else ""
+        _warn(f"this block is not measured, as no process could be started: {error}.{remedy}")
         return None
     script = Path(sys.argv[0]).name if sys.argv and sys.argv[0] not in ("", "-c") else "python"
     if answer := _ask(

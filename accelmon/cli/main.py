@@ -1,6 +1,5 @@
 """The list of commands. A command's module is loaded only when it is used."""
 
-import errno
 import sys
 from contextlib import suppress
 from importlib import import_module
@@ -11,8 +10,8 @@ import click
 from accelmon import __version__
 from accelmon.cli.options import ascii_option, host_option, interval_option, python_option, theme_option
 from accelmon.cli.output import flush_or_drop, stdout_fault, warn
-from accelmon.common.crashes import INTERRUPTED, report, report_strays
-from accelmon.common.errors import AccelmonError, UsageError, shortened, unknown
+from accelmon.common.crashes import INTERRUPTED, report
+from accelmon.common.errors import AccelmonError, UsageError, unknown
 from accelmon.common.folders import check_variables, homeless_note
 from accelmon.common.startup import prepare_process
 
@@ -40,7 +39,6 @@ COMMANDS = {
     "doctor": "doctor",
 }
 _KEEP_NOTHING = ("snapshot", "watch", "replay", "list")
-_BAD_PATHS = (errno.EACCES, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
 
 
 class _LazyGroup(click.Group):
@@ -113,16 +111,12 @@ def _run() -> Any:
 def _failure(error: BaseException) -> int:
     if isinstance(error, BrokenPipeError):  # its reader has had enough
         return 1
-    if isinstance(error, OSError) and error.filename and error.errno in _BAD_PATHS:
-        path = shortened(str(error.filename))
-        error = AccelmonError(f"Cannot use {path}: {error.strerror}. Check the path and its permissions.")
-    elif isinstance(error, OSError) and (fault := stdout_fault()):
+    if isinstance(error, OSError) and not error.filename and (fault := stdout_fault()):
         error = AccelmonError(f"Cannot write to stdout: {fault}. Redirect it to a file with room, or a pipe.")
     return report(error)
 
 
 def main() -> None:
-    report_strays()
     prepare_process()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -99,8 +99,7 @@ def _sampler() -> "Sampler":
 
 
 def _say(message: str, prefix: str = "accelmon: ") -> None:
-    with suppress(OSError):  # a terminal that has gone must not change the exit status
-        warn(prefix + message)
+    warn(prefix + message)
 
 
 def _tell_finding(finding: "Finding") -> None:

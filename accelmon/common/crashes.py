@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from accelmon.common.errors import AccelmonError
+from accelmon.common.errors import AccelmonError, shortened
 
 INTERRUPTED = 130
 UNFORESEEN = "Unexpected error"
@@ -18,6 +18,7 @@ NO_MORE_PROCESSES = (
     "The system would not start another process or thread. "
     "End some of yours, or raise `ulimit -u` or the container's limit on PIDs."
 )
+_BAD_PATHS = (errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
 
 
 def _say(line: str) -> None:
@@ -57,12 +58,12 @@ def _is_ctrl_c(error: BaseException | None) -> bool:
 def explain(error: BaseException) -> str:
     import traceback
 
+    if _is_process_limit(error) or _is_process_limit(error.__cause__):
+        return NO_MORE_PROCESSES
     if isinstance(error, AccelmonError):
         return str(error)
-    if _is_process_limit(error):
-        return NO_MORE_PROCESSES
-    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
-        return "The system would not open another file. Raise `ulimit -n`."
+    if isinstance(error, OSError) and (refusal := _refusal(error)):
+        return refusal
     from accelmon.common.crash_log import keep
 
     what = " ".join("".join(traceback.format_exception_only(error)).split())[:200].rstrip(".")
@@ -71,9 +72,21 @@ def explain(error: BaseException) -> str:
     return f"{UNFORESEEN}: {what}. {where}"
 
 
-def _is_process_limit(error: BaseException) -> bool:
+def _refusal(error: OSError) -> str | None:
+    """What the user can mend, wherever it is met."""
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return "The system would not open another file. Raise `ulimit -n`."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{error.strerror}. Free some space, or set ACCELMON_HOME to another disk."
+    if error.filename and error.errno in _BAD_PATHS:
+        path = shortened(str(error.filename))
+        return f"Cannot use {path}: {error.strerror}. Check the path and its permissions."
+    return None
+
+
+def _is_process_limit(error: BaseException | None) -> bool:
     import traceback
 
     if isinstance(error, BlockingIOError):  # from a fork, and not from a stream that may not block
-        return traceback.extract_tb(error.__traceback__)[-1].name == "_execute_child"
+        return any(frame.name == "_execute_child" for frame in traceback.extract_tb(error.__traceback__))
     return isinstance(error, RuntimeError) and str(error) == "can't start new thread"

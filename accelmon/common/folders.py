@@ -1,5 +1,6 @@
 """Where accelmon keeps things."""
 
+import errno
 import os
 import sys
 from pathlib import Path
@@ -71,7 +72,7 @@ def local_folder() -> Path:
     # Not TMPDIR or XDG_RUNTIME_DIR: they differ between one user's logins, or go at logout.
     folder = Path(f"/tmp/accelmon-{os.getuid()}")
     if os.path.lexists(folder) and folder.lstat().st_uid != os.getuid():
-        raise PermissionError(f"{folder} belongs to another user")
+        raise PermissionError(errno.EACCES, "It belongs to another user", str(folder))
     return folder
 
 

@@ -1,6 +1,5 @@
 """The user's optional settings file."""
 
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,9 +15,6 @@ else:
     import tomli as tomllib
 
 MIN_INTERVAL_S, MAX_INTERVAL_S = 0.02, 3600.0
-_MAX_BYTES = 2**17
-_DEEP_KEY = re.compile(r"(?m)^(?:[^.=#\n]*\.){1000}")  # tomllib would take gigabytes for it
-_TOO_MUCH = "holds a number that is too long, or is nested too deeply."
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ _RULES: dict[str, _Rule] = {
     "theme": _TEXT,
     "ascii": ("true or false", lambda v: isinstance(v, bool)),
     "python": _TEXT,
-    "sources": ('a short table of vendor = "source"', lambda v: _TABLE[1](v) and len(repr(v)) < 1000),
+    "sources": _TABLE,
     "commands": _TABLE,
 }
 
@@ -63,22 +59,17 @@ def settings_path() -> Path:
 def read_toml(path: Path) -> dict[str, Any]:
     """Raises an AccelmonError that leaves naming the file to the caller."""
     try:
-        with path.open("rb") as file:
-            raw = file.read(_MAX_BYTES + 1)
-        if len(raw) > _MAX_BYTES:
-            raise AccelmonError(f"is too large: the limit is {_MAX_BYTES // 1024} KiB.")
+        raw = path.read_bytes()
         # Windows editors and redirects write a byte-order mark, or UTF-16.
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        if _DEEP_KEY.search(text):
-            raise AccelmonError(_TOO_MUCH)
         values = tomllib.loads(text)
-        repr(values)  # fails here, and not in a message that quotes one of them
+        repr(values)  # a huge hexadecimal number fails here, and not in a message that quotes it
     except OSError as error:
         raise AccelmonError(f"cannot be read: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise AccelmonError(f"not valid TOML: {error}.") from error
     except (ValueError, RecursionError) as error:
-        raise AccelmonError(_TOO_MUCH) from error
+        raise AccelmonError("holds a number that is too long, or is nested too deeply.") from error
     return values
 
 

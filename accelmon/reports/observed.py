@@ -73,7 +73,7 @@ def _totals(details: CommandDetails) -> Iterator[str]:
 def _memory(details: CommandDetails, host_bytes: int | None, gpu_bytes: int | None) -> str:
     text = f"host memory {format_bytes(host_bytes)}"
     if host_bytes is None and details["mode"] == "exec" and details.get("pid"):
-        text += " (too small or too brief to tell)"
+        text = "host memory unknown (too brief to tell)"
     elif details["host_memory_method"] == "rss-sum":
         text += " (shared pages counted for each process)"
     if gpu_bytes is not None:

@@ -28,8 +28,6 @@ if sys.platform == "win32":
     _PYTHON: str = getattr(sys, "_base_executable", sys.executable)
 else:
     _PYTHON = sys.executable
-    # glibc's posix_spawn leaves two signals ignored, and the command would inherit that.
-    subprocess._USE_POSIX_SPAWN = False  # type: ignore[misc]
 
 
 @contextmanager

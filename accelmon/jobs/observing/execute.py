@@ -25,7 +25,6 @@ from accelmon.worker.protocol import ResultStatus
 POLL_S = 0.2
 _FIRST_SAMPLE_S = 0.25  # a slow driver costs the first readings, and does not hold the command up
 _STRAGGLERS_S = 0.1  # a helper that ends with the command, as multiprocessing's does, is not left running
-_WEIGHED_S = 1.0  # with only readings to go by, the peak memory of a briefer command is unknown
 
 
 def execute(
@@ -105,9 +104,10 @@ def _save(
         message = "The process that watched the command was killed, so the command was ended."
     else:
         message = f"The command {describe_exit(report['status'])}."
-    observer.tree.note_peak(report.get("largest_bytes", 0))
-    is_brief = report.get("wall_s", observer.elapsed_s) < _WEIGHED_S
-    observer.tree.forget_up_to(report.get("floor_bytes", math.inf if is_brief else 0))
+    floor_bytes = report.get("floor_bytes", math.inf)
+    observer.tree.forget_early_readings(floor_bytes)
+    if report.get("largest_bytes", 0) > floor_bytes:
+        observer.tree.note_peak(report["largest_bytes"])
     return observer.save(
         "exec",
         status,

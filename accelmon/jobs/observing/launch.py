@@ -34,11 +34,18 @@ def recording(title: str, name: str | None, plan: CommandPlan | None = None) -> 
     recorder = Recorder(job)
     for note in notes:
         recorder.note(note)
-    try:
+    with _ending(recorder):
         yield recorder
-    except KeyboardInterrupt:
-        if job["status"] in ACTIVE:
-            recorder.end("cancelled")
+
+
+@contextmanager
+def _ending(recorder: Recorder) -> Iterator[None]:
+    """A job that an exception cuts short would otherwise read as if its runner had been killed."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        if recorder.job["status"] in ACTIVE:
+            recorder.end("cancelled" if isinstance(error, KeyboardInterrupt) else "failed")
         raise
 
 
@@ -83,7 +90,7 @@ def _detach(job: Job, orders: dict[str, Any], plan: CommandPlan | None = None) -
 def main() -> None:
     """The runner of a detached job."""
     recorder, orders = receive()
-    with ExitStack() as stack:
+    with _ending(recorder), ExitStack() as stack:
 
         def observe() -> Observer:
             return Observer(recorder, stack.enter_context(Sampler(INTERVAL_S)))

@@ -32,6 +32,9 @@ _SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2",
 _PR_SET_CHILD_SUBREAPER = 36
 _SAME_SIGNAL_S = 0.05
 
+# Here and in whoever starts us: glibc's posix_spawn leaves two signals ignored, for the command to inherit.
+subprocess._USE_POSIX_SPAWN = False  # type: ignore[misc]
+
 
 def passed_signals() -> list[int]:
     """Those that are ignored, as under nohup, are left so for the command to inherit."""
@@ -82,11 +85,9 @@ def end_descendants() -> None:
 def _spawn(program: str, command: list[str]) -> subprocess.Popen[bytes]:
     if sys.platform == "win32":
         return subprocess.Popen(program, close_fds=False)
-    sigchld = signal.SIG_IGN if os.environ.pop(SIGCHLD_WAS_IGNORED, None) else signal.SIG_DFL
-    options: dict[str, Any] = {
-        "close_fds": False,
-        "preexec_fn": lambda: signal.signal(signal.SIGCHLD, sigchld),
-    }
+    options: dict[str, Any] = {"close_fds": False}
+    if os.environ.pop(SIGCHLD_WAS_IGNORED, None):
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:
         return subprocess.Popen(command, executable=program, **options)
     except OSError as error:

@@ -13,6 +13,7 @@ import psutil
 from accelmon.metering.diagnosis.window import Member, Usage
 
 _PSS_SHARE_OF_A_CORE = 0.004
+_LOADED_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Tree:
         self._include_root = include_root
         self._known: dict[psutil.Process, _Counters] = {}
         self._looked: float | None = None
+        self._first_looked = self._weighed = 0.0
         self._own_cpu_s = 0.0
         self._cpu_before_s = 0.0
         self._pss_due = 0.0
@@ -57,7 +59,7 @@ class Tree:
         self._known = {process: read for process in self._find() if (read := _read_counters(process))}
         total_cpu_s = sum(read.cpu_s + read.reaped_cpu_s for read in self._known.values())
         if self._looked is None:
-            before, self._cpu_before_s = self._known, total_cpu_s
+            before, self._cpu_before_s, self._first_looked = self._known, total_cpu_s, now
         elapsed = max(now - (self._looked or now), 1e-3)
         self._looked = now
         members = [_member(p, before.get(p, _NOTHING), read, elapsed) for p, read in self._known.items()]
@@ -74,12 +76,13 @@ class Tree:
     def note_peak(self, memory_bytes: int) -> None:
         self.peak_memory_bytes = max(memory_bytes, self.peak_memory_bytes or 0)
 
-    def forget_up_to(self, floor_bytes: float) -> None:
-        """Drops figures so small that they may be of a program that was still being loaded."""
-        if (self.peak_memory_bytes or 0) <= floor_bytes:
-            self.peak_memory_bytes = None
-        if (self.memory_bytes or 0) <= floor_bytes:
-            self.memory_bytes = None
+    def forget_early_readings(self, up_to_bytes: float) -> None:
+        """If the tree was weighed only as it began, a small figure may be of a program still being loaded."""
+        if self._weighed - self._first_looked < _LOADED_S:
+            if (self.peak_memory_bytes or 0) <= up_to_bytes:
+                self.peak_memory_bytes = None
+            if (self.memory_bytes or 0) <= up_to_bytes:
+                self.memory_bytes = None
 
     def _find(self) -> list[psutil.Process]:
         children_of = _children_lister()
@@ -107,7 +110,7 @@ class Tree:
             self._pss_due = time.monotonic() + (time.thread_time() - began) / _PSS_SHARE_OF_A_CORE
             self.memory_method = "rss-sum" if shared_out is None else "pss"
             memory = memory if shared_out is None else max(shared_out, *sizes.values())
-        self.memory_bytes = memory
+        self.memory_bytes, self._weighed = memory, time.monotonic()
         self.note_peak(memory)
 
 
