@@ -11,6 +11,7 @@ from hypothesis import settings
 from tests.rigs.cuda.cards import why_not
 from tests.rigs.machine import Machine
 from tests.rigs.nvml import COMPILER
+from tests.rigs.processes import shows_a_crash
 from tests.rigs.tools import Tools
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # more would spin, on cores that other tests need
@@ -65,7 +66,7 @@ def accelmon():
     def run(*arguments, status=0, timeout=120, **options):
         command = [sys.executable, "-m", "accelmon", *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=timeout, **options)
-        assert "Traceback" not in done.stderr, done.stderr
+        assert not shows_a_crash(done.stderr), done.stderr
         assert done.returncode == status, done.stdout + done.stderr
         if "--json" in arguments:
             done.records = [json.loads(line) for line in done.stdout.splitlines()]

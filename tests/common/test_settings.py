@@ -28,6 +28,9 @@ def test_a_file_from_any_editor_is_read(encoding):
         ("interval = true", "interval must be a number"),
         ("[commands]\ntrain = 3", "commands must be a table"),
         ("theme = dark", "line 1"),
+        pytest.param(f"interval = {'9' * 5000}", "number that is too long", id="5,000 digits"),
+        pytest.param(f"interval = 0x{'f' * 5000}", "number that is too long", id="5,000 hexadecimal digits"),
+        pytest.param(f"interval = {'9' * 400}", "9...", id="400 digits"),
     ],
 )
 def test_a_bad_file_is_named_with_its_key_and_fault(text, fault):

@@ -9,6 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from accelmon.common.crashes import UNFORESEEN
 from accelmon.common.processes import kill_tree
 
 ACCELMON = [sys.executable, "-m", "accelmon"]
@@ -23,6 +24,11 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.02)
     return value
+
+
+def shows_a_crash(text):
+    """A traceback, or the line that stands for one."""
+    return "Traceback" in text or UNFORESEEN in text
 
 
 def living_under(home):

@@ -15,7 +15,7 @@ import pytest
 
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.storage.store import Store
-from tests.rigs.processes import ACCELMON, eventually, linux_only, living_under
+from tests.rigs.processes import ACCELMON, eventually, linux_only, living_under, shows_a_crash
 
 pytestmark = [linux_only, pytest.mark.usefixtures("spawn")]
 # For a longer hunt: ACCELMON_TEST_SEEDS=50 pytest tests/jobs/survival -k killed
@@ -62,7 +62,7 @@ def test_runner_killed(spawn, accelmon, home, seed):
     viewer = spawn(*ACCELMON, *benchmark(8, lasting_s=1.2), "--json")
     kill_at_random("accelmon.jobs.running.runner", home, seed, within_s=0.9)
     printed, errors = viewer.communicate()
-    assert "Traceback" not in errors and viewer.returncode == 1
+    assert not shows_a_crash(errors) and viewer.returncode == 1
     store = check_after(home)
     kept = store.results()
     assert store.job(1)["status"] == ("failed" if "did not start" in errors else "interrupted")
@@ -79,7 +79,7 @@ def test_runner_killed(spawn, accelmon, home, seed):
 def test_worker_killed(spawn, home, seed):
     viewer = spawn(*ACCELMON, *benchmark(8, lasting_s=1.2))
     kill_at_random("accelmon.worker.main", home, seed, within_s=0.6)
-    assert "Traceback" not in viewer.communicate()[1]
+    assert not shows_a_crash(viewer.communicate()[1])
     results = check_after(home).results()
     lost = [result for result in results if result["status"] != "ok"]
     assert len(results) == 8 and len(lost) <= 1  # none, if it died between two cases
@@ -155,7 +155,7 @@ def test_the_disk_fills_under_a_job(small_disk):
     printed = [first, *map(json.loads, viewer.stdout)]
     errors = viewer.stderr.read()
     assert [result["status"] for result in printed] == ["ok"] * 10
-    assert "disk is full" in errors and "Traceback" not in errors
+    assert "disk is full" in errors and not shows_a_crash(errors)
 
     output, errors = start("exec", "echo", "ran").communicate()
     assert output == "ran\n" and "wall " in errors and "disk is full" in errors
