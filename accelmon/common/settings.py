@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from accelmon.common.errors import AccelmonError, unknown
+from accelmon.common.errors import AccelmonError, shortened, unknown
 from accelmon.common.folders import config_folder
 
 if sys.version_info >= (3, 11):
@@ -61,11 +61,16 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         raw = path.read_bytes()
         # Windows editors and redirects write a byte-order mark, or UTF-16.
-        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        values = tomllib.loads(text)
+        repr(values)  # a huge hexadecimal number fails here, and not in a message that quotes it
     except OSError as error:
         raise AccelmonError(f"cannot be read: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise AccelmonError(f"not valid TOML: {error}.") from error
+    except (ValueError, RecursionError) as error:
+        raise AccelmonError("holds a number that is too long, or is nested too deeply.") from error
+    return values
 
 
 def load_settings() -> Settings:
@@ -77,7 +82,7 @@ def load_settings() -> Settings:
                 raise unknown("key", key, _RULES)
             wanted, accepts = _RULES[key]
             if not accepts(value):
-                raise AccelmonError(f"{key} must be {wanted}, not {value!r}.")
+                raise AccelmonError(f"{key} must be {wanted}, not {shortened(repr(value))}.")
     except AccelmonError as error:
         if isinstance(error.__cause__, FileNotFoundError | NotADirectoryError):
             return Settings()
