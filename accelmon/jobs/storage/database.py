@@ -67,9 +67,8 @@ def transaction(path: Path, write: bool = False, patient: bool = True) -> Iterat
         timeout = LOCK_TIMEOUT_S if patient else MOMENT_S
         with closing(sqlite3.connect(target, timeout=timeout, isolation_level=None)) as database:
             database.row_factory = sqlite3.Row
-            database.text_factory = lambda data: data.decode(
-                "utf-8", "replace"
-            )  # or a bad row fails them all
+            # Or one row of bad text would fail them all.
+            database.text_factory = lambda data: data.decode("utf-8", "replace")
             database.execute("PRAGMA foreign_keys = ON")
             _upgrade(database, path)
             # A plain BEGIN that later writes fails at once if another writer got in between.
