@@ -69,6 +69,8 @@ def logs_command(reference: str) -> None:
         if sys.platform == "win32" and hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8")  # a pipe or a file would get the code page
         print(printable_lines(output))
+    elif job["status"] == "waiting":
+        warn(f"Job {job['id']} is waiting, and has no output yet. `accelmon jobs` says what for.")
     else:
         warn(f"Job {job['id']} has no output here. See `accelmon results --job {job['id']}`.")
 

@@ -17,7 +17,9 @@ from tests.rigs.processes import ACCELMON, eventually, linux_only, posix_only, s
 pytestmark = [posix_only, pytest.mark.slow]
 
 
-@pytest.mark.parametrize("command", ["--help", "snapshot", "watch --count 1 --csv", "results --json"])
+@pytest.mark.parametrize(
+    "command", ["--help", "snapshot", "watch --count 1 --csv", "results --json", "export -o -"]
+)
 def test_a_closed_stdout_is_an_error(accelmon, command):
     accelmon("exec", "true")
     [line] = accelmon(*command.split(), status=1, preexec_fn=partial(os.close, 1)).stderr.splitlines()

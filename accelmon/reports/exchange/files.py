@@ -15,6 +15,7 @@ def write_output(destination: str | Path, pieces: Iterable[str]) -> None:
     chunks = (piece.encode("utf-8", "replace") for piece in pieces)
     if destination == "-":
         sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()  # before anyone says that it was written
         return
     path = Path(destination)
     refuse_unreachable(path)

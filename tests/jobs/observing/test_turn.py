@@ -40,6 +40,7 @@ def test_commands_and_benchmarks_run_in_the_order_they_came(accelmon):
     command = ["exec", "--wait", "-d", "cpu", "--detach", "true"]
     for ahead, arguments in enumerate([command, [*BRIEF, "--detach"], command, command], start=1):
         assert f"is waiting behind {ahead} job" in accelmon(*arguments).stdout
+    assert "is waiting" in accelmon("logs", "5").stderr
     JobService().cancel(first.job)
     eventually(lambda: not Store().active_jobs())
     results = sorted(Store().results(), key=lambda result: result["started"])
