@@ -27,6 +27,9 @@ name_option = click.option("--name", metavar="TEXT", help="A name for the job.")
 detach_option = click.option("--detach", is_flag=True, help="Start the job and return at once.")
 theme_option = click.option("--theme", metavar="NAME", help="Colour theme of the screen.")
 ascii_option = click.option("--ascii", "ascii_only", is_flag=True, help="Draw with ASCII characters only.")
+columns_option = click.option(
+    "--columns", metavar="FIELD[,FIELD]", help="Name a CSV's columns with nvidia-smi's fields; - skips one."
+)
 host_option = click.option(
     "--host", "hosts", metavar="HOST", multiple=True, help="Read this machine over SSH. Repeatable."
 )

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import click
 
-from accelmon.cli.options import csv_option, host_option, interval_option, json_option
+from accelmon.cli.options import columns_option, csv_option, host_option, interval_option, json_option
 from accelmon.cli.output import console, print_json, user_settings, warn
 from accelmon.common.errors import UsageError
 from accelmon.telemetry.sample import Sample, SampleStream
@@ -49,10 +49,13 @@ def print_snapshot(hosts: Sequence[str]) -> None:
 @click.command()
 @json_option
 @click.option("--from", "log", metavar="FILE", help="Show the last reading in a saved log; - is stdin.")
+@columns_option
 @host_option
-def snapshot_command(as_json: bool, log: str | None, hosts: Sequence[str]) -> int:
+def snapshot_command(as_json: bool, log: str | None, columns: str | None, hosts: Sequence[str]) -> int:
     """Print one reading of every device."""
     hosts = _all_hosts(hosts)
+    if log is None and columns is not None:
+        raise UsageError("--columns names the columns of a saved log. Give that with --from.")
     if log is None:
         user_settings()
         samples = _read_now(hosts)
@@ -61,7 +64,7 @@ def snapshot_command(as_json: bool, log: str | None, hosts: Sequence[str]) -> in
     else:
         from accelmon.telemetry.logs import last_samples
 
-        samples = last_samples(log)
+        samples = last_samples(log, columns)
     if as_json:
         for sample in samples:
             print_json(sample)

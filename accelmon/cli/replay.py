@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from accelmon.cli.options import ascii_option, theme_option
+from accelmon.cli.options import ascii_option, columns_option, theme_option
 from accelmon.cli.output import console
 
 
-def _print_summary(file: str) -> None:
+def _print_summary(file: str, columns: str | None) -> None:
     from accelmon.metering.log_summary import Summary
     from accelmon.reports.replay import summary_view
     from accelmon.telemetry.formats.values import FormatError
@@ -17,7 +17,7 @@ def _print_summary(file: str) -> None:
 
     summary, name = Summary(), Path(file).name
     try:
-        for sample in read_log(file):
+        for sample in read_log(file, columns):
             summary.add(sample)
     except FormatError:
         if summary.count:
@@ -28,20 +28,21 @@ def _print_summary(file: str) -> None:
 
 @click.command("replay", short_help="Play a saved log in the screen, or sum it up.")
 @click.argument("file", type=click.Path(allow_dash=True, readable=False))
+@columns_option
 @theme_option
 @ascii_option
-def replay_command(file: str, theme: str | None, ascii_only: bool) -> None:
+def replay_command(file: str, columns: str | None, theme: str | None, ascii_only: bool) -> None:
     """Play a log of `accelmon watch` or of a vendor's tool, with pause, seek and speed.
 
     When the output is not a terminal, or FILE is - for standard input, prints the log's summary instead.
     """
     if file == "-" or not (sys.stdin.isatty() and sys.stdout.isatty()):
-        _print_summary(file)
+        _print_summary(file, columns)
         return
     from accelmon.common.settings import load_settings
     from accelmon.tui.drawing.themes import choose_looks
     from accelmon.tui.playback.player import Replay
     from accelmon.tui.screens.replay import ReplayScreen
 
-    with Replay(file) as replay:
+    with Replay(file, columns) as replay:
         ReplayScreen(replay).show(replay, choose_looks(load_settings(), theme, ascii_only))

@@ -19,13 +19,17 @@ def _step_s(before: Sample, after: Sample) -> float:
 class Summary:
     def __init__(self) -> None:
         self.count = 0
-        self.has_clock = True  # every sample has a time
+        self.untimed = 0  # of the samples
         self.start_time: float | None = None
         self.duration_s = 0.0  # a sample with no time counts as a second, and a clock set back as nothing
-        self.doubts: dict[str, str] = {}  # the first message for each code of problem
+        self.doubts: dict[str, str] = {}  # the first message of each code, and all that was left out
         self.tallies: dict[tuple[str | None, str], Tally] = {}  # by host and device
         self.names: dict[tuple[str | None, str], str] = {}
         self._last: Sample | None = None
+
+    @property
+    def has_clock(self) -> bool:
+        return not self.untimed
 
     def add(self, sample: Sample) -> None:
         time, steady, host = sample["time"], steady_time(sample), sample["host"]
@@ -34,11 +38,12 @@ class Summary:
         else:
             self.duration_s += _step_s(self._last, sample)
         self.count += 1
-        self.has_clock &= time is not None
+        self.untimed += time is None
         self._last = sample
         for problem in sample["problems"]:
             if len(self.doubts) < _MOST_DOUBTS:
-                self.doubts.setdefault(problem["code"], problem["message"])
+                code, message = problem["code"], problem["message"]
+                self.doubts.setdefault(message if code == "log-left-out" else code, message)
         for device in all_devices(sample):
             key = host, device["id"]
             if key not in self.tallies:

@@ -39,12 +39,17 @@ def _energy_note(summary: Summary) -> str | None:
     tallies = list(summary.tallies.values())
     if any(energy.seconds and source == "power" for energy, source in (t.energy.total() for t in tallies)):
         return "Energy is estimated from the power at each reading, and leaves out breaks in the log."
-    if not summary.has_clock and any(tally.means[POWER.key].seconds > 1 for tally in tallies):
+    if summary.untimed == summary.count and any(tally.means[POWER.key].seconds > 1 for tally in tallies):
         return "The log has no clock, so its length and energy are unknown."
     return None
 
 
 def _gap_notes(summary: Summary) -> Iterator[str]:
+    if 0 < summary.untimed < summary.count:
+        yield (
+            f"There is no time for {summary.untimed:,} of the readings, so the log's length is unknown. "
+            "Each of those counts as a second in a mean, and adds no energy."
+        )
     for (_, id), tally in summary.tallies.items() if summary.has_clock else ():
         if 0 < tally.seconds < _MOST * summary.duration_s - 1:
             share = f"{format_clock(tally.seconds)} of {format_clock(summary.duration_s)}"

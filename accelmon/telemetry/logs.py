@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
-from accelmon.telemetry.formats.detect import read_samples
+from accelmon.telemetry.formats.detect import sections
 from accelmon.telemetry.formats.lines import decoded_lines
+from accelmon.telemetry.formats.moments import readings_of
 from accelmon.telemetry.formats.values import CutShort, FormatError
-from accelmon.telemetry.sample import Sample, new_problem
+from accelmon.telemetry.log_ends import from_the_ends
+from accelmon.telemetry.sample import Sample
 
 STDIN = "-"
 
@@ -40,26 +42,16 @@ def _lines(path: str | Path) -> Iterator[str]:
             raise FormatError("its compressed data is damaged.") from error
 
 
-def read_log(path: str | Path) -> Iterator[Sample]:
+def read_log(path: str | Path, columns: str | None = None) -> Iterator[Sample]:
     """At least one sample, or a FormatError. If the log is cut short, its last whole sample says so."""
-    held = None
     try:
-        for sample in read_samples(_lines(path)):
-            if held:
-                yield held
-            held = sample
+        yield from readings_of(sections(_lines(path), columns))
     except (FormatError, OSError) as error:
-        if not (held and isinstance(error, CutShort)):
-            if held:
-                yield held
-            why = f"{error.strerror or error}." if isinstance(error, OSError) else error
-            raise FormatError(f"Cannot read {'the input' if str(path) == STDIN else path}: {why}") from error
-        message = f"The end of the log is left out: {error}"
-        held["problems"] = [*held["problems"], new_problem("log-cut", message)]
-    if held:
-        yield held
+        why = f"{error.strerror or error}." if isinstance(error, OSError) else error
+        raise FormatError(f"Cannot read {'the input' if str(path) == STDIN else path}: {why}") from error
 
 
-def last_samples(path: str | Path) -> list[Sample]:
+def last_samples(path: str | Path, columns: str | None = None) -> list[Sample]:
     """The last reading of each machine in the log."""
-    return list({sample["host"]: sample for sample in read_log(path)}.values())
+    found = None if str(path) == STDIN else from_the_ends(Path(path), columns)
+    return found or list({sample["host"]: sample for sample in read_log(path, columns)}.values())

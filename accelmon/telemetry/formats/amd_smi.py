@@ -55,6 +55,7 @@ _READINGS = [
     for key, paths in _PATHS.items()
     for path in paths.split()
 ]
+_SECTIONS = {"asic", "board", "bdf", "driver", *(field.name.partition(".")[0] for field in _READINGS)}
 _TABLE_NAMES = {
     "power": "power_usage",
     "pwr_cap": "max_power",
@@ -99,6 +100,11 @@ def _json_value(record: object, path: str) -> object:
 def _only_lists_processes(gpu: dict[str, Any]) -> bool:
     """As `amd-smi process` does. `monitor --process` has readings beside its list."""
     return gpu.keys() - {"gpu", "xcp", "timestamp"} == {"process_list"}
+
+
+def is_json(record: dict[str, Any]) -> bool:
+    """Of a record that names a GPU, as a training script's may too."""
+    return "gpu_data" in record or not _SECTIONS.isdisjoint(record)
 
 
 def json_rows(record: dict[str, Any], lines: Lines) -> Iterator[Row]:

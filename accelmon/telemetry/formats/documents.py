@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from accelmon.telemetry.formats.lines import Lines
+from accelmon.telemetry.formats.stamps import stamp_in
 from accelmon.telemetry.formats.values import CutShort, FormatError
 
 MAX_DOCUMENT = 8 * 2**20
@@ -42,6 +43,7 @@ class _Pending:
     def __init__(self, lines: Lines) -> None:
         self._lines, self._first, self._size = lines, lines.number, 0
         self.parts: list[str] = []
+        lines.in_document = True
 
     def add(self, part: str) -> None:
         self._size += len(part) + 1
@@ -52,7 +54,7 @@ class _Pending:
         self.parts.append(part)
 
     def cut_short(self) -> CutShort:
-        return CutShort(f"it ends in the middle of the reading that starts at line {self._first}.")
+        return CutShort("it ends in the middle of a reading.")
 
 
 def _json_text(first: str, start: int, lines: Lines) -> str | None:
@@ -86,9 +88,12 @@ def json_objects(lines: Lines) -> Iterator[dict[str, Any]]:
             json_depth(line, 0, lines)
         position = 0
         while start := JSON_START.search(line, position):
+            if stamp := stamp_in(line[position : start.start()]):
+                lines.set_time(stamp)
             found = _decode(line, start.start())
             if not found and (whole := _json_text(line, start.start(), lines)):
                 line, found = whole, _decode(whole, 0)
+            lines.in_document = False
             if not found:
                 lines.note("log-damaged", f"The JSON up to line {lines.number} is damaged, and is left out.")
                 break
@@ -123,6 +128,7 @@ def _xml_texts(lines: Lines, root: str) -> Iterator[str]:
             tags = _XML_TAG.finditer(part)
             depth = _depth_after((-1 if tag[1] else tag[0][-2] != "/" for tag in tags), depth, lines)
             if part.endswith(closing):
+                lines.in_document = False
                 yield _XML_UNESCAPED.sub("&amp;", _XML_FORBIDDEN.sub("?", "\n".join(pending.parts)))
                 pending = None
     if pending:

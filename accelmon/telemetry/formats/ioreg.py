@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from accelmon.telemetry.formats.lines import Lines
+from accelmon.telemetry.formats.tables import cut_line
 from accelmon.telemetry.formats.values import CutShort, Field, FormatError, readings, text
 from accelmon.telemetry.sample import Device, Sample, new_device
 
@@ -55,7 +56,7 @@ def _value(name: str, written: str, lines: Lines) -> object:
     if written.endswith("}"):
         return dict(_STATISTIC.findall(written))
     if lines.unended:
-        raise CutShort(f"its last line, {lines.number}, is cut short.")
+        raise cut_line()
     raise FormatError(f"line {lines.number} was cut at the terminal's width. Run ioreg with -w 0.")
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+from accelmon.telemetry.formats.stamps import lone_stamp
 from accelmon.telemetry.formats.times import parse_time
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import SCHEMA, Device, Problem, Sample, new_problem
@@ -13,7 +14,8 @@ from accelmon.telemetry.sample import SCHEMA, Device, Problem, Sample, new_probl
 MAX_LINE = 2 * 2**20
 
 _ESCAPE = re.compile(r"\x1b(?:\[[\d;?]*[A-Za-z]|\(B)")
-_ONLY_A_TIME = re.compile(r"(?:[A-Z][a-z]{2} [\w ]{6,11} |\d{4}-\d\d-\d\d[T ])\d\d?:\d\d:|1\d{9}(\.\d+)?$")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d:\d\d(?:\.\d+)?")
+_DAY_S = 86_400
 
 
 def decoded_lines(stream: IO[bytes]) -> Iterator[str]:
@@ -31,17 +33,23 @@ class Lines:
     def __init__(self, lines: Iterable[str]) -> None:
         self.number = 0
         self.unended = False  # the current line, unlike the one before, has no line end
+        self.header = ""  # the line that last showed the format
+        self.in_document = False  # of JSON or XML, where no line is a clock or starts another format
+        self.needs_whole = False  # a reading depends on all those before it
+        self.has_lone_time = False  # the time that is yet to be taken had a line to itself
+        self.muted = False  # nothing is noted
         self._source = iter(lines)
         self._ended = False
-        self._again: str | None = None
-        self._time: float | None = None
+        self._again: list[str] = []
+        self._stamp: str | None = None
+        self._days, self._time_of_day = 0, 0.0
         self._problems: dict[str, Problem] = {}
 
     def __iter__(self) -> "Lines":
         return self
 
     def __next__(self) -> str:
-        line, self._again = self._again, None
+        line = self._again.pop() if self._again else ""
         while not line:
             line = self._clean(next(self._source))
         return line
@@ -55,22 +63,42 @@ class Lines:
         if "\0" in line or "\x1b" in line:
             line = _ESCAPE.sub("", line.replace("\0", ""))
         line = line.lstrip("\ufeff\ufffd").rstrip()
-        if len(line) < 40 and _ONLY_A_TIME.match(line) and "," not in line and (time := parse_time(line)):
-            self._time = time
+        if not self.in_document and (stamp := lone_stamp(line)):
+            self._stamp, self.has_lone_time = stamp, True
             return ""
         return line
 
     def put_back(self, line: str) -> None:
-        self._again = line
+        self._again.append(line)
+
+    def set_time(self, stamp: str) -> None:
+        self._stamp = stamp
 
     def take_time(self) -> float | None:
-        """The time that stood on a line of its own, as `date` in a shell loop writes it."""
-        time, self._time = self._time, None
+        """The time that a script last wrote, as `date` in a shell loop does. It serves once."""
+        stamp, self._stamp, self.has_lone_time = self._stamp, None, False
+        return None if stamp is None else self.time_of(stamp)
+
+    def time_of(self, stamp: str) -> float | None:
+        """Where stamps have no date, midnights are counted from a made-up one."""
+        if len(stamp) < 19 and _TIME_OF_DAY.fullmatch(stamp) and (time := parse_time(f"2000-01-01 {stamp}")):
+            self.note("log-no-date", "The log has times but no date; 1 January 2000 stands in.")
+            self._days += time < self._time_of_day - _DAY_S / 2
+            self._time_of_day, self.needs_whole = time, True
+            return time + self._days * _DAY_S
+        time = parse_time(stamp)
+        if time is None:
+            self.note(
+                "log-time",
+                f"Line {self.number}: {stamp[:40]!r} is not one certain date and time, so the time is "
+                "unknown. If a spreadsheet rewrote it, use the original, or the form 2025-01-31 23:59:59.000.",
+            )
         return time
 
-    def note(self, code: str, message: str) -> None:
-        """A doubt that every sample from here on carries."""
-        self._problems.setdefault(code, new_problem(code, message))
+    def note(self, code: str, message: str, about: str = "") -> None:
+        """A doubt that every sample from here on carries. Only the first `about` each thing is kept."""
+        if not self.muted:
+            self._problems.setdefault(code + about, new_problem(code, message))
 
     def notes(self) -> list[Problem]:
         return list(self._problems.values())
@@ -90,3 +118,6 @@ class Lines:
 
     def skip(self, why: str) -> None:
         self.note("log-damaged", f"Line {self.number} {why}. It, and any more like it, are left out.")
+
+    def leave_out(self, what: str) -> None:
+        self.note("log-left-out", f"Left out, first at line {self.number}: {what}", what)

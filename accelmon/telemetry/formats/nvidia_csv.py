@@ -1,25 +1,27 @@
 """`nvidia-smi --query-gpu=... --format=csv`, once or in a loop."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, cycle, islice
+from itertools import chain
 from typing import Any
 
+from accelmon.common.errors import UsageError
 from accelmon.telemetry.formats.lines import Lines
 from accelmon.telemetry.formats.tables import (
     Row,
     csv_rows,
     header_cells,
+    named_rows,
     note_garbled,
     row_time,
     samples_from_rows,
+    separator_of,
 )
-from accelmon.telemetry.formats.unlabelled import LOOK_AHEAD, count_devices
+from accelmon.telemetry.formats.unlabelled import numbered_by_place
+from accelmon.telemetry.formats.unread import NAME_COLUMNS
 from accelmon.telemetry.formats.values import (
-    CutShort,
     Field,
-    FormatError,
     index,
     nest_link,
     pci_address,
@@ -71,6 +73,13 @@ FIELDS = (
     *(field.name for field in _READINGS),
 )
 _TELLING = {*FIELDS, "memory.free"} - {"index", "count", "name", "uuid"}
+_USED = {*FIELDS, *_LABELS, "timestamp"}
+# nvidia-smi's other fields. Nearly all have a dot.
+_OTHER_FIELD = re.compile(
+    r"\w+(?:\.\w+)+|(?:gpu_)?serial|pstate|hostname|compute_cap|display_\w+|\w+_(?:mode|version|action|multiplier)"
+)
+_SKIPPED = ("", "-")
+_NAMED_CARD = re.compile(r"(?i)\s*(?:card|gpu|cuda|device)[ :_]?(\d{1,4})\s*")
 _HEADER_HINT = re.compile(r"[._][a-zA-Z]{2}")  # quick to rule out the rows
 _COLUMN = re.compile(r"(\S*?) ?(?:\[(.*)\])?")
 _LOST = re.compile(r"(?i)gpu is lost|gpu requires reset")
@@ -87,7 +96,33 @@ def _column(heading: str) -> tuple[str, str]:
 
 
 def is_header(line: str) -> bool:
-    return bool(_HEADER_HINT.search(line)) and any(_column(c)[0] in _TELLING for c in header_cells(line))
+    if not _HEADER_HINT.search(line) or "--query" in line:  # a script may echo its command
+        return False
+    return any(_column(cell)[0] in _TELLING for cell in header_cells(line))
+
+
+def _strangers(headings: Iterable[str]) -> list[str]:
+    names = (_column(heading)[0] for heading in headings)
+    return [name for name in names if not (name in _USED or name in _SKIPPED or _OTHER_FIELD.fullmatch(name))]
+
+
+def named_columns(names: str) -> list[str]:
+    """The headings that --columns gives."""
+    headings = [name.strip().lower() or "-" for name in names.split(",")]
+    fields = [name for heading in headings if (name := _column(heading)[0]) not in _SKIPPED]
+    readings = [field.name for field in _READINGS]
+    if strangers := _strangers(headings):
+        fault = f"{strangers[0]!r} is not a field of nvidia-smi"
+    elif len(set(fields)) < len(fields):
+        fault = "a field is named twice, and a row can only be of one card"
+    elif not set(fields) & set(readings):
+        fault = "none of them is a reading"
+    else:
+        return headings
+    raise UsageError(
+        f"--columns: {fault}. Give - for a column to pass over, and names such as timestamp, index, name, "
+        f"{', '.join(readings[:7])}."
+    )
 
 
 class Columns:
@@ -117,12 +152,13 @@ class Columns:
         except ValueError:
             return throttle_from_states(lambda reason: self.cell(cells, _THROTTLE + reason))
 
-    def device(self, cells: Sequence[str]) -> Device:
-        """Its id is empty if the row has no index."""
+    def device(self, cells: Sequence[str], localised: bool = False) -> Device:
+        """Its id is empty if the row has no index. `localised`: a dot may separate thousands."""
         known: dict[str, Any] = {}
         for key, place, unit in self._readings:
             if known.get(key) is None:
-                known[key] = reading(key, cells[place], unit, True)
+                cell = cells[place]
+                known[key] = reading(key, cell, unit, localised or cell.endswith("iB"))
         if None in known.values() and any(_LOST.search(cell) for cell in cells if "GPU " in cell):
             known = {"status": "lost"}
         elif self._has_throttle:
@@ -138,59 +174,67 @@ class Columns:
 
 @lru_cache(maxsize=256)
 def _id(cell: str) -> str:
+    if named := _NAMED_CARD.fullmatch(cell):  # nvidia-smi does not write that, so it may be anyone's card
+        return f"gpu:{int(named[1])}"
     number = index(cell)
     return "" if number is None else f"nvidia:{number}"
 
 
-def _rows(lines: Lines, headers: list[int]) -> Iterator[Row]:
-    """`headers` gains the count of rows that came before each of the first headers."""
-    current, columns, count = None, Columns([]), 0
-    for header, cells in csv_rows(lines, is_header):
-        if header is not current:
-            if "pid" in header:
-                raise FormatError("it lists processes. Log the devices with nvidia-smi --query-gpu.")
-            current, columns = header, columns if header == current else Columns(header)
-            headers += [count] if count < LOOK_AHEAD else []
+def _is_reading(device: Device, header: list[str], stamp: str | None, unread: list[str]) -> bool:
+    if stamp and stamp.strip().isalpha():
+        return False
+    if "index" in header:
+        return bool(device["id"])
+    # With no index to vouch for it, a script's own line would take a card's place.
+    knows = any(device.get(field.key) is not None for field in _READINGS) if unread else True
+    return knows or device["status"] == "lost" or not all(map(text, unread))
+
+
+def _rows(table: Iterable[tuple[list[str], list[str]]], lines: Lines) -> Iterator[Row]:
+    current, columns, separator = None, Columns([]), ","
+    for header, cells in table:
+        opens = header is not current
+        if opens and header != current:
+            columns, separator = Columns(header), separator_of(lines.header)
+            if strangers := _strangers(header):
+                names = ", ".join(repr(name[:40]) for name in strangers[:5])
+                lines.note(
+                    "log-left-out",
+                    f"Left out: the columns that are not nvidia-smi's, such as {names}. {NAME_COLUMNS}",
+                    "columns",
+                )
+        current = header
         stamp, total = columns.cell(cells, "timestamp"), columns.cell(cells, "count")
-        device = columns.device(cells)
-        if ("index" in header and not device["id"]) or (stamp and stamp.strip().isalpha()):
+        device = columns.device(cells, separator != "," or "," in "".join(cells))
+        unread = columns.unread(cells, device)
+        if not _is_reading(device, header, stamp, unread):
             lines.skip("is not a reading")
             continue
-        note_garbled(columns.unread(cells, device), lines)
-        count += 1
-        yield Row(
-            device, row_time(stamp, lines), cells[-1], lines.unended, None, index(total) if total else None
-        )
+        note_garbled(unread, lines)
+        opens |= stamp is None and lines.has_lone_time
+        count = index(total) if total else None
+        yield Row(device, row_time(stamp, lines), cells[-1], lines.unended, None, count, lines.number, opens)
 
 
-def _numbered(rows: Iterator[Row], lines: Lines, headers: list[int]) -> Iterator[Row]:
+def _numbered(rows: Iterator[Row], lines: Lines) -> Iterator[Row]:
     """Gives ids to rows that have no index: by PCI address or UUID, else by their place in each round."""
     seen: dict[str, str] = {}
     for row in rows:
         label = row.device["pci"] or row.device["uuid"]
         if not (row.device["id"] or label):
-            yield from _numbered_by_place(chain([row], rows), lines, headers)
+            yield from numbered_by_place(chain([row], rows), lines)
             return
         row.device["id"] = row.device["id"] or seen.setdefault(label or "", f"nvidia:{len(seen)}")
         yield row
 
 
-def _numbered_by_place(rows: Iterator[Row], lines: Lines, headers: list[int]) -> Iterator[Row]:
-    ahead: list[Row] = []
-    cut = None
-    try:
-        for row in islice(rows, LOOK_AHEAD):
-            ahead.append(row)
-    except CutShort as error:
-        cut = error
-    places = cycle(range(count_devices(ahead, headers, lines)))
-    for row, place in zip(chain(ahead, rows), places, strict=False):
-        row.device["id"] = f"nvidia:{place}"
-        yield row
-    if cut:
-        raise cut
-
-
 def read(lines: Lines) -> Iterator[Sample]:
-    headers: list[int] = []
-    return samples_from_rows(_numbered(_rows(lines, headers), lines, headers), lines)
+    return samples_from_rows(_numbered(_rows(csv_rows(lines, is_header), lines), lines), lines)
+
+
+def read_named(headings: list[str], lines: Lines) -> Iterator[Sample]:
+    """The rows of any CSV, as if they stood under these headings."""
+    fields = (_column(heading)[0] for heading in headings)
+    if unused := [name for name in fields if name not in (*_USED, *_SKIPPED) and _THROTTLE not in name]:
+        lines.note("log-left-out", f"Left out: {', '.join(unused)}, for which accelmon has no use.", "unused")
+    return samples_from_rows(_numbered(_rows(named_rows(lines, headings), lines), lines), lines)

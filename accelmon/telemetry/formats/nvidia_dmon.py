@@ -21,38 +21,18 @@ _READINGS = (
 )
 _HEADER = re.compile(r'(?i)[\s"]*#[\s,;]*(?:(?:date|time)[\s,;]+){0,2}gpu[\s,;]+(?!pid)[a-z]')
 _CELL = re.compile(r'[^\s,;#"]+')
-_DAY_S = 86_400
 
 
 def is_header(line: str) -> bool:
     return bool(_HEADER.match(line)) and any(field.name in _CELL.findall(line.lower()) for field in _READINGS)
 
 
-class _Clock:
-    """With `-o T` there is no date, so midnights are counted from a made-up one."""
-
-    def __init__(self, lines: Lines) -> None:
-        self._lines, self._days, self._last = lines, 0, 0.0
-
-    def time(self, row: dict[str, str]) -> float | None:
-        if "time" not in row:
-            return self._lines.take_time()
-        if "date" in row:
-            return row_time(f"{row['date']} {row['time']}", self._lines)
-        self._lines.note(
-            "log-no-date", "The log has times but no date (dmon -o DT); 1 January 2000 stands in."
-        )
-        time = row_time(f"2000-01-01 {row['time']}", self._lines)
-        if time is None:
-            return None
-        self._days += time < self._last - _DAY_S / 2
-        self._last = time
-        return time + self._days * _DAY_S
+def _stamp(row: dict[str, str]) -> str | None:
+    return f"{row.get('date', '')} {row['time']}" if "time" in row else None
 
 
 def _rows(lines: Lines) -> Iterator[Row]:
     header: list[str] = []
-    clock = _Clock(lines)
     for line in lines:
         cells = _CELL.findall(line.lower())
         row = dict(zip(header, cells, strict=False))
@@ -61,7 +41,7 @@ def _rows(lines: Lines) -> Iterator[Row]:
             header = cells
         elif number is not None and len(cells) == len(header):
             device = new_device(f"nvidia:{number}", "nvidia-smi", **readings(_READINGS, row.get))
-            yield Row(device, clock.time(row), line, lines.unended)
+            yield Row(device, row_time(_stamp(row), lines), line, lines.unended)
         elif cells and cells[0][0].isdigit():
             skip_short_row(lines, header)
 

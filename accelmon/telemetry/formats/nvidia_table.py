@@ -26,9 +26,12 @@ def _rows(lines: Lines) -> Iterator[Row]:
         boxes = [box.strip() for box in line[:_LONGEST_LINE].split("|")[1:-1]]
         if found := _DRIVER.search(line):
             driver = found[1]
+        state = _STATE.fullmatch(boxes[0]) if len(boxes) == 3 else None
+        if bool(card) != bool(state):
+            lines.skip("does not have a card's readings where they belong")
         if len(boxes) != 3:
             card = None
-        elif card and (state := _STATE.fullmatch(boxes[0])):
+        elif card and state:
             used, _, total = boxes[1].partition("/")
             device = new_device(
                 f"nvidia:{int(card[1])}",

@@ -91,7 +91,7 @@ def _slices(gpu: Element) -> list[Slice] | None:
     ] or None
 
 
-def _device(place: int, gpu: Element, driver: str | None) -> Device:
+def device(place: int, gpu: Element, driver: str | None) -> Device:
     return new_device(
         f"nvidia:{place}",
         "nvidia-smi",
@@ -116,5 +116,5 @@ def _device(place: int, gpu: Element, driver: str | None) -> Device:
 def read(lines: Lines) -> Iterator[Sample]:
     for log in xml_documents(lines, ROOT):
         driver = text(log.findtext("kmd_version")) or text(log.findtext("driver_version"))
-        if devices := [_device(place, gpu, driver) for place, gpu in enumerate(log.iterfind("gpu"))]:
+        if devices := [device(place, gpu, driver) for place, gpu in enumerate(log.iterfind("gpu"))]:
             yield lines.sample(devices, parse_time(log.findtext("timestamp")))

@@ -26,8 +26,9 @@ _LONGEST_LINE = 400
 class Clock:
     """Stamps are in whole seconds, so the time that each sample took places it within its second."""
 
-    def __init__(self) -> None:
+    def __init__(self, lines: Lines) -> None:
         self._last = 0.0
+        lines.needs_whole = True
 
     def time(self, stamp: float | None, elapsed_s: float | None) -> float | None:
         if stamp is None:
@@ -123,7 +124,7 @@ class _Block:
 
 
 def read_text(lines: Lines) -> Iterator[Sample]:
-    clock, block, fullest = Clock(), None, 0
+    clock, block, fullest = Clock(lines), None, 0
     for line in lines:
         if start := _SAMPLE.match(line):
             if block and block.known:

@@ -92,6 +92,10 @@ def _device(number: str, values: Iterable[tuple[str, object]], driver: str | Non
     )
 
 
+def is_json(record: dict[str, Any]) -> bool:
+    return any(_CARD.fullmatch(name) and isinstance(card, dict) for name, card in record.items())
+
+
 def json_devices(record: dict[str, Any]) -> list[Device]:
     driver = text(member(record, "system", "Driver version"))
     cards = [(found[1], card) for name, card in record.items() if (found := _CARD.fullmatch(name))]

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from accelmon.telemetry.formats.lines import Lines
-from accelmon.telemetry.formats.times import parse_time
-from accelmon.telemetry.formats.values import CutShort, FormatError, is_garbled
+from accelmon.telemetry.formats.stamps import stamped
+from accelmon.telemetry.formats.values import CutShort, FormatError, is_a_loss
 from accelmon.telemetry.sample import Device, Sample
 
 MAX_DEVICES = 10_000
+ROUND_GAP_S = 0.25  # the rows of one round of the cards are closer than this
+LACKS_DEVICES = "its last reading lacks some of the devices."
 
 _DIGIT = re.compile(r"\d")
+_SPACED_ROW = re.compile(r"\s*\d[\d:.T-]*(?:\s|$)")
 
 
 class Row(NamedTuple):
@@ -22,9 +25,11 @@ class Row(NamedTuple):
     unended: bool = False
     host: str | None = None
     device_count: int | None = None  # where the row says, its sample need not wait for the next one
+    line: int = 0
+    opens: bool = False  # a header or a line of `date` stands before it
 
 
-def _separator(header: str) -> str:
+def separator_of(header: str) -> str:
     return next((mark for mark in (";", "\t", "|") if header.count(mark) > header.count(",")), ",")
 
 
@@ -42,10 +47,58 @@ def _split(line: str, separator: str) -> list[str]:
 def header_cells(line: str) -> list[str]:
     """In lower case, without the empty columns at the end."""
     line = line.lstrip("# ")
-    cells = [cell.strip().lower() for cell in _split(line, _separator(line))]
+    cells = [cell.strip().lower() for cell in _split(line, separator_of(line))]
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _with_whole_lists(cells: list[str]) -> list[str]:
+    """An older amd-smi leaves a list such as `[0, 0]` unquoted."""
+    joined: list[str] = []
+    depth = 0
+    for cell in cells:
+        joined += [] if depth > 0 else [cell]
+        depth += cell.count("[") + cell.count("{") - cell.count("]") - cell.count("}")
+    return joined
+
+
+def is_row_of(header: str, line: str) -> bool:
+    """Whether the line has the look of a row under this header."""
+    separator = separator_of(header)
+    if separator not in header:
+        return bool(_SPACED_ROW.match(line))
+    return _cells(line, len(header_cells(header))) is not None and bool(_DIGIT.search(line))
+
+
+def _cells(line: str, count: int) -> list[str] | None:
+    """By whichever separator gives that many."""
+    for separator in (";", "\t", ",", ", "):
+        cells = _split(line, separator)
+        if len(cells) >= count and not "".join(cells[count:]).strip():
+            return cells[:count]
+    return None
+
+
+def named_rows(lines: Lines, header: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+    """As `csv_rows`, under a header that the user gave. It is a new list after each of the log's own."""
+    for line in lines:
+        stamp = stamped(line)
+        if stamp and stamp.style[1].strip(" ]):-") == "":  # as from `echo $(date) $(nvidia-smi ...)`
+            if header[0] == "timestamp":
+                line = f"{stamp.time}{separator_of(stamp.rest)}{stamp.rest}"
+            elif _cells(stamp.rest, len(header)):
+                lines.set_time(stamp.time)
+                line = stamp.rest
+        cells = _cells(line, len(header)) or line.split()
+        if not any(cell.strip(' "')[:1].isdigit() or cell.strip().startswith("[") for cell in cells):
+            header = header.copy() if len(cells) == len(header) else header
+        elif len(cells) == len(header):
+            yield header, cells
+        elif lines.unended:
+            raise cut_line()
+        else:
+            lines.skip(f"does not have the {len(header)} cells that --columns names")
 
 
 def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[list[str], list[str]]]:
@@ -54,11 +107,13 @@ def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[l
     separator = ","
     for line in lines:
         if is_header(line):
-            header, separator = header_cells(line), _separator(line)
+            header, separator = header_cells(line), separator_of(line)
             continue
         cells = _split(line, separator)
         if any(cells[len(header) :]):
-            cells = line.split(", ")  # nvidia-smi's own separator, around decimal commas
+            cells = _with_whole_lists(cells)
+            if len(cells) != len(header):
+                cells = line.split(", ")  # nvidia-smi's own separator, around decimal commas
         elif separator == "\t" and len(cells) > 1 and not lines.unended:
             cells += [""] * (len(header) - len(cells))  # trimmed with the line's end
         if len(cells) >= len(header) and not any(cells[len(header) :]):
@@ -68,38 +123,29 @@ def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[l
             skip_short_row(lines, header)
 
 
-def _cut_line(lines: Lines) -> CutShort:
-    return CutShort(f"its last line, {lines.number}, is cut short.")
+def cut_line() -> CutShort:
+    return CutShort("its last line is cut short.")
 
 
 def skip_short_row(lines: Lines, header: list[str]) -> None:
     if lines.unended:
-        raise _cut_line(lines)
+        raise cut_line()
     lines.skip(f"does not have the {len(header)} cells of its header")
 
 
 def note_garbled(unread: Iterable[str], lines: Lines) -> None:
     """`unread` are the cells that gave no reading."""
-    for cell in filter(is_garbled, unread):
+    for cell in filter(is_a_loss, unread):
         lines.note(
             "log-damaged",
-            f"Line {lines.number}: {cell.strip()[:40]!r} is not a number, so it reads as unknown, "
-            "as do any more like it.",
+            f"Line {lines.number}: {cell.strip()[:40]!r} is not a number that its column can have, "
+            "so it reads as unknown, as do any more like it.",
         )
 
 
 def row_time(cell: str | None, lines: Lines) -> float | None:
     """From the row's own cell if it has one."""
-    if cell is None:
-        return lines.take_time()
-    time = parse_time(cell.strip())
-    if time is None:
-        lines.note(
-            "log-time",
-            f"Line {lines.number}: {cell.strip()[:40]!r} is not one certain date and time, so the time is "
-            "unknown. If a spreadsheet rewrote it, use the original, or the form 2025-01-31 23:59:59.000.",
-        )
-    return time
+    return lines.take_time() if cell is None else lines.time_of(cell.strip())
 
 
 def _looks_cut(cell: str, before: str) -> bool:
@@ -108,11 +154,21 @@ def _looks_cut(cell: str, before: str) -> bool:
     return len(cell) < len(before) and (cell[-1:].isdigit() or cell[-1:] != before[-1:])
 
 
+def _goes_back(last: Row, row: Row, order: dict[str, int]) -> bool:
+    """Whether a round starts with a card that the last round lacked."""
+    id, last_id = row.device["id"], last.device["id"]
+    if (len(id), id) > (len(last_id), last_id):
+        return False
+    paused = row.time is not None and last.time is not None and row.time - last.time >= ROUND_GAP_S
+    return paused or order[id] < order[last_id]
+
+
 def samples_from_rows(rows: Iterable[Row], lines: Lines) -> Iterator[Sample]:
-    """A sample ends when a device comes round again. A last one that lacks devices is left out."""
+    """A sample ends when the devices come round again. A last one that lacks devices is left out."""
     group: dict[str, Row] = {}
     previous: dict[str | None, dict[str, Row]] = {}  # by host
-    host = cut = None
+    orders: dict[str | None, dict[str, int]] = {}  # by host, the order in which its devices first came
+    host = cut = last = None
 
     def finish() -> Sample:
         nonlocal group
@@ -123,12 +179,14 @@ def samples_from_rows(rows: Iterable[Row], lines: Lines) -> Iterator[Sample]:
     try:
         for row in rows:
             id = row.device["id"]
-            if group and (id in group or row.host != host):
+            order = orders.setdefault(row.host, {})
+            order.setdefault(id, len(order))
+            if group and last and (id in group or row.host != host or _goes_back(last, row, order)):
                 yield finish()
-            host = row.host
+            host, last = row.host, row
             before = previous.get(host, {}).get(id) if row.unended else None
             if before and _looks_cut(row.ending, before.ending):
-                raise _cut_line(lines)
+                raise cut_line()
             group[id] = row
             if len(group) > MAX_DEVICES:
                 raise FormatError(f"it has more devices than the limit of {MAX_DEVICES:,}.")
@@ -137,7 +195,7 @@ def samples_from_rows(rows: Iterable[Row], lines: Lines) -> Iterator[Sample]:
     except CutShort as error:
         cut = error
     if group and group.keys() < previous.get(host, {}).keys():
-        raise cut or CutShort("its last reading lacks some of the devices.")
+        raise cut or CutShort(LACKS_DEVICES)
     if group:
         yield finish()
     if cut:

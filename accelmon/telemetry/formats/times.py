@@ -8,10 +8,10 @@ from accelmon.telemetry.formats.values import TO_ASCII, number
 
 _LATEST = 1e10  # the year 2286
 _CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))?( ?[AP]M\b)?", re.ASCII)
-_ZONE = re.compile(r"(?:Z|UTC|GMT)\b|[-+](\d\d):?(\d\d)")
+_ZONE = re.compile(r"(?:Z|UTC|GMT)\b|[-+](\d\d):?(\d\d)?")
 _DATES = (
     *("%Y/%m/%d", "%Y-%m-%d", "%Y%m%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y"),
-    *("%a %b %d %Y", "%a %d %b %Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"),
+    *("%a %b %d %Y", "%a %d %b %Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%a, %d %b %Y"),
 )
 _EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
@@ -21,7 +21,7 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 def _hour_start(before: str, after: str, hour: int) -> float | None:
     """`before` and `after` are the text on each side of the time of day."""
     zone = _ZONE.search(after)
-    date = " ".join([*before.removesuffix("T").split(), *re.findall(r"(?<!\S)\d{4}(?!\S)", after)])
+    date = " ".join([*before.rstrip("T_").split(), *re.findall(r"(?<!\S)\d{4}(?!\S)", after)])
     days = set()
     for layout in _DATES:
         try:

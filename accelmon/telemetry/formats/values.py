@@ -100,9 +100,9 @@ def _quantity(cell: str, grouped: bool = False) -> tuple[float, str] | None:
         return None
 
 
-def is_garbled(cell: str) -> bool:
-    """Whether it holds digits and yet is no number. A tool's own placeholders hold none."""
-    return any(map(str.isdigit, cell[:_LONGEST_CELL])) and not _quantity(cell) and text(cell) is not None
+def is_a_loss(cell: str) -> bool:
+    """Whether a cell that gave no reading told something. Placeholders hold no digit, or only zeros."""
+    return any(digit in cell[:_LONGEST_CELL] for digit in "123456789") and text(cell) is not None
 
 
 def number(raw: object) -> float | None:
@@ -116,9 +116,13 @@ def index(raw: object) -> int | None:
 
 
 @lru_cache(maxsize=20_000)  # a long log repeats few values
-def _reading(key: str, cell: str, assumed: str, grouped: bool) -> float | None:
+def _reading(key: str, cell: str, assumed: str, grouped: bool | None) -> float | None:
     kind = _KINDS[key.rpartition("_")[2]]
-    found = _quantity(cell, grouped or (kind.whole and "G" not in cell and not assumed.startswith("g")))
+    if kind.whole:
+        grouped = grouped is not False and "G" not in cell and not assumed.startswith("g")
+    else:  # 1,200 may be watts, but 72,125 is no temperature or power
+        grouped = grouped and kind.high > 1000 and bool(_THOUSANDS.match(cell))
+    found = _quantity(cell, bool(grouped))
     if not found:
         return None
     value, unit = found[0], found[1] or assumed
@@ -132,8 +136,8 @@ def _reading(key: str, cell: str, assumed: str, grouped: bool) -> float | None:
     return round(value) if kind.whole else round(value, 9)
 
 
-def reading(key: str, raw: object, unit: str = "", grouped: bool = False) -> Any:
-    """The value for a Device's `key`. `grouped`: the tool never writes three decimals, so 1,200 is 1200."""
+def reading(key: str, raw: object, unit: str = "", grouped: bool | None = None) -> Any:
+    """The value for a Device's `key`. `grouped` says whether 1.200 is 1200; if None, only a count is."""
     if not isinstance(raw, str):
         if not isinstance(raw, int | float) or not abs(raw) < 1e19:
             return None

@@ -22,7 +22,7 @@ class Replay:
     A sample's time is `start_time` plus its position, so it is never None and never goes back.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, columns: str | None = None) -> None:
         self.name = Path(path).name
         self.lead_in_s = 300.0  # how much of what came before is given at once after a seek
         self.seeks = 0  # goes up just before the first sample of a lead-in
@@ -36,7 +36,7 @@ class Replay:
         self._lead_in_end = 0
         self._sought = False
         self._anchor = 0.0, time.monotonic()  # a position, and when play was there
-        samples = read_log(path)
+        samples = read_log(path, columns)
         first = next(samples)
         self._spool = Spool()
         self._keep(first)

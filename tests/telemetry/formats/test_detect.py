@@ -128,7 +128,7 @@ def test_no_json_of_another_shape_raises_any_other_error(record, place, value):
         ("timestamp, power.draw [W], temperature.gpu\n1, 2\n3, 4\n", "Line 2 does not have the 3 cells"),
         ("timestamp, gpu_bus_id, pid, used_gpu_memory [MiB]\nx, y, 1, 2 MiB\n", "lists processes"),
         ("# gpu   pid  type    sm\n  0  77  C  5\n", "pmon"),
-        ("==============NVSMI LOG==============\n", "-q -x"),
+        ("==============NVSMI LOG==============\n", "nvidia-smi -q, but holds no reading"),
         ('{"loss": 0.5}\n', "JSON, but holds no reading"),
         ('{"schema": 2, "devices": []}\n', "newer accelmon"),
         ("NVIDIA-SMI has failed\n", "starts with 'NVIDIA-SMI has failed'"),
