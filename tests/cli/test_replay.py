@@ -24,6 +24,20 @@ def test_a_log_that_cannot_be_read_fails_with_the_cause(accelmon):
     assert "header line is missing" in accelmon("replay", "-", input="1, 2, 3\n", status=1).stderr
 
 
+def test_columns_name_a_log_with_no_header(accelmon):
+    log, columns = "1741946400, 100\n1741946402, 300\n", ("--columns", "timestamp,power.draw")
+    assert "400 J" in accelmon("replay", "-", *columns, input=log).stdout
+    assert '"power_w": 300' in accelmon("snapshot", "--json", "--from", "-", *columns, input=log).stdout
+    assert "--from" in accelmon("snapshot", *columns, status=2).stderr
+
+
+def test_the_summary_tells_all_that_is_left_out_or_has_no_time(accelmon):
+    others = "pid, process_name\n7, python\n# gpu pid type sm\n 0 7 C 5\n"
+    printed = accelmon("replay", "-", input=ROCM_JSON + NVIDIA_CSV + others).stdout
+    for words in ("no time for 2 of", "mixes formats", "lists processes", "pmon"):
+        assert words in " ".join(printed.split())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("form", [["--json"], ["--csv"], []])
 def test_what_watch_prints_is_read_back(accelmon, simulate, tmp_path, form):

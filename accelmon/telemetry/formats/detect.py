@@ -137,8 +137,8 @@ _NAMED = "the CSV that --columns names"
 
 def _is_replaced(headings: list[str], line: str) -> bool:
     """Whether it is a header that --columns stands in for."""
-    is_header = any(format.gives_away(line) for format in _FORMATS if format is not _UNREAD[0])
-    return is_header and len(headings) > 1 and len(header_cells(line)) == len(headings)
+    is_header = any(format.gives_away(line) for format in _FORMATS if format.has_rows or not format.read)
+    return is_header and "used_gpu_memory" not in line and 1 < len(headings) == len(header_cells(line))
 
 
 def sections(source: Iterable[str], columns: str | None = None) -> Sections:

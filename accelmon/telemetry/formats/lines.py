@@ -91,7 +91,8 @@ class Lines:
             self.note(
                 "log-time",
                 f"Line {self.number}: {stamp[:40]!r} is not one certain date and time, so the time is "
-                "unknown. If a spreadsheet rewrote it, use the original, or the form 2025-01-31 23:59:59.000.",
+                "unknown. If a spreadsheet rewrote it, use the original, or the form "
+                "2025-01-31 23:59:59.000.",
             )
         return time
 

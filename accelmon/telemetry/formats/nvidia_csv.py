@@ -80,6 +80,7 @@ _OTHER_FIELD = re.compile(
 )
 _SKIPPED = ("", "-")
 _NAMED_CARD = re.compile(r"(?i)\s*(?:card|gpu|cuda|device)[ :_]?(\d{1,4})\s*")
+_LONE_CELL = re.compile(r"\s*(?:\d[\w.,:]*(?: \S+)?|\[[^]]*\])\s*")
 _HEADER_HINT = re.compile(r"[._][a-zA-Z]{2}")  # quick to rule out the rows
 _COLUMN = re.compile(r"(\S*?) ?(?:\[(.*)\])?")
 _LOST = re.compile(r"(?i)gpu is lost|gpu requires reset")
@@ -180,8 +181,8 @@ def _id(cell: str) -> str:
     return "" if number is None else f"nvidia:{number}"
 
 
-def _is_reading(device: Device, header: list[str], stamp: str | None, unread: list[str]) -> bool:
-    if stamp and stamp.strip().isalpha():
+def _is_reading(device: Device, header: list[str], cells: list[str], unread: list[str]) -> bool:
+    if len(header) == 1 and not _LONE_CELL.fullmatch(cells[0]):
         return False
     if "index" in header:
         return bool(device["id"])
@@ -207,7 +208,7 @@ def _rows(table: Iterable[tuple[list[str], list[str]]], lines: Lines) -> Iterato
         stamp, total = columns.cell(cells, "timestamp"), columns.cell(cells, "count")
         device = columns.device(cells, separator != "," or "," in "".join(cells))
         unread = columns.unread(cells, device)
-        if not _is_reading(device, header, stamp, unread):
+        if (stamp and stamp.strip().isalpha()) or not _is_reading(device, header, cells, unread):
             lines.skip("is not a reading")
             continue
         note_garbled(unread, lines)

@@ -74,7 +74,7 @@ def is_row_of(header: str, line: str) -> bool:
 def _cells(line: str, count: int) -> list[str] | None:
     """By whichever separator gives that many."""
     for separator in (";", "\t", ",", ", "):
-        cells = _split(line, separator)
+        cells = _split(line, separator) if len(separator) == 1 else line.split(separator)
         if len(cells) >= count and not "".join(cells[count:]).strip():
             return cells[:count]
     return None
@@ -91,7 +91,9 @@ def named_rows(lines: Lines, header: list[str]) -> Iterator[tuple[list[str], lis
                 lines.set_time(stamp.time)
                 line = stamp.rest
         cells = _cells(line, len(header)) or line.split()
-        if not any(cell.strip(' "')[:1].isdigit() or cell.strip().startswith("[") for cell in cells):
+        if line.startswith("#") or not any(
+            cell.strip(' "')[:1].isdigit() or cell.strip().startswith("[") for cell in cells
+        ):
             header = header.copy() if len(cells) == len(header) else header
         elif len(cells) == len(header):
             yield header, cells

@@ -13,7 +13,7 @@ _USE_WATCH = "Log with `accelmon watch`."
 _OUTPUTS = (
     (
         "nvidia-smi's CSV that lists processes",
-        r"(?:[\w.]+(?: \[\w+\])?, ?)*(?:used_(?:gpu_)?memory|process_name)(?: \[MiB\])?(?:,|$)"
+        r"(?:[\w.]+(?: \[\w+\])?, ?)*(?:used_gpu_memory|used_memory \[MiB|process_name)"
         r"|(?:\w+, ?)+pid(?:, |$)|pid, ",
         "Log the devices with nvidia-smi --query-gpu.",
     ),
@@ -43,7 +43,7 @@ _OUTPUTS = (
 )
 OUTPUTS = [(name, re.compile(start), remedy) for name, start, remedy in _OUTPUTS]
 
-_FIGURE = re.compile(r'[\s"]*\d[\d.]* ?(?:%|MiB|W|MHz|C)?[\s"]*')
+_FIGURE = re.compile(r'[\s"]*\d[\d.:/T-]*(?: [\d:.]+| ?(?:%|MiB|W|MHz|C))?[\s"]*')
 _SPACED_ROW = re.compile(r"(?:\s+(?:[\d:]+|-)){4,}")
 _LONE_FIGURE = re.compile(r"\d[\d.]* (?:%|MiB|W)")
 
@@ -53,4 +53,4 @@ def is_bare_row(line: str) -> bool:
     cells = re.split("[,;\t]", line)
     if len(cells) == 1:
         return bool(_LONE_FIGURE.fullmatch(line) or _SPACED_ROW.fullmatch(line))
-    return 2 * sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) >= len(cells)
+    return sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) >= max(2, len(cells) / 2)

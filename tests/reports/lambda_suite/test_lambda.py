@@ -1,4 +1,5 @@
 import shutil
+from datetime import datetime
 
 import pytest
 
@@ -160,6 +161,37 @@ def test_the_suites_later_layout(tmp_path):
     assert result["device"] == "cuda:0+cuda:1"
     assert result["params"].items() >= {"batch": 224, "inference": True, "data": "real"}.items()
     assert "not finite" in result["message"]
+
+
+@pytest.mark.parametrize(
+    ("step", "started"), [("7.9 1583316060", 1583316060), ("7.9", datetime(2020, 3, 2, 10).timestamp())]
+)
+def test_the_date_is_the_logs_and_not_the_files(tmp_path, step, started):
+    path = tmp_path / "cpu-card.logs" / LOG.format(1)
+    tensorflow_log(path, loss=step)
+    path.write_text("2020-03-02 10:00:00.000000: I loader.cc:1] opened\n" + path.read_text())
+    job, (result,) = imported(tmp_path)
+    assert job["created"] == result["started"] == started
+
+
+@pytest.mark.parametrize(
+    ("metadata", "line", "name", "device"),
+    [
+        ("CPU\t7502\nGPU 0\tCard A\nGPU 1\tCard A\n", "", "Card A", "cuda:0"),
+        ("GPU 0\tCard A\nGPU 1\tCard B\n", "name: Card B major: 8", "Card B", "cuda:0"),
+        ("card0\tRadeon A\n", "", "Radeon A", "rocm:0"),
+        ("", "opened dynamic library librocblas.so", "Card XLA", "rocm:0"),
+    ],
+)
+def test_the_card_is_the_one_in_the_metadata(tmp_path, metadata, line, name, device):
+    path = tmp_path / "7502-Card_XLA.logs" / LOG.format(1)
+    tensorflow_log(path)
+    before, _ = imported(tmp_path)
+    path.write_text(f"{line}\n{path.read_text()}")
+    (path.parent / "metadata").write_text(metadata)
+    job, (result,) = imported(tmp_path)
+    assert (result["device_name"], result["device"]) == (name, device)
+    assert (job["machine"]["devices"], job["uuid"]) == ({device: name}, before["uuid"])
 
 
 def test_our_own_logs_are_not_taken_for_tensorflows(tmp_path):

@@ -5,7 +5,8 @@ import json
 import plistlib
 from datetime import datetime
 
-from accelmon.telemetry.formats.detect import read_samples
+from accelmon.telemetry.formats.detect import read_samples, sections
+from accelmon.telemetry.formats.moments import readings_of
 from accelmon.telemetry.sample import new_device
 
 MIB = 2**20
@@ -14,6 +15,15 @@ LAST = {"utilization_percent": 97, "power_w": 251.5, "temperature_c": 66, "memor
 
 def read(text):
     return list(read_samples(text.splitlines(keepends=True)))
+
+
+def readings(text, columns=None):
+    """As from a saved log."""
+    return list(readings_of(sections(text.splitlines(keepends=True), columns)))
+
+
+def said(sample):
+    return " ".join(problem["message"] for problem in sample["problems"])
 
 
 def column(samples, key):
@@ -67,6 +77,57 @@ NVIDIA_XML = (
     </process_info></processes>
   </gpu>
 </nvidia_smi_log>
+"""
+)
+
+NVIDIA_QUERY = (
+    2
+    * """\
+==============NVSMI LOG==============
+
+Timestamp                         : Fri Mar 14 10:00:00 2025
+Driver Version                    : 570.1
+Attached GPUs                     : 1
+GPU 00000000:4B:00.0
+    Product Name                  : Card A
+    MIG Device
+        Index                     : 0
+        FB Memory Usage
+            Total                 : 900 MiB
+            Used                  : 12 MiB
+    Clocks Event Reasons
+        Idle                      : Active
+        HW Slowdown               : Not Active
+            HW Thermal Slowdown   : Active
+    FB Memory Usage
+        Total                     : 8000 MiB
+        Used                      : 3000 MiB
+    BAR1 Memory Usage
+        Used                      : 5 MiB
+    Utilization
+        GPU                       : 97 %
+    ECC Errors
+        Volatile
+            SRAM Correctable      : 2
+            DRAM Correctable      : 3
+            DRAM Uncorrectable    : 1
+        Aggregate
+            DRAM Correctable      : 30
+    Temperature
+        GPU Current Temp          : 66 C
+        GPU T.Limit Temp          : 20 C
+    GPU Power Readings
+        Average Power Draw        : 100.00 W
+        Instantaneous Power Draw  : 251.50 W
+    Module Power Readings
+        Instantaneous Power Draw  : 900.00 W
+    Max Clocks
+        Graphics                  : 2100 MHz
+    Processes
+        Process ID                : 77
+            Type                  : C+G
+            Name                  : /opt/R&D/train
+            Used GPU Memory       : Not available in WDDM driver model
 """
 )
 
@@ -145,6 +206,23 @@ AMD_TABLE = """\
 1741946400    0    100 W   50 °C   40 °C  1278 MHz    3 %    N/A    0.5/  8.0 GB
 1741946401    0  251.5 W   66 °C   50 °C  1278 MHz   97 %    N/A    3000/8000 MB
 """
+AMD_BOXES = (
+    2
+    * """\
++------------------------------------------------------------------------------+
+| AMD-SMI 26.1.0+abc           amdgpu version: 6.9.9    ROCm version: 7.1.0    |
+| BDF                        GPU-Name | Mem-Uti   Temp   UEC       Power-Usage |
+| GPU  HIP-ID  OAM-ID  Partition-Mode | GFX-Uti    Fan               Mem-Usage |
+|=====================================+========================================|
+| 0000:0a:00.0                 0x1234 | N/A        N/A   0             N/A/0 W |
+|   0       1     N/A             N/A | N/A        N/A              100/512 MB |
+|-------------------------------------+----------------------------------------|
+| 0000:4b:00.0                 Card B | 12 %     66 °C   2         251.5/300 W |
+|   1       0       3        SPX/NPS1 | 97 %     25.5             3000/8000 MB |
++-------------------------------------+----------------------------------------+
+|    1         77  python                 2.0 MB    2.9 GB     2.9 GB  N/A     |
+"""
+)
 
 
 def _plist(document):
@@ -225,6 +303,7 @@ _APPLE_POWER, _APPLE_MEMORY = {"temperature_c", "memory_used_bytes"}, {"temperat
 LOGS = {
     "nvidia-csv": (NVIDIA_CSV, set()),
     "nvidia-xml": (NVIDIA_XML, set()),
+    "nvidia-query": (NVIDIA_QUERY, set()),
     "nvidia-dmon": (DMON, set()),
     "nvidia-table": (NVIDIA_TABLE, set()),
     "rocm-json": (ROCM_JSON, set()),
@@ -233,6 +312,7 @@ LOGS = {
     "rocm-table": (ROCM_TABLE, {"memory_used_bytes"}),
     "amd-json": (AMD_JSON, set()),
     "amd-csv": (AMD_CSV, set()),
+    "amd-boxes": (AMD_BOXES, set()),
     "amd-table": (AMD_TABLE, set()),
     "powermetrics-plist": (POWERMETRICS_PLIST, _APPLE_POWER),
     "powermetrics-text": (POWERMETRICS_TEXT, _APPLE_POWER),

@@ -5,7 +5,7 @@ import pytest
 
 from accelmon.telemetry.formats.amd_smi import with_static
 from accelmon.telemetry.formats.detect import read_devices
-from tests.telemetry.formats.examples import AMD_METRIC, AMD_TABLE, MIB, ROCM_JSON, column, read
+from tests.telemetry.formats.examples import AMD_BOXES, AMD_METRIC, AMD_TABLE, MIB, ROCM_JSON, column, read
 
 
 def rocm_card(**card):
@@ -33,6 +33,20 @@ def test_a_ryzens_milliwatts_are_unknown():
     assert rocm_card(**{"Current Socket Graphics Package Power (W)": "0.012"})["power_w"] is None
     (card,) = read_devices(json.dumps([{"gpu": 0, "power": {"socket_power": {"value": 12, "unit": "mW"}}}]))
     assert card["power_w"] is None
+
+
+def test_the_boxes_of_plain_amd_smi():
+    keys = ("name", "pci", "driver", "power_limit_w", "fan_percent", "memory_activity_percent")
+    assert [[card[key] for key in keys] for card in read_devices(AMD_BOXES)] == [
+        [None, "0000:0a:00.0", "6.9.9", None, None, None],
+        ["Card B", "0000:4b:00.0", "6.9.9", 300, 25.5, 12],
+    ]
+
+
+@pytest.mark.parametrize("cell", ["[0, 0]", '"[0, 0]"', "[[1, 2], ['N/A', 4]]"])
+def test_a_list_in_amd_smis_csv_is_one_cell(cell):
+    (card,) = read_devices(f"gpu,mm_usage_list,gfx_usage,fb_used\n0,{cell},75,2000")
+    assert (card["utilization_percent"], card["memory_used_bytes"]) == (75, 2000 * MIB)
 
 
 def test_rocm_cards_come_in_order_of_number():

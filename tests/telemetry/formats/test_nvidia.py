@@ -7,6 +7,7 @@ from tests.telemetry.formats.examples import (
     DMON,
     MIB,
     NVIDIA_CSV,
+    NVIDIA_QUERY,
     NVIDIA_TABLE,
     NVIDIA_XML,
     column,
@@ -99,6 +100,30 @@ def test_xml_takes_the_cards_own_figures():
     assert (process["pid"], process["command"], process["memory_bytes"]) == (77, "/opt/R&D/train", None)
 
 
+def test_the_text_of_a_query_reads_as_its_xml():
+    assert read_devices(NVIDIA_QUERY) == read_devices(NVIDIA_XML)
+
+
+@pytest.mark.parametrize(
+    ("row", "figures"),
+    [
+        ("48.062, 5.125, 512.250", [48.062, 5.125, 512.25 * MIB]),
+        ('"48,062","1,200","16,384"', [48.062, 1200, 16384 * MIB]),
+        ("48,062;1.200;16.384", [48.062, 1200, 16384 * MIB]),
+        ("48.062;12.345;16384", [48.062, 12.345, 16384 * MIB]),
+    ],
+)
+def test_three_digits_after_a_mark_are_thousands_only_where_they_can_be(row, figures):
+    header = (";" if ";" in row else ",").join(["temperature.gpu", "power.draw", "memory.used"])
+    (card,) = read_devices(f"{header}\n{row}")
+    assert [card[key] for key in ("temperature_c", "power_w", "memory_used_bytes")] == figures
+
+
+def test_a_card_that_the_table_garbles_is_said_to_be_left_out():
+    (sample,) = read(NVIDIA_TABLE.replace("W / 300W", "", 1))
+    assert doubts(sample) == ["log-damaged"]
+
+
 def test_xml_of_an_old_driver():
     (device,) = read_devices(
         "<nvidia_smi_log><gpu><power_readings><power_draw>8.50 W</power_draw><power_limit>130 W</power_limit>"
@@ -110,7 +135,7 @@ def test_xml_of_an_old_driver():
     assert device["processes"] is None
 
 
-@pytest.mark.parametrize("text", [DMON, NVIDIA_TABLE])
+@pytest.mark.parametrize("text", [DMON, NVIDIA_TABLE, NVIDIA_QUERY])
 def test_the_time_is_read(text):
     assert read(text)[0]["time"] == datetime(2025, 3, 14, 10).timestamp()
 
@@ -128,7 +153,9 @@ def test_dmon_as_csv():
 
 
 @pytest.mark.parametrize("header", ["index, power.draw [W]\n0", "id,power_w\nnvidia:0"])
-@pytest.mark.parametrize(("cell", "codes"), [("5O.25", ["log-damaged"]), ("[N/A]", [])])
+@pytest.mark.parametrize(
+    ("cell", "codes"), [("5O.25", ["log-damaged"]), ("65535", ["log-damaged"]), ("[N/A]", [])]
+)
 def test_a_garbled_cell_is_unknown_and_says_so(header, cell, codes):
     (sample,) = read(f"{header}, {cell}\n")
     assert (sample["devices"][0]["power_w"], doubts(sample)) == (None, codes)
