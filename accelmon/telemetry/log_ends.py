@@ -12,6 +12,7 @@ from pathlib import Path
 from accelmon.telemetry.formats.detect import sections
 from accelmon.telemetry.formats.lines import decoded_lines
 from accelmon.telemetry.formats.moments import readings_of
+from accelmon.telemetry.formats.sections import ZEROS
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import Sample
 
@@ -86,7 +87,8 @@ class _Skim:
                 rest = file.readline(LONG_BYTES)
                 if any(letter in chunk or letter in rest for letter in letters):
                     lines = map(str.rstrip, (chunk + rest).decode(errors="replace").splitlines())
-                    if any(line != header and self._lines.format_of(line) for line in lines):
+                    unlike = {line.translate(ZEROS): line for line in lines if line != header}
+                    if any(map(self._lines.format_of, unlike.values())):
                         return False
         return bool(letters)
 

@@ -43,7 +43,7 @@ _HINTS = (
 )
 # Other JSON, such as a training script's, is passed over like any line that it prints.
 _GPU_JSON = re.compile(
-    r'\{ ?"(?:schema|gpu_data|gpu|card\d+|system)":|"(?:card\d+": ?\{|devices": ?\[)|^\[? {0,4}\{$'
+    r'\{ ?"(?:schema|gpu_data|gpu|card\d+|system)":|"(?:card\d+": ?\{|devices": ?\[)|^\[$|^\[? {0,4}\{$'
 )
 _UNREAD_JSON = {
     "query_time": "gpustat",

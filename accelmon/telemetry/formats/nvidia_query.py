@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 from accelmon.telemetry.formats import nvidia_xml
 from accelmon.telemetry.formats.lines import Lines
 from accelmon.telemetry.formats.tables import Row, cut_line, samples_from_rows
-from accelmon.telemetry.formats.values import text
+from accelmon.telemetry.formats.values import CutShort, text
 from accelmon.telemetry.sample import Sample
 
 _TITLE = re.compile(r"\s*=+NVSMI LOG=+")
@@ -45,6 +45,8 @@ def _add(parent: Element, line: str) -> Element:
     label, _, value = line.partition(":")
     tag = "_".join(label.lower().split())
     tag = _TAGS.get(f"{parent.tag}/{tag}", tag)
+    if tag == "gpu_ceiling_power_limit":  # a heading that driver 610 puts over the limits
+        return parent
     if parent.tag in _REASONS:  # the XML does not nest them
         SubElement(parent, f"{parent.tag[:-1]}_{tag}").text = value
         return parent
@@ -53,10 +55,16 @@ def _add(parent: Element, line: str) -> Element:
     return element
 
 
+def _is_cut(gpu: Element, before: Element) -> bool:
+    """Whether it stops short of the card before it. The processes come last, and their number varies."""
+    tags, earlier = ([element.tag for element in card.iter()] for card in (gpu, before))
+    return "processes" not in tags and len(tags) < len(earlier) and tags[:-1] == earlier[: len(tags) - 1]
+
+
 def _rows(lines: Lines) -> Iterator[Row]:
     places: dict[str, int] = {}  # by bus id
     branch: list[tuple[int, Element]] = []  # from the card to the last line, each with its indent
-    driver = time = None
+    driver = time = before = None
 
     def finish() -> Iterator[Row]:
         gpu = branch[0][1]
@@ -69,18 +77,21 @@ def _rows(lines: Lines) -> Iterator[Row]:
     for line in lines:
         indent, card = len(line) - len(line.lstrip()), _GPU.match(line)
         if branch and (card or indent <= branch[0][0]):
+            before = branch[0][1]
             yield from finish()
         if card:
             branch.append((indent, Element("gpu", id=card[1])))
             time = lines.take_time()
         elif branch:
-            if lines.unended and places and line.rpartition(":")[2].strip(" .").isdigit():
+            if lines.unended and line.rpartition(":")[2].strip(" .").isdigit():
                 raise cut_line()  # a figure has its unit after it
             while indent <= branch[-1][0]:
                 branch.pop()
             branch.append((indent, _add(branch[-1][1], line)))
         elif line.lstrip().startswith(("Driver Version", "KMD Version")):
             driver = text(line.partition(":")[2].partition("[")[0]) or driver
+    if branch and before is not None and _is_cut(branch[0][1], before):
+        raise CutShort("it ends in the middle of a reading.")
     if branch:
         yield from finish()
 

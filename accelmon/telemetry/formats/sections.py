@@ -10,7 +10,7 @@ from accelmon.telemetry.formats.tables import is_row_of
 from accelmon.telemetry.formats.unread import NAME_COLUMNS, is_bare_row
 from accelmon.telemetry.sample import Sample
 
-_ZEROS = str.maketrans("123456789", "000000000")
+ZEROS = str.maketrans("123456789", "000000000")
 _LONGEST_SHAPE, _MOST_SHAPES = 1000, 5000
 _BOX = re.compile(r"\s*[|+]")
 
@@ -24,18 +24,17 @@ class Format(NamedTuple):
     keeps: Callable[[str], bool] = lambda line: False  # its own lines that look like another format
 
 
-_BARE_ROW = Format("a row with no header", is_bare_row, None)
-
-
 class Sections(Lines):
     """Its iteration ends where another format starts, and `next_section` goes on from there."""
 
     def __init__(self, lines: Iterable[str], formats: Sequence[Format]) -> None:
         super().__init__(lines)
         self.format: Format | None = None
-        self._formats = [*formats, _BARE_ROW]
+        self._formats = formats
         self._coming: Format | None = None
-        self._by_shape: dict[str, Format | None] = {}
+        self._plain: set[str] = (
+            set()
+        )  # the shapes of lines that are the present section's, just as they stand
         self._tables: dict[Format, str] = {}  # the last header of each format that has rows
         self._style: tuple[str, str] | None = None  # of the stamp at the start of the section's lines
 
@@ -50,26 +49,15 @@ class Sections(Lines):
 
     def start_as(self, format: Format, line: str) -> None:
         """The next section starts with this line."""
+        if format is not self.format or (format.has_rows and line != self.header):
+            self._plain.clear()
         self._coming, self.header = format, line
         self.put_back(line)
         if format.has_rows:
             self._tables[format] = line
 
     def format_of(self, line: str) -> Format | None:
-        found = self._look_up(line)
-        return None if found is _BARE_ROW else found
-
-    def _look_up(self, line: str) -> Format | None:
-        """The lines of a long log differ in little but their digits."""
-        shape = line.translate(_ZEROS) if len(line) <= _LONGEST_SHAPE else ""
-        if shape in self._by_shape:
-            return self._by_shape[shape]
-        found = next((format for format in self._formats if format.gives_away(line)), None)
-        if len(self._by_shape) == _MOST_SHAPES:
-            self._by_shape.clear()
-        if shape:
-            self._by_shape[shape] = found
-        return found
+        return next((format for format in self._formats if format.gives_away(line)), None)
 
     def _unstamped(self, line: str) -> str:
         """A row may start with a time of its own. A script's is known by also standing before the header."""
@@ -82,10 +70,13 @@ class Sections(Lines):
             self._style = None
         return line
 
+    def _has_rows(self) -> bool:
+        return self.format is not None and (self.format.has_rows or not self.format.read)
+
     def _resumed(self, line: str) -> Format | None:
         """The earlier table that this line is a row of, unless it may be one of the present section."""
         format = self.format
-        if format and (format.has_rows or not format.read) and is_row_of(self.header, line):
+        if self._has_rows() and is_row_of(self.header, line):
             return None
         tables = reversed(self._tables.items())
         return next(
@@ -97,19 +88,25 @@ class Sections(Lines):
             raise StopIteration
         if self._again:
             return self._again.pop()
-        line = self._unstamped(super().__next__()) or "-"
+        whole = super().__next__()
         if self.in_document:
-            return line
-        found = self._look_up(line)
-        if found and found is not _BARE_ROW and not (self.format and self.format.keeps(line)):
+            return (self._unstamped(whole) or "-") if self._style else whole
+        # The lines of a long log differ in little but their digits.
+        shape = whole.translate(ZEROS) if len(whole) <= _LONGEST_SHAPE else ""
+        if shape in self._plain and not self._style:
+            return whole
+        line = self._unstamped(whole) or "-"
+        if (found := self.format_of(line)) and not (self.format and self.format.keeps(line)):
             self.start_as(found, line)
-            if found is self.format:
-                self._coming = None
-        elif len(self._tables) > (self.format in self._tables) and (table := self._resumed(line)):
+        elif table := self._resumed(line):
             self.put_back(line)
             self.start_as(table, self._tables[table])
         else:
-            if found is _BARE_ROW and not (self.format and (self.format.has_rows or not self.format.read)):
+            if not self._has_rows() and is_bare_row(line):
                 self.leave_out(f"rows whose columns have no header. {NAME_COLUMNS}")
+            elif shape and not self._style and len(self._plain) < _MOST_SHAPES:
+                self._plain.add(shape)
             return line
+        if self._coming is self.format:
+            self._coming = None
         return next(self)

@@ -31,7 +31,9 @@ class Stamped(NamedTuple):
 
 def lone_stamp(line: str) -> str | None:
     """The time on a line that holds no reading, such as `date` or `echo "=== $(date) ==="` writes."""
-    found = (_ALONE.fullmatch(line) or _BANNER.fullmatch(line)) if len(line) < _LONGEST_LINE else None
+    if len(line) > _LONGEST_LINE or line.count(",") > 1:  # quick to rule out the rows
+        return None
+    found = _ALONE.fullmatch(line) or _BANNER.fullmatch(line)
     return found["time"] if found else None
 
 

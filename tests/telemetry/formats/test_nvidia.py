@@ -100,6 +100,16 @@ def test_xml_takes_the_cards_own_figures():
     assert (process["pid"], process["command"], process["memory_bytes"]) == (77, "/opt/R&D/train", None)
 
 
+def test_a_query_with_its_limits_under_a_heading():
+    lines = [
+        "GPU 0000:01:00.0",
+        " GPU Power Readings",
+        "  GPU Ceiling Power Limit",
+        "   Current Power Limit : 250 W",
+    ]
+    assert read_devices("\n".join(lines))[0]["power_limit_w"] == 250
+
+
 def test_the_text_of_a_query_reads_as_its_xml():
     assert read_devices(NVIDIA_QUERY) == read_devices(NVIDIA_XML)
 
