@@ -115,7 +115,7 @@ _UNREAD = [
 _FORMATS = (
     Format("nvidia-smi's XML", lambda line: f"<{nvidia_xml.ROOT}" in line, nvidia_xml.read),
     Format("a property list", lambda line: "<plist" in line, _read_plists),
-    Format("ioreg's text", ioreg.is_start, ioreg.read_text, keeps=lambda line: line.startswith(" ")),
+    Format("ioreg's text", ioreg.is_start, ioreg.read_text, keeps=ioreg.is_property_line),
     _JSON,
     *_UNREAD,
     Format("accelmon's CSV", own_tables.is_csv_header, own_tables.read_csv, True),
@@ -158,12 +158,12 @@ def _said(lines: Lines) -> str:
 def _pass_preamble(lines: Sections) -> str:
     """Returns why the log is refused if no format follows."""
     first = hint = None
-    depth = 0
     for line in islice(lines, MAX_PREAMBLE):
         refuse_entities(line, lines)
         if JSON_START.search(line):
             lines.start_as(_JSON, line)
-        depth = json_depth(line, depth, lines) if not line.strip("[] ") else 0
+        if not line.strip("[] "):
+            json_depth(line, 0, lines)
         first = first or line.strip()[:120]
         if not hint and lines.number <= _HINTING_LINES:
             hint = next((hint for pattern, hint in _HINTS if pattern.match(line[:200])), None)

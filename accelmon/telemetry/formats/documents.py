@@ -83,7 +83,9 @@ def _decode(text: str, start: int) -> tuple[dict[str, Any], int] | None:
 
 def json_objects(lines: Lines) -> Iterator[dict[str, Any]]:
     """The outermost objects. An array of them is taken one at a time, so it may be any length."""
+    depth = 0  # of arrays that hold nothing yet
     for line in lines:
+        depth = 0 if line.strip("[] ") else json_depth(line, depth, lines)
         if line.count("{") + line.count("[") > MAX_DEPTH:
             json_depth(line, 0, lines)
         position = 0

@@ -50,6 +50,11 @@ def is_start(line: str) -> bool:
     return bool(_NODE.match(line[:400]) or _PROPERTY.match(line))
 
 
+def is_property_line(line: str) -> bool:
+    """These look like JSON."""
+    return line.endswith("  {") or '" = ' in line
+
+
 def _value(name: str, written: str, lines: Lines) -> object:
     if name != _STATISTICS:
         return written.strip('<>"')
