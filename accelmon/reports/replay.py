@@ -48,7 +48,8 @@ def _gap_notes(summary: Summary) -> Iterator[str]:
     if 0 < summary.untimed < summary.count:
         yield (
             f"There is no time for {summary.untimed:,} of the readings, so the log's length is unknown. "
-            "Each of those counts as a second in a mean, and adds no energy."
+            "Each of those counts as a second in a mean, and adds no energy. A lone reading with a time "
+            "counts only in the peaks, unless no other has that figure."
         )
     for (_, id), tally in summary.tallies.items() if summary.has_clock else ():
         if 0 < tally.seconds < _MOST * summary.duration_s - 1:

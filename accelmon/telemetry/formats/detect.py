@@ -204,7 +204,9 @@ def read_sections(lines: Sections) -> Iterator[Sample]:
                 read.append(format.name)
             if len(read) > 1:
                 lines.note(
-                    "log-mixed", f"The log mixes formats, {read[0]} and {read[1]} among them. All are read."
+                    "log-mixed",
+                    f"The log mixes formats, {read[0]} and {read[1]} among them. "
+                    "A reading has only the figures that its format gives.",
                 )
             yield sample
     if not read:

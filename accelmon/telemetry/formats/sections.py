@@ -32,9 +32,7 @@ class Sections(Lines):
         self.format: Format | None = None
         self._formats = formats
         self._coming: Format | None = None
-        self._plain: set[str] = (
-            set()
-        )  # the shapes of lines that are the present section's, just as they stand
+        self._plain: set[str] = set()  # the shapes of this section's ordinary lines
         self._tables: dict[Format, str] = {}  # the last header of each format that has rows
         self._style: tuple[str, str] | None = None  # of the stamp at the start of the section's lines
 

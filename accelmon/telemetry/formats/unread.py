@@ -5,7 +5,7 @@ import re
 KNOWN = (
     "accelmon reads its own `watch`, and the output of nvidia-smi, rocm-smi, amd-smi, powermetrics and ioreg."
 )
-NAME_COLUMNS = "Name them with --columns and nvidia-smi's fields, such as timestamp,index,power.draw."
+NAME_COLUMNS = "Give --columns with nvidia-smi's field names, such as timestamp,index,power.draw."
 
 _USE_NVIDIA_SMI = "Log with `nvidia-smi --query-gpu=... --format=csv` or `accelmon watch`."
 _USE_WATCH = "Log with `accelmon watch`."

@@ -45,7 +45,7 @@ def test_the_rows_may_follow_a_table():
 def test_columns_that_are_not_read_are_named():
     assert "power.drw" in said(readings("40, 50\n", "temperature.gpu,power.drw")[0])
     (sample,) = readings("time, power.draw [W], pstate\n1741946400, 50, P0\n")
-    assert "such as 'time'. Name them with --columns" in said(sample)
+    assert "such as 'time'. Give --columns" in said(sample)
 
 
 @pytest.mark.parametrize(

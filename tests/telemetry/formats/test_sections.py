@@ -80,7 +80,7 @@ def test_what_may_be_another_moment_is_another_reading(csv):
 
 @pytest.mark.parametrize("tool", OTHER_TOOLS)
 def test_another_tools_log_is_refused_by_name(tool):
-    with pytest.raises(FormatError, match=f"it is .*{tool}.*does not read. [LUN]"):
+    with pytest.raises(FormatError, match=f"it is .*{tool}.*does not read. [LUG]"):
         read(OTHER_TOOLS[tool])
 
 
