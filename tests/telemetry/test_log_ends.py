@@ -64,8 +64,19 @@ def test_each_format_is_read_from_its_ends(save, name):
         (HEADER.replace("index", "name") + rows(0, 900, lambda card: "A"), None),
         (rows(0, 900), "timestamp,index,utilization.gpu,temperature.gpu"),
         (hosts("ab", 0, 200)[:-40], None),
+        ("name, utilization.gpu\n" + 3001 * "A, 1\nA, 2\nA, 3\nB, 4\n", None),
     ],
-    ids=["plain", "cut", "restarted", "table first", "UUIDs", "no index", "--columns", "two hosts"],
+    ids=[
+        "plain",
+        "cut",
+        "restarted",
+        "table first",
+        "UUIDs",
+        "no index",
+        "--columns",
+        "two hosts",
+        "unlike cards",
+    ],
 )
 def test_a_loop_is_read_from_its_ends(save, text, columns):
     path = save(text)
@@ -77,12 +88,11 @@ def test_a_loop_is_read_from_its_ends(save, text, columns):
     [
         HEADER + rows(0, 400) + "timestamp, index, temperature.gpu, fan.speed\n" + rows(400, 900),
         HEADER + rows(0, 898) + "2025/03/14, 1\n" + rows(898, 900),
-        "name, utilization.gpu\n" + 9001 * "A, 1\nA, 2\nA, 3\nB, 4\n",
         "#Time gpu pwr\n" + "".join(f"{n % 24:02}:00:00 0 50\n" for n in range(5000)),
         hosts("ab", 0, 40) + hosts("a", 40, 300),
         hosts("a", 0, 150) + hosts("b", 150, 200) + hosts("a", 200, 350),
     ],
-    ids=["new columns", "damaged end", "cards by count", "no date", "a host leaves", "a host visits"],
+    ids=["new columns", "damaged end", "no date", "a host leaves", "a host visits"],
 )
 def test_what_the_ends_cannot_tell_is_read_whole(save, text):
     path = save(text)

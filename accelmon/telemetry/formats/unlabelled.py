@@ -137,7 +137,6 @@ def _counted_rounds(rows: Iterable[Row], first: list[Row], lines: Lines) -> Iter
     """Only a header, or a card of another model than is due, can show that a row is missing."""
     cards, models = len(first), _models(first)
     unlike = len(set(models)) > 1
-    lines.needs_whole |= cards > 1
     block: list[Row] = []
     for row in rows:
         if block and row.opens:
