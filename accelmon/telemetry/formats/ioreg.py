@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from accelmon.telemetry.formats.lines import Lines
+from accelmon.telemetry.formats.tables import cut_line
 from accelmon.telemetry.formats.values import CutShort, Field, FormatError, readings, text
 from accelmon.telemetry.sample import Device, Sample, new_device
 
@@ -49,13 +50,18 @@ def is_start(line: str) -> bool:
     return bool(_NODE.match(line[:400]) or _PROPERTY.match(line))
 
 
+def is_property_line(line: str) -> bool:
+    """These look like JSON."""
+    return line.endswith("  {") or '" = ' in line
+
+
 def _value(name: str, written: str, lines: Lines) -> object:
     if name != _STATISTICS:
         return written.strip('<>"')
     if written.endswith("}"):
         return dict(_STATISTIC.findall(written))
     if lines.unended:
-        raise CutShort(f"its last line, {lines.number}, is cut short.")
+        raise cut_line()
     raise FormatError(f"line {lines.number} was cut at the terminal's width. Run ioreg with -w 0.")
 
 
