@@ -1,4 +1,4 @@
-"""The application: themes, keys in order, notices and work in threads. It knows no particular screen."""
+"""The application: themes, keys, notices and work in threads. It knows no particular screen."""
 
 import asyncio
 import gc
@@ -6,20 +6,19 @@ import os
 import signal
 import sys
 import threading
-import traceback
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import psutil
-from rich.text import Text
 from textual import events
 from textual.app import App as TextualApp
 from textual.binding import Binding
-from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.timer import Timer
+from textual.worker import WorkerFailed
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import process_tree
@@ -28,8 +27,10 @@ from accelmon.telemetry.sample import SampleStream
 from accelmon.tui.drawing import terminal
 from accelmon.tui.drawing.palette import Palette
 from accelmon.tui.drawing.themes import DEFAULT, TERMINAL, Looks, keep_choice
+from accelmon.tui.typeahead import Typeahead
 
 T = TypeVar("T")
+_INPUT = (events.InputEvent, events.Paste, events.AppFocus, events.AppBlur)
 
 
 class App(TextualApp[None], inherit_bindings=False):
@@ -46,6 +47,7 @@ class App(TextualApp[None], inherit_bindings=False):
         self._home, self._redraw_home, self.looks = screen, redraw, looks
         self.notice: tuple[str, Tone] | None = None
         self.animation_level = "none"
+        self.typeahead = Typeahead(self, self._deliver)
         self._notice_timer: Timer | None = None
         few_colours = self.console.color_system not in ("256", "truecolor")
         self._use_theme(looks.theme or (TERMINAL if few_colours else DEFAULT))
@@ -55,17 +57,21 @@ class App(TextualApp[None], inherit_bindings=False):
 
     def on_ready(self) -> None:
         gc.freeze()  # spares the collector all that start-up made
+        self.run_worker(self.typeahead.run())
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
         if sys.platform != "win32" and not self.is_headless:  # so that the terminal is restored
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
 
     async def on_event(self, event: events.Event) -> None:
-        """Textual sends each key to the focus at once, and acts on it only when it has bubbled back, by when
-        the keys typed ahead have gone to the wrong place. Here each is done with before the next."""
-        if isinstance(event, events.Key | events.Paste | events.MouseDown) and not event.is_forwarded:
+        if isinstance(event, _INPUT) and not event.is_forwarded:
+            self.typeahead.events.put_nowait(event)
+        else:
+            await super().on_event(event)
+
+    async def _deliver(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste | events.MouseDown):
             self.app_focus = True
-            await self._catch_up()
         if not isinstance(event, events.Key) or self._is_text(event):
             await super().on_event(event)
         elif active := self.screen.active_bindings.get(event.key):
@@ -73,14 +79,6 @@ class App(TextualApp[None], inherit_bindings=False):
 
     def _is_text(self, key: events.Key) -> bool:
         return bool(self.focused and self.focused.check_consume_key(key.key, key.character))
-
-    async def _catch_up(self) -> None:
-        screen = None
-        while screen is not self.screen:  # a dialog may close, and open another
-            screen = self.screen
-            await _drained(screen)  # only then has a new one its focus
-            for node in screen.focused.ancestors_with_self[:-1] if screen.focused else ():
-                await _drained(node)
 
     def _use_theme(self, name: str) -> None:
         self.theme_name = TERMINAL if self.no_color else name
@@ -142,8 +140,13 @@ class App(TextualApp[None], inherit_bindings=False):
         with suppress(RuntimeError):  # the loop has closed
             self.call_later(call_and_redraw)
 
-    def in_background(self, work: Callable[[], T], then: Callable[[T], object] | None = None) -> None:
-        """Unlike one of Textual's workers, a call that hangs here does not hold up quitting."""
+    def in_background(
+        self, work: Callable[[], T], then: Callable[[T], object] | None = None, awaited: bool = True
+    ) -> None:
+        """From any thread. Keys wait a while for what is `awaited`: all that a key asked for should be.
+
+        Unlike one of Textual's workers, a call that hangs here does not hold up quitting.
+        """
 
         def throw(error: Exception) -> None:
             raise error
@@ -152,33 +155,44 @@ class App(TextualApp[None], inherit_bindings=False):
             try:
                 outcome = work()
             except Exception as error:
-                self.soon(partial(throw, error))
+                self.soon(partial(finish, partial(throw, error)))
             else:
-                self.soon(lambda: then and then(outcome))
+                self.soon(partial(finish, lambda: then and then(outcome)))
 
+        def finish(call: Callable[[], object]) -> None:
+            self.typeahead.work.pop(run, None)
+            call()
+
+        if awaited:
+            self.typeahead.work[run] = time.monotonic()
         threading.Thread(target=run, name="background", daemon=True).start()
 
     async def action_quit(self) -> None:
         await self.run_action("leave", self._home)
 
-    def _fatal_error(self) -> None:
-        """Textual's own report prints local variables, which may hold a job's environment."""
-        self.panic(Text("".join(traceback.format_exception(self._exception))))
+    def panic(self, *_: object) -> None:
+        """Prints nothing: Textual's report has local variables, which may hold a job's environment."""
+        self._close_messages_no_wait()
+
+    _fatal_error = panic
+
+    def run_to_end(self) -> int:
+        """The exit status. What went wrong is raised, once the terminal is as it was."""
+        self.run()
+        if error := self._exception:
+            raise error.error if isinstance(error, WorkerFailed) else error
+        return self.return_code or 0
 
 
-async def _drained(node: DOMNode) -> None:
-    """Until it has handled the messages that it has now. One that is closing may never do so."""
-    done = asyncio.Event()
-    if node.call_later(done.set):
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(done.wait(), 1)
-
-
-def end(stream: SampleStream, status: int) -> NoReturn:
-    """At once: an orderly exit would wait for whatever is still looking for devices."""
+def stop_readers(stream: SampleStream) -> None:
     stream.close()
     for child in process_tree(os.getpid())[1:]:
         with suppress(psutil.Error):
             if child.ppid() == os.getpid() and "accelmon.worker.listing" in child.cmdline():
                 child.kill()
+
+
+def end(stream: SampleStream, status: int) -> NoReturn:
+    """At once: an orderly exit would wait for whatever is still looking for devices."""
+    stop_readers(stream)
     os._exit(status)

@@ -14,22 +14,9 @@ from contextlib import suppress
 
 import pyte
 
+from tests.rigs.keys import KEYS, click
+
 ACCELMON = [sys.executable, "-m", "accelmon"]
-KEYS = {
-    "enter": "\r",
-    "tab": "\t",
-    "shift+tab": "\x1b[Z",
-    "escape": "\x1b",
-    "up": "\x1b[A",
-    "down": "\x1b[B",
-    "right": "\x1b[C",
-    "left": "\x1b[D",
-    "end": "\x1b[F",
-    "ctrl+c": "\x03",
-    "ctrl+l": "\x0c",
-    "ctrl+p": "\x10",
-    "ctrl+z": "\x1a",
-}
 _UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[(?:[<>]\d*u|\?\d+\$p)|\x1b\(.")
 _NOT_INHERITED = ("COLUMNS", "LINES", "NO_COLOR", "COLORTERM", "LC_ALL", "LC_CTYPE")
 
@@ -81,11 +68,11 @@ class Terminal:
         """Names from KEYS, or text to type."""
         for key in keys:
             os.write(self.master, KEYS.get(key, key).encode())
-            if key == "escape":  # or the next key would be read as part of a sequence
+            if key == "escape":  # or `[` would be read as part of a sequence
                 self.read_for(0.3)
 
     def click(self, column, row):
-        self.press(f"\x1b[<0;{column + 1};{row + 1}M\x1b[<0;{column + 1};{row + 1}m")
+        self.press(click(column, row))
 
     def read(self, timeout=0.05):
         """One burst of output."""

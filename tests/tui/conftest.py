@@ -45,8 +45,9 @@ def plans(monkeypatch):
     started = []
 
     def start(_, plan):
-        started.append(plan)
-        return Follower(begin_job(plan["title"]).job)
+        follower = Follower(begin_job(plan["title"]).job)
+        started.append(plan)  # last, since a test may end at this
+        return follower
 
     monkeypatch.setattr(JobService, "start", start)
     return started

@@ -21,6 +21,18 @@ from accelmon.workloads.spec import Parameter, Workload
 NOW = 1_800_000_000.0
 HOST = "gpubox"
 GIB = 2**30
+EMOJI = [
+    "\u2764\ufe0f",  # a variation selector
+    "\U0001f468\u200d\U0001f469\u200d\U0001f467",  # joiners
+    "\U0001f3f3\ufe0f\u200d\U0001f308",  # both
+    "\U0001f1ef\U0001f1f5",  # a flag
+    "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",  # a flag of tags
+    "\U0001f44d\U0001f3fd",  # a skin tone
+    "1\ufe0f\u20e3",  # a keycap
+    "e\u0301\u0939\u093f",  # marks that combine, with no width and with one
+    "\U0001fae9",  # newer than most terminals
+    "a\u200d",  # a joiner with nothing to join
+]
 
 WORKLOADS = {
     "matmul": Workload(
@@ -132,8 +144,8 @@ def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, **known):
     recorder.save(result, {"timings": [], "trace": trace})
 
 
-def ended_job(title="matmul", name=None, **known):
-    recorder = begin_job(title, name=name)
+def ended_job(title="matmul", name=None, kind="run", **known):
+    recorder = begin_job(title, kind=kind, name=name)
     finish_case(recorder, **known)
     recorder.end("done")
     return recorder.job
@@ -158,6 +170,8 @@ class Scene:
     async def press(self, *keys):
         for key in keys:
             self.app.simulate_key(key)
+            await self.pilot.pause(0)
+            await self.app.typeahead.events.join()
             await self.pilot.pause(0)
 
     def burst(self, *keys):

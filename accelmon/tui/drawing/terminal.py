@@ -1,4 +1,4 @@
-"""What Textual's driver leaves undone: plain ASCII, a link that stalls, and a terminal that goes away."""
+"""What Textual's driver leaves undone: plain ASCII, keys in bursts, and a link that stalls or goes away."""
 
 import codecs
 import io
@@ -8,12 +8,15 @@ import select
 import sys
 import threading
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from rich.cells import cell_len
+from textual._xterm_parser import XTermParser
+from textual.events import Key
 
 from accelmon.reports.blocks import ASCII
+from accelmon.tui.drawing.widths import steady
 
 if sys.platform == "win32":
     from textual.drivers.windows_driver import WindowsDriver as SystemDriver
@@ -49,8 +52,23 @@ _ASCII = _Ascii({ord(char): plain for plain, chars in _LOOKALIKES.items() for ch
 _ASCII.update(ASCII | {code: chr(code) for code in range(128)})
 
 
+class KeyParser(XTermParser):
+    """Esc and the key after it, in one write, are two keys. Textual would make one of them, with Alt."""
+
+    def _sequence_to_key_events(self, sequence: str, alt: bool = False) -> Iterable[Key]:
+        # These begin longer sequences, move by words in a field, and are the Linux console's shift+tab.
+        joined = "[Obf\x7f" + "\t" * (os.environ.get("TERM") == "linux")
+        if len(sequence) == 2 and sequence[0] == "\x1b" and sequence[1] not in joined:
+            yield Key("escape", "\x1b")
+            sequence = sequence[1]
+        yield from super()._sequence_to_key_events(sequence, alt)
+
+
 class Driver(SystemDriver):
     _suspended = False
+
+    def write(self, data: str) -> None:
+        super().write(steady(data))
 
     def suspend_application_mode(self) -> None:
         self._suspended = True
@@ -65,15 +83,23 @@ class Driver(SystemDriver):
     if sys.platform != "win32":
 
         def run_input_thread(self) -> None:
-            """A key that is not UTF-8, as on a Latin-1 terminal, is dropped. It would end the program."""
-            while True:
-                with suppress(UnicodeDecodeError):
-                    return super().run_input_thread()
+            """A byte that is not UTF-8, as from a Latin-1 terminal, is dropped, and those round it kept."""
+            parser, decode = KeyParser(), codecs.getincrementaldecoder("utf-8")("ignore").decode
+            try:
+                while not self.exit_event.is_set():
+                    text = ""
+                    with suppress(OSError):  # the terminal has gone, which `on_hangup` sees to
+                        if select.select([self.fileno], [], [], 0.1)[0]:
+                            text = decode(os.read(self.fileno, 4096))
+                    for event in parser.feed(text) if text else parser.tick():
+                        self.process_message(event)
+            except Exception as error:
+                self._app.call_later(self._app._handle_exception, error)
 
 
 class AsciiDriver(Driver):
     def write(self, data: str) -> None:
-        super().write(data.translate(_ASCII))
+        super().write(steady(data).translate(_ASCII))
 
 
 def locale_is_utf8() -> bool:

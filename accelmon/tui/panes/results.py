@@ -55,13 +55,15 @@ class ResultsPane(TablePane):
         self._limit = _PAGE
         self._fault: str | None = None
         self._loads = 0
-        self._loading = self._outdated = False
+        self._reading: object = None  # stands for the newest read, until it is in
+        self._outdated = False
 
-    def reload(self) -> None:
-        self._outdated = self._loading
-        if not self._loading:
-            self._loading = True
-            self.app.in_background(self._read, self._take)
+    def reload(self, asked: bool = True) -> None:
+        """News makes one read at a time, which no key waits for."""
+        self._outdated = not asked and self._reading is not None
+        if not self._outdated:
+            self._reading = object()
+            self.app.in_background(self._read, partial(self._take, self._reading), awaited=asked)
 
     def _read(self) -> tuple[list[Result], list[Job], str | None]:
         try:
@@ -70,16 +72,18 @@ class ResultsPane(TablePane):
         except AccelmonError as error:
             return [], [], str(error)
 
-    def _take(self, page: tuple[list[Result], list[Job], str | None]) -> None:
+    def _take(self, reading: object, page: tuple[list[Result], list[Job], str | None]) -> None:
+        if reading is not self._reading:
+            return
         chosen = self.chosen() if self.cursor else None
         rows, jobs, self._fault = page
         self.rows, self._jobs = self.unsaved[::-1] + rows, {job["id"]: job for job in jobs}
         same = (place for place, row in enumerate(self.rows) if chosen and row["id"] == chosen["id"])
         self.cursor = next(same, max(0, min(self.cursor, len(self.rows) - 1)))
         self._loads += 1
-        self._loading = False
+        self._reading = None
         if self._outdated:
-            self.reload()
+            self.reload(asked=False)
 
     def chosen(self) -> Result | None:
         return self.rows[self.cursor] if self.rows else None

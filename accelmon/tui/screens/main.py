@@ -9,6 +9,7 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.processes import descends_from, shell_line
 from accelmon.common.settings import Settings
 from accelmon.common.text import counted, printable
+from accelmon.jobs.follower import Follower
 from accelmon.jobs.planning.matching import allocated_cards
 from accelmon.jobs.planning.plan import Request
 from accelmon.jobs.records import CommandPlan, observes
@@ -37,8 +38,8 @@ class MainScreen(MonitorScreen):
     def __init__(self, service: JobService, watchlist: Watchlist, settings: Settings) -> None:
         super().__init__(watchlist)
         self._service = service
-        self.jobs = Jobs(service)
-        self.launching = Launching(service, watchlist, settings.python, self.jobs.add, self._ask_to_share)
+        self.jobs = Jobs(service, lambda: self.app.soon(self._take_news))
+        self.launching = Launching(service, watchlist, settings.python, self._started, self._ask_to_share)
         self.launcher = LauncherPane(self.launching, settings.commands)
         self.job = JobPane(self.jobs)
         self.results = ResultsPane(service, self._show_span)
@@ -50,10 +51,15 @@ class MainScreen(MonitorScreen):
 
     def on_mount(self) -> None:
         self.launching.app = self.app
-        self.jobs.start(partial(self.app.soon, self._take_news))
+        self.app.in_background(self.jobs.look, lambda _: self.results.reload())
+        self.app.in_background(self.jobs.follow, awaited=False)
 
     def on_unmount(self) -> None:
         self.jobs.close()
+
+    def _started(self, follower: Follower) -> None:
+        self.jobs.add(follower)
+        self.app.in_background(self.jobs.look)  # the next key may be about this job
 
     def _ask_to_share(self, taken: str, run: Callable[[], None]) -> None:
         question = f"{taken} Running there would slow that work, and these results."
@@ -63,7 +69,7 @@ class MainScreen(MonitorScreen):
         self.job.take_news()
         unsaved = [result for view in self.jobs.views for result in view.results if result["id"] is None]
         self.results.unsaved += [result for result in unsaved if result not in self.results.unsaved]
-        self.results.reload()
+        self.results.reload(asked=False)
 
     def each_second(self) -> None:
         super().each_second()

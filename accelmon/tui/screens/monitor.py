@@ -13,7 +13,7 @@ from textual.geometry import Region
 from textual.screen import Screen
 
 from accelmon.telemetry.sample import Sample, SampleStream
-from accelmon.tui.app import App, end
+from accelmon.tui.app import App, end, stop_readers
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.menu import Search
 from accelmon.tui.drawing import terminal
@@ -74,9 +74,13 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         app = App(self, self.redraw, looks)
         terminal.on_hangup(partial(end, stream, 129))
         self.watchlist.follow(self.samples(stream), on_first=lambda: app.soon(self.take_processes))
-        app.run()
+        try:
+            status = app.run_to_end()
+        except Exception:
+            stop_readers(stream)
+            raise
         sys.stderr.flush()
-        end(stream, app.return_code or 0)
+        end(stream, status)
 
     def samples(self, stream: SampleStream) -> Iterable[Sample]:
         return stream

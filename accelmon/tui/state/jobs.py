@@ -73,8 +73,11 @@ def _advanced(view: JobView, service: JobService) -> JobView:
 
 
 class Jobs:
-    def __init__(self, service: JobService) -> None:
-        self._service = service
+    """`on_news` is called, in a thread, when the store changes or a job starts or ends."""
+
+    def __init__(self, service: JobService, on_news: Callable[[], None]) -> None:
+        self._service, self._on_news = service, on_news
+        self._looking = threading.Lock()
         self.views: list[JobView] = []  # those under way, and the last that ended
         self._launched: list[JobView] = []
         self._stamp: object = ()
@@ -85,17 +88,17 @@ class Jobs:
         views = {view.job["uuid"]: view for view in [*self._launched, *self.views]}
         return [view for view in views.values() if view.active]
 
-    def start(self, on_news: Callable[[], None]) -> None:
-        """`on_news` is called, in the thread, when the store changes or a job starts or ends."""
+    def follow(self) -> None:
+        """Until closed."""
+        while not self._closed:
+            self._wake.wait(_BUSY_S if self.active() else _IDLE_S)
+            self._wake.clear()
+            self.look()
 
-        def follow() -> None:
-            while not self._closed:
-                if self.poll():
-                    on_news()
-                self._wake.wait(_BUSY_S if self.active() else _IDLE_S)
-                self._wake.clear()
-
-        threading.Thread(target=follow, name="jobs", daemon=True).start()
+    def look(self) -> None:
+        with self._looking:
+            if self.poll():
+                self._on_news()
 
     def close(self) -> None:
         self._closed = True

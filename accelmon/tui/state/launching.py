@@ -1,7 +1,7 @@
 """Starting jobs: off the event loop, in the order asked for, and never on a held card unasked."""
 
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
 
@@ -33,12 +33,13 @@ class Launching:
         self._service, self._ask_to_share = service, ask_to_share
         self._looking = False
         self._held_back: list[Callable[[Inventory], None]] = []
-        self._launches = ThreadPoolExecutor(1, "launches")
+        self._last_done = threading.Event()  # of the launches
+        self._last_done.set()
 
     def look_for_devices(self) -> None:
         if not (self._looking or self.inventory):
             self._looking = True
-            self.app.in_background(partial(self._service.devices, self._python), self._found)
+            self.app.in_background(partial(self._service.devices, self._python), self._found, awaited=False)
 
     def _found(self, inventory: Inventory) -> None:
         self.inventory = inventory = replace(inventory, queued={})  # it is kept, and the queue moves on
@@ -72,12 +73,21 @@ class Launching:
         return self.inventory.holder(self.inventory.targets[device], self._sample(self.inventory))
 
     def _in_turn(self, work: Callable[[], None]) -> None:
-        self.app.in_background(self._launches.submit(work).result)
+        before, done = self._last_done, threading.Event()
+        self._last_done = done
+
+        def in_turn() -> None:
+            before.wait()
+            try:
+                work()
+            finally:
+                done.set()
+
+        self.app.in_background(in_turn)
 
     def after_launches(self, call: Callable[[], None]) -> None:
         """So that a job just asked for is not cut off half started. A locked store is not waited out."""
-        last = self._launches.submit(lambda: None)
-        self.app.in_background(partial(wait, [last], timeout=2.5), lambda _: call())
+        self.app.in_background(partial(self._last_done.wait, 2.5), lambda _: call())
 
     def benchmark(self, request: Request) -> None:
         self._when_ready(lambda inventory: self._in_turn(partial(self._plan, request, inventory)))
