@@ -4,11 +4,14 @@ import re
 
 # Controls, line separators, direction overrides, and the lone surrogates that undecodable bytes become.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A joiner or an emoji selector at a loose end would take hold of whatever is shown beside it.
+_LOOSE = re.compile("\u200d+(?![^\x00-\x7f])|^[\u200d\ufe0f]+")
 
 
 def printable(text: str) -> str:
     """One line that cannot steer a terminal: white space becomes a space, any other control a `?`."""
-    return _UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\r\n" else "?", text)
+    text = _UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\r\n" else "?", text)
+    return text if text.isascii() else _LOOSE.sub("", text)
 
 
 def printable_lines(text: str) -> str:

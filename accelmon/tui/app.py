@@ -30,7 +30,6 @@ from accelmon.tui.drawing.themes import DEFAULT, TERMINAL, Looks, keep_choice
 from accelmon.tui.typeahead import Typeahead
 
 T = TypeVar("T")
-_INPUT = (events.InputEvent, events.Paste, events.AppFocus, events.AppBlur)
 
 
 class App(TextualApp[None], inherit_bindings=False):
@@ -63,15 +62,18 @@ class App(TextualApp[None], inherit_bindings=False):
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
 
+    def on_resize(self) -> None:
+        """A terminal that shrank and grew back at once has lost cells, though Textual sees no change."""
+        for screen in self.screen_stack[-1:]:
+            screen.refresh()
+
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, _INPUT) and not event.is_forwarded:
+        if isinstance(event, events.InputEvent | events.Paste) and not event.is_forwarded:
             self.typeahead.events.put_nowait(event)
-        else:
+        elif not isinstance(event, events.AppBlur):  # a dialog that opened after it would have no focus
             await super().on_event(event)
 
     async def _deliver(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste | events.MouseDown):
-            self.app_focus = True
         if not isinstance(event, events.Key) or self._is_text(event):
             await super().on_event(event)
         elif active := self.screen.active_bindings.get(event.key):

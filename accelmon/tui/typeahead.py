@@ -47,6 +47,9 @@ class Typeahead:
         if self._app._resize_event:
             self._app._check_resize()
             return True
+        if self._app.animator._animations:  # a scroll is one, though it takes a single step
+            self._app.animator()
+            return True
         for screen in self._app.screen_stack:
             due = screen._layout_required or screen._scroll_required or screen._callbacks
             if due and screen.is_current:

@@ -108,7 +108,7 @@ class Monkey(Scene):
             self.screen._second = 0
             self.screen.tick()
         elif isinstance(burst, tuple):
-            self.cells()
+            self.app.written.clear()
             self._terminal.resize(*burst[::-1])
             self._stream.feed("\x1b[2J")  # what a terminal keeps is its own affair
             self.app.post_message(events.Resize(Size(*burst), Size(*burst)))
@@ -133,6 +133,7 @@ class Monkey(Scene):
                 or asyncio.get_running_loop()._ready
                 or self.app.typeahead.events._unfinished_tasks
                 or self.app._resize_event
+                or self.app.animator._animations
                 or any(screen._update_timer._active.is_set() for screen in self.app.screen_stack)
             )
             calm = 0 if busy else calm + 1
@@ -145,6 +146,7 @@ class Monkey(Scene):
 
     async def check_painting(self):
         await self.quiet()
+        assert self.app.focused and self.screen.focused is self.screen.here
         painted = self.cells()
         self._stream.feed("\x1b[0m\x1b[2J")
         self.screen.redraw()
@@ -156,9 +158,10 @@ class Monkey(Scene):
 
 
 def assert_same(cells, others):
-    wrong = [(a, b) for pair in zip(cells, others, strict=True) for a, b in zip(*pair, strict=True) if a != b]
-    pictures = ("\n".join("".join(cell.data for cell in row) for row in each) for each in (cells, others))
-    assert not wrong, "\n".join([f"{len(wrong)} cells differ, the first: {wrong[0]}", *pictures])
+    for y, rows in enumerate(zip(cells, others, strict=True)):
+        wrong = [pair for pair in zip(*rows, strict=True) if pair[0] != pair[1]]
+        texts = ("".join(cell.data for cell in row) for row in rows)
+        assert not wrong, "\n".join([f"Row {y} differs:", *texts, *map(str, wrong[0])])
 
 
 def _reading(at):
@@ -170,7 +173,7 @@ _before = set()
 
 
 @asynccontextmanager
-async def monkeying(home, lag_s=0):
+async def monkeying(home, lag_s=0, patience_s=30):
     """With a store of its own in `home`, which is `lag_s` slow to answer."""
     deeds = []
 
@@ -200,6 +203,7 @@ async def monkeying(home, lag_s=0):
         patch("accelmon.tui.panes.processes.why_no_signal", lambda *_: None),
         patch("accelmon.tui.panes.processes.send_signal", lambda p, _, name: deeds.append((p["pid"], name))),
         patch("accelmon.tui.state.jobs.Jobs.follow", lambda _: None),  # news comes only when a key makes it
+        patch("accelmon.tui.typeahead.PATIENCE_S", patience_s),  # so that a loaded machine changes nothing
         patch("textual.screen.UPDATE_PERIOD", 0.002),
         patch.object(_App, "in_background", in_background),
     ):

@@ -234,16 +234,46 @@ def test_with_no_terminal_it_prints_a_snapshot_and_a_hint(accelmon):
     assert "Did you mean 'light'" in accelmon("--theme", "ligth", status=2).stderr
 
 
-def test_a_crash_report_shows_no_variables():
-    fault = "MonitorScreen.action_zoom = lambda self: (lambda secret: 1 / 0)('hunter' + str(2))"
-    imports = "from accelmon.tui.screens.monitor import MonitorScreen; from accelmon.cli.main import main"
-    script = f"{imports}; {fault}; main()"
-    with Terminal([sys.executable, "-c", script, *MONITOR[-2:]]) as terminal:
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "fail()",
+        "self.app.in_background(fail)",
+        "setattr(self.devices, 'body', fail)",
+        "self.set_timer(0.01, fail)",
+    ],
+)
+def test_an_unforeseen_error_is_raised_once_the_terminal_is_restored(fault):
+    script = f"""
+from accelmon.cli.screen import open_screen
+from accelmon.tui.screens.monitor import MonitorScreen
+
+def fail(*_):
+    secret = "hunter" + str(2)
+    1 / 0
+
+MonitorScreen.action_zoom = lambda self: {fault}
+try:
+    open_screen(None, None, False, {MONITOR[-1]!r}, [])
+except ZeroDivisionError:
+    print("caught")
+"""
+    with Terminal([sys.executable, "-c", script]) as terminal:
         terminal.wait_for("GiB")
+        tree = process_tree(terminal.process.pid)
         terminal.press("z")
-        assert terminal.wait_for_exit() == 1
-        assert b"ZeroDivisionError" in terminal.received
-        assert b"hunter2" not in terminal.received
+        assert terminal.wait_for_exit() == 0
+        assert b"caught" in terminal.received.partition(LEAVE_ALTERNATE_SCREEN + SHOW_CURSOR)[2]
+        assert not re.search(b"hunter2|ZeroDivisionError", terminal.received)
+        assert termios.tcgetattr(terminal.master) == terminal.modes_at_start
+        terminal.wait_until(lambda: all(map(is_gone, tree)))
+
+
+def test_keys_in_one_write_fill_each_field():
+    with Terminal(MONITOR) as terminal:
+        terminal.wait_for("GiB")
+        os.write(terminal.master, b"\x1b[B" * 4 + b"?\x1be1,64\t64,\xff1024\t\t1,4")  # with a Latin-1 key
+        terminal.wait_for(r"(?s)batch +1,64 .*length +64,1024 .*threads +1,4 ")
 
 
 def test_other_machines_are_shown_together_and_a_dead_one_says_so(sshd, simulate):  # noqa: F811

@@ -1,5 +1,6 @@
 """Random keys, clicks and sizes. `ACCELMON_SEEDS=100-199` tries other seeds."""
 
+import asyncio
 import os
 
 import pytest
@@ -16,6 +17,8 @@ async def test_nothing_crashes_and_what_is_painted_is_a_full_redraw(seed, tmp_pa
     async with monkeying(tmp_path) as monkey:
         for count, burst in enumerate(random_bursts(seed, 120)):
             await monkey.send(burst)
+            for _ in range(count * 7 % 20):  # so that the next finds this one at any stage
+                await asyncio.sleep(0)
             if count % 3 == 2:
                 await monkey.check_painting()
 

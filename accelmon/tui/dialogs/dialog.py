@@ -1,6 +1,7 @@
 """A box in the middle of the screen, and the plainest kind: lines to read."""
 
 from collections.abc import Callable
+from typing import Any
 
 from rich.segment import SegmentLines
 from textual import events, getters, on
@@ -8,6 +9,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from accelmon.common.text import printable
@@ -47,6 +49,11 @@ class Dialog(ModalScreen[None]):
     def on_mount(self) -> None:
         for field in self.query(Input):
             field.cursor_blink = False  # each blink would be sent down the link
+
+    def set_focus(self, widget: Widget | None, *arguments: Any, **options: Any) -> None:
+        """Textual clears it at a click beyond the terminal's edge, and then no key would work."""
+        if widget is not None:
+            super().set_focus(widget, *arguments, **options)
 
     def action_close(self) -> None:
         if self.is_active:

@@ -14,6 +14,7 @@ from textual.theme import Theme as WidgetTheme
 
 from accelmon.tui.drawing.lines import Line
 from accelmon.tui.drawing.themes import Theme
+from accelmon.tui.drawing.widths import steady
 
 _LEVELS = (0, 95, 135, 175, 215, 255)
 _SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
@@ -38,7 +39,7 @@ class Palette:
         self.switch = cache(self._switch)
 
     def segments(self, line: Line) -> list[Segment]:
-        return [Segment(text, self.style(ink)) for text, ink in line]
+        return [Segment(steady(text), self.style(ink)) for text, ink in line]
 
     def _style(self, ink: str) -> Style:
         name, *words = ink.split()

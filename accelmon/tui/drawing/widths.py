@@ -12,29 +12,31 @@ from rich.cells import cell_len
 
 _USUAL = "\x00-\x7f°µ·×…←-↓─-▟▸●◆✓"  # all that the screen draws of its own, which is spared the work
 _UNUSUAL = re.compile(f"[^{_USUAL}]")
-_JOINED = re.compile("[^\x1b]?(?:\ufe0f|\u200d[^\x1b]?)+")  # an emoji selector, or a joiner and what it joins
+_JOINED = "\u200d[^\x1b]?"  # what a joiner joins on is measured as nothing
+_RUN = re.compile(f"[^\x1b]?(?:{_JOINED}|[^{_USUAL}])+")  # a selector widens the character before it
 _FLAG_A = 0x1F1E6
 
 
 def steady(text: str) -> str:
     """As wide as `text` was measured, with only what terminals agree on. Escape sequences are kept."""
-    if not _UNUSUAL.search(text):
-        return text
-    return _UNUSUAL.sub(lambda found: _agreed(found[0]), _JOINED.sub(_first_part, text))
+    return _RUN.sub(_steady_run, text) if _UNUSUAL.search(text) else text
 
 
-def _first_part(joined: re.Match[str]) -> str:
-    return joined[0][0] + " " * (cell_len(joined[0]) - cell_len(joined[0][0]))
+def _steady_run(run: re.Match[str]) -> str:
+    kept = "".join(map(_agreed, re.sub(_JOINED, "", run[0])))
+    return kept + " " * (cell_len(run[0]) - cell_len(kept))
 
 
 @lru_cache(1024)
 def _agreed(char: str) -> str:
+    if char.isascii():
+        return char
     if 0 <= (letter := ord(char) - _FLAG_A) < 26:  # a flag is its country's two letters
         return chr(ord("A") + letter) * cell_len(char)
     kind = unicodedata.category(char)
-    if kind in ("Cf", "Cn") or "VARIATION SELECTOR" in unicodedata.name(char, ""):
+    if kind in ("Cf", "Cn", "Me") or "VARIATION SELECTOR" in unicodedata.name(char, ""):
         usual = None
-    elif kind in ("Mn", "Me") or "\u1160" <= char <= "\u11ff":  # the last are parts of a Korean syllable
+    elif kind == "Mn" or "\u1160" <= char <= "\u11ff":  # the last are parts of a Korean syllable
         usual = 0
     else:
         usual = 2 if unicodedata.east_asian_width(char) in "WF" else 1

@@ -32,14 +32,19 @@ class Canvas(Widget):
         return None
 
     def draw(self, width: int, height: int) -> list[Line]:
-        """Exactly `height` lines of `width` cells."""
+        """Lines of exactly `width` cells."""
         raise NotImplementedError
+
+    def frame(self, width: int, height: int) -> list[Line]:
+        """Exactly `height` lines, whatever was drawn: the painter compares frames row by row."""
+        lines = self.draw(width, height)[:height] if width and height else []
+        return lines + [fit([], width)] * (height - len(lines))
 
     def redraw(self) -> None:
         place = self._place
         if not (self.display and place):
             return
-        old, self._frame = self._frame, self.draw(place.width, place.height)
+        old, self._frame = self._frame, self.frame(*place.size)
         if old == self._frame:
             return
         # Only Textual knows which cells a dialog covers.
@@ -51,7 +56,7 @@ class Canvas(Widget):
     def render_lines(self, crop: Region) -> list[Strip]:
         if self.region != self._place:
             self._place = self.region
-            self._frame = self.draw(*self._place.size)
+            self._frame = self.frame(*self._place.size)
         rows = self._frame[crop.y : crop.bottom]
         strips = (Strip(self.app.palette.segments(fit(row, self._place.width))) for row in rows)
         return [strip.crop(crop.x, crop.right) for strip in strips]

@@ -93,7 +93,7 @@ class Footer(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         self._spots = []
         if lines := self._notice(width):
-            return [fit([(" ", "text"), *line], width) for line in (lines + [[]] * height)[:height]]
+            return [fit([(" ", "text"), *line], width) for line in lines]
         owners = filter(None, [self.screen.focused, self.screen])
         *keys, help_key, quit_key = [key for owner in owners for key in _own_keys(owner) if key.binding.show]
         right = [*joined([_hint(help_key), _hint(quit_key)]), (" ", "text")]
@@ -105,7 +105,7 @@ class Footer(Canvas):
             if width_of(longer) < start - 1:
                 self._spots.append((width_of(left), width_of(longer), key))
                 left = longer
-        return [spread(left, right, width), *[fit([], width)] * (height - 1)]
+        return [spread(left, right, width)]
 
     async def on_click(self, event: events.Click) -> None:
         for start, stop, key in self._spots:

@@ -27,7 +27,7 @@ class Pane(Canvas, can_focus=True, inherit_bindings=False):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id)
         self.top = 0  # the first row in view
-        self.current = False  # unlike `has_focus`, this holds when the terminal's window is not in front
+        self.current = False  # unlike `has_focus`, this holds while a dialog is open
         self.in_tabs = False
         self._position = ""
 
@@ -48,10 +48,10 @@ class Pane(Canvas, can_focus=True, inherit_bindings=False):
         raise NotImplementedError
 
     def draw(self, width: int, height: int) -> list[Line]:
-        if width < 8 or height < 1:
-            return [fit([], width)] * height
-        if height < 6 and self.in_tabs:  # no room for a box
-            return [fit(line, width) for line in (self.body(width, height) + [[]] * height)[:height]]
+        if width < 8:
+            return []
+        if height < (6 if self.in_tabs else 3):  # no room for a box
+            return [fit(line, width) for line in self.body(width, height)]
         body = self.body(width - 4, height - 2)
         ink = "accent/70" if self.current else "border"
         return framed(body, width, height, self.heading(), self.note(), self.foot(), ink)
@@ -70,11 +70,11 @@ class Pane(Canvas, can_focus=True, inherit_bindings=False):
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)
-        self.redraw()
+        self.app.redraw()
 
     def on_mouse_scroll_up(self) -> None:
         self.action_move(-1)
-        self.redraw()
+        self.app.redraw()
 
 
 class ListPane(Pane):

@@ -14,7 +14,8 @@ def arrange(
 ) -> dict[str, Region]:
     """The regions of what is shown. `wanted` has every pane, with the height that it asks for."""
     if zoomed:
-        return {"tabs": Region(0, 0, width, 1), focused: Region(0, 1, width, height - 1)}
+        places = {"tabs": Region(0, 0, width, min(1, height)), focused: Region(0, 1, width, height - 1)}
+        return {name: region for name, region in places.items() if region.height > 0}
     asked = {name: max(rows, 4 * (name == focused)) for name, rows in wanted.items()}
     middle = [name for name in ("processes", "job") if asked.get(name)]
     bottom = ["results"] if "results" in asked else []

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from accelmon.tui.drawing.lines import width_of
 from accelmon.tui.panes.pane import FAR
 from accelmon.tui.screens.layout import arrange, needs_tabs
+from tests.tui.monkey import monkeying
 from tests.tui.scene import begin_job, card, ended_job, holder, main_screen, sample, watchlist_of
 
 pytestmark = pytest.mark.usefixtures("staged")
@@ -23,6 +25,11 @@ def test_panes_fill_the_screen_and_the_focused_one_is_among_them(focused):
         assert not any(a.overlaps(b) for a, b in itertools.combinations(places.values(), 2))
 
 
+def test_what_has_no_room_is_not_shown():
+    shown = [list(arrange(80, height, {"devices": FAR}, "devices", True)) for height in range(3)]
+    assert shown == [[], ["tabs"], ["tabs", "devices"]]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("cards", [0, 1, 8, 16])
 async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
@@ -35,7 +42,7 @@ async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
         await scene.see("損失")
         sizes = [*itertools.product(WIDTHS, HEIGHTS), *((n, 3 + n % 29) for n in range(20, 130))]
         for pane, (width, height) in itertools.product(scene.screen.panes, sizes):
-            assert [width_of(line) for line in pane.draw(width, height)] == [width] * height, (
+            assert [width_of(line) for line in pane.frame(width, height)] == [width] * height, (
                 pane,
                 width,
                 height,
@@ -74,3 +81,18 @@ async def test_a_narrow_results_pane_cuts_the_case_to_keep_the_rate():
     async with main_screen(size=(36, 10)) as scene:
         await scene.press("shift+tab", "shift+tab")
         await scene.see("matmul n… cuda:0 7.00 TFLOP/s")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [1, 2, 3])
+async def test_a_frame_may_be_drawn_between_growing_and_the_new_layout(rows, tmp_path):
+    async with monkeying(tmp_path) as monkey:
+        for keys in (["tab"], ["?"]):
+            await monkey.send((80, rows))
+            await monkey.send(keys)
+            await monkey.check_painting()
+            await monkey.send((80, 24))
+            while monkey.app.size.height != 24:
+                await asyncio.sleep(0)
+            await monkey.send("tick")
+            await monkey.check_painting()
