@@ -27,6 +27,7 @@ from accelmon.telemetry.sample import SampleStream
 from accelmon.tui.drawing import terminal
 from accelmon.tui.drawing.palette import Palette
 from accelmon.tui.drawing.themes import DEFAULT, TERMINAL, Looks, keep_choice
+from accelmon.tui.drawing.widths import SteadyFilter
 from accelmon.tui.typeahead import Typeahead
 
 T = TypeVar("T")
@@ -46,6 +47,7 @@ class App(TextualApp[None], inherit_bindings=False):
         self._home, self._redraw_home, self.looks = screen, redraw, looks
         self.notice: tuple[str, Tone] | None = None
         self.animation_level = "none"
+        self._filters.append(SteadyFilter())
         self.typeahead = Typeahead(self, self._deliver)
         self._notice_timer: Timer | None = None
         few_colours = self.console.color_system not in ("256", "truecolor")

@@ -9,6 +9,9 @@ import unicodedata
 from functools import lru_cache
 
 from rich.cells import cell_len
+from rich.segment import Segment
+from textual.color import Color
+from textual.filter import LineFilter
 
 _USUAL = "\x00-\x7f°µ·×…←-↓─-▟▸●◆✓"  # all that the screen draws of its own, which is spared the work
 _UNUSUAL = re.compile(f"[^{_USUAL}]")
@@ -20,6 +23,13 @@ _FLAG_A = 0x1F1E6
 def steady(text: str) -> str:
     """As wide as `text` was measured, with only what terminals agree on. Escape sequences are kept."""
     return _RUN.sub(_steady_run, text) if _UNUSUAL.search(text) else text
+
+
+class SteadyFilter(LineFilter):
+    """For Textual's own widgets. It loses a cell when it cuts a row through a joined emoji."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [segment._replace(text=steady(segment.text)) for segment in segments]
 
 
 def _steady_run(run: re.Match[str]) -> str:

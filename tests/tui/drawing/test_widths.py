@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from accelmon.common.text import printable
 from accelmon.tui.drawing.widths import steady
+from tests.tui.monkey import monkeying
 from tests.tui.scene import EMOJI, ended_job
 
 names = st.text(sorted({*"".join(EMOJI), *"⛹♀学 │"})) | st.text()
@@ -67,3 +68,15 @@ def test_rows_with_emoji_end_at_the_edge_in_tmux():
             wait_for(lambda text: is_whole(text, "typed", 1))
         finally:
             tmux("kill-server")
+
+
+@pytest.mark.slow
+async def test_a_dialog_over_a_field_of_emoji_leaves_the_row_whole(staged, tmp_path):
+    async with monkeying(tmp_path) as monkey:
+        await monkey.send(["!ls", "enter", "!", "tab", "tab", f"\x1b[200~{''.join(EMOJI[:3]) * 8}\x1b[201~"])
+        for _ in range(6):  # the dialog's edge falls on each cell of them
+            await monkey.send(["home", "x", "ctrl+c"])
+            await monkey.check_painting()
+            assert len(monkey.app.screen_stack) == 3
+            assert all(row[-1].bg != "default" for row in monkey.cells())
+            await monkey.send(["escape"])
