@@ -120,7 +120,10 @@ def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, **known):
         "mean_utilization_percent": 98,
         "mean_power_w": 600,
         "peak_memory_bytes": 3 * GIB,
+        "peak_temperature_c": None,
         "energy_j": 900,
+        "energy_source": None,
+        "throttle": None,
     }
     monitored = "nvidia:0" if device == "cuda:0" else "cpu"
     usual = {

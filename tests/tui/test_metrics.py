@@ -5,7 +5,7 @@ import pytest
 from accelmon.reports.readings import snapshot_blocks
 from accelmon.telemetry.metrics import FOLDED, METRICS, TRACED
 from accelmon.tui.state.watchlist import Watchlist
-from tests.reports.made_up import drawn
+from tests.reports.made_up import drawn, readings
 from tests.tui.scene import GIB, card, ended_job, main_screen, sample
 
 pytestmark = pytest.mark.usefixtures("staged")
@@ -44,7 +44,7 @@ async def test_a_devices_reading_is_shown(metric):
 
 async def test_a_results_figures_are_shown():
     kept = {metric.folded: value_of(metric, 71 + place) for place, metric in enumerate(FOLDED)}
-    ended_job(telemetry={"nvidia:0": {"scope": "device", "throttled_s": 0, "energy_j": None, **kept}})
+    ended_job(telemetry={"nvidia:0": readings(energy_j=None, **kept)})
     async with main_screen(size=(240, 50)) as scene:
         titles, row = (await scene.settled()).partition("Results")[2].splitlines()[1:3]
         await scene.press("shift+tab", "enter")

@@ -68,7 +68,7 @@ class ResultsPane(TablePane):
     def _read(self) -> tuple[list[Result], list[Job], str | None]:
         try:
             rows = self._service.page(self._limit, 0, self._order, self._descending, self._filter)
-            return rows, self._service.jobs({row["job"] or 0 for row in rows}), None
+            return rows, self._service.jobs({row["job"] or 0 for row in rows}), self._service.left_out()
         except AccelmonError as error:
             return [], [], str(error)
 

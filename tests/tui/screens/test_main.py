@@ -16,6 +16,7 @@ from accelmon.jobs.service import JobService
 from accelmon.jobs.storage.store import Store
 from accelmon.tui.drawing.themes import choose_looks
 from accelmon.tui.panes.keys import sections
+from tests.reports.made_up import command_details
 from tests.tui.scene import (
     NOW,
     begin_job,
@@ -65,7 +66,7 @@ async def test_r_runs_a_benchmark_again_but_only_shows_a_command(plans, monkeypa
     )
     ended_job("mine")
     command = begin_job("rm scratch", kind="exec")
-    finish_case(command, workload="exec", params={"command": "rm scratch"}, details={"mode": "exec"})
+    finish_case(command, workload="exec", params={"command": "rm scratch"}, details=command_details())
     command.end("done")
     async with main_screen() as scene:
         await scene.press("r")
@@ -242,6 +243,13 @@ async def test_results_sort_filter_name_compare_and_delete():
         await scene.press("escape", "d", "enter", "up", "d", "down", "enter")
         await see_order(2)
     assert [job["id"] for job in Store().jobs()] == [2, 3]
+
+
+async def test_a_result_that_cannot_be_read_is_named_above_the_others():
+    ended_job(), ended_job(flags=None)
+    async with main_screen() as scene:
+        await scene.see("Left out result #2")
+        assert scene.screen.results.count() == 1
 
 
 async def test_more_results_are_read_as_the_cursor_nears_them(monkeypatch):
