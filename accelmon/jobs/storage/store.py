@@ -153,8 +153,8 @@ class Store:
                 [row["id"], json.dumps(list(done))],
             )
 
-    def rename(self, job_id: int, name: str | None) -> None:
-        self._write("UPDATE jobs SET name = ? WHERE id = ?", name or None, job_id)
+    def rename(self, uuid: str, name: str | None) -> None:
+        self._write("UPDATE jobs SET name = ? WHERE uuid = ?", name or None, uuid)
 
     def delete_job(self, uuid: str) -> None:
         self._write("DELETE FROM jobs WHERE uuid = ?", uuid)

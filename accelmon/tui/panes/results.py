@@ -28,6 +28,10 @@ _NONE_YET = "Results arrive here as cases end, and are kept."
 _LAST_TO_GO = {"time": 1, "#": 2}  # a printed table keeps these, as it can go on in a second block
 
 
+def _identity(result: Result) -> tuple[str, int]:
+    return result["job_uuid"], result["case"]
+
+
 class ResultsPane(TablePane):
     HEADING = "Results"
     COLUMNS = [replace(each, spare=_LAST_TO_GO.get(each.title, each.spare)) for each in RESULT_COLUMNS]
@@ -47,7 +51,8 @@ class ResultsPane(TablePane):
     def __init__(self, service: JobService, on_choose: Callable[[Result], None]) -> None:
         super().__init__("results")
         self.rows: list[Result] = []
-        self.unsaved: list[Result] = []  # those that the store could not take
+        # Those that the store could not take. None once it has.
+        self._unsaved: dict[tuple[str, int], Result | None] = {}
         self._service, self._on_choose = service, on_choose
         self._jobs: dict[int | None, Job] = {}
         self._marked: list[int] = []
@@ -57,6 +62,9 @@ class ResultsPane(TablePane):
         self._loads = 0
         self._reading: object = None  # stands for the newest read, until it is in
         self._outdated = False
+
+    def show_unsaved(self, result: Result) -> None:
+        self._unsaved.setdefault(_identity(result), result)
 
     def reload(self, asked: bool = True) -> None:
         """News makes one read at a time, which no key waits for."""
@@ -77,7 +85,9 @@ class ResultsPane(TablePane):
             return
         chosen = self.chosen() if self.cursor else None
         rows, jobs, self._fault = page
-        self.rows, self._jobs = self.unsaved[::-1] + rows, {job["id"]: job for job in jobs}
+        self._unsaved |= dict.fromkeys(self._unsaved.keys() & map(_identity, rows))
+        self.rows = [*filter(None, reversed(self._unsaved.values())), *rows]
+        self._jobs = {job["id"]: job for job in jobs}
         same = (place for place, row in enumerate(self.rows) if chosen and row["id"] == chosen["id"])
         self.cursor = next(same, max(0, min(self.cursor, len(self.rows) - 1)))
         self._loads += 1
@@ -196,7 +206,7 @@ class ResultsPane(TablePane):
         job = self.chosen_job()
 
         def accept(texts: dict[str, str]) -> None:
-            rename = partial(self._service.rename, job["id"] or 0, texts["name"])
+            rename = partial(self._service.rename, job["uuid"], texts["name"])
             self.app.in_background(rename, lambda _: self.reload())
 
         advice = "Commands take the name in place of the job's number."

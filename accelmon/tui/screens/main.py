@@ -67,8 +67,10 @@ class MainScreen(MonitorScreen):
 
     def _take_news(self) -> None:
         self.job.take_news()
-        unsaved = [result for view in self.jobs.views for result in view.results if result["id"] is None]
-        self.results.unsaved += [result for result in unsaved if result not in self.results.unsaved]
+        for view in self.jobs.views:
+            for result in view.results:
+                if result["id"] is None:
+                    self.results.show_unsaved(result)
         self.results.reload(asked=False)
 
     def each_second(self) -> None:

@@ -284,6 +284,21 @@ async def test_a_corrupt_store_stops_neither_the_monitor_nor_a_result(home):
         await scene.see("7.00 TFLOP/s")
         assert "is corrupt" in scene.text
         assert "nvidia:0 H100" in scene.text
+        Store().path.unlink()
+        recorder.end("done")
+        await scene.until(lambda: [row["id"] for row in scene.screen.results.rows] == [1])
+
+
+async def test_a_name_never_goes_to_the_job_of_another_store_with_that_number(home):
+    ended_job()
+    async with main_screen() as scene:
+        await scene.press("shift+tab", "n")
+        Store().path.rename(home / "moved.sqlite")
+        ended_job(rate=2e12)
+        await scene.type("old")
+        await scene.press("enter")
+        await scene.see("2.00 TFLOP/s")
+    assert Store().job(1)["name"] is None
 
 
 async def test_a_signal_is_sent_only_when_confirmed_and_certain(sleeper):
