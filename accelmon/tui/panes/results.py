@@ -1,5 +1,6 @@
 """The stored results, read a page at a time."""
 
+import threading
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
@@ -62,6 +63,7 @@ class ResultsPane(TablePane):
         self._loads = 0
         self._reading: object = None  # stands for the newest read, until it is in
         self._outdated = False
+        self._one_read = threading.Lock()
 
     def show_unsaved(self, result: Result) -> None:
         self._unsaved.setdefault(_identity(result), result)
@@ -75,8 +77,9 @@ class ResultsPane(TablePane):
 
     def _read(self) -> tuple[list[Result], list[Job], str | None]:
         try:
-            rows = self._service.page(self._limit, 0, self._order, self._descending, self._filter)
-            return rows, self._service.jobs({row["job"] or 0 for row in rows}), self._service.left_out()
+            with self._one_read:  # or another would take this one's word of what was left out
+                rows = self._service.page(self._limit, 0, self._order, self._descending, self._filter)
+                return rows, self._service.jobs({row["job"] or 0 for row in rows}), self._service.left_out()
         except AccelmonError as error:
             return [], [], str(error)
 

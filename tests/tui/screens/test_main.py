@@ -120,8 +120,7 @@ async def test_a_command_run_again_is_what_was_run(monkeypatch, device, wait):
     finish_case(recorder, workload="matmul")
     recorder.end("done")
     async with main_screen() as scene:
-        await scene.see("matmul")
-        await scene.until(lambda: scene.screen.results.count)
+        await scene.until(scene.screen.results.count)
         await scene.press("r")
         await scene.see("Run a command")
         assert ("once its device is free" in scene.text) == wait
