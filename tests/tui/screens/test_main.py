@@ -82,12 +82,12 @@ async def test_a_command_run_again_keeps_its_line_and_device(monkeypatch):
     started = []
 
     def start_command(_, command, device, wait, name):
-        started.append((command, device))
         plan = {"command": command, "device": device, "wait": wait}
         register(job := new_job("exec", shlex.join(command), 1), plan)
         (recorder := Recorder(job)).running()
         finish_case(recorder, workload="matmul")
         recorder.end("done")
+        started.append((command, device))  # last, or it would write to the next test's store
         return Follower(job)
 
     monkeypatch.setattr(JobService, "start_command", start_command)
