@@ -15,6 +15,7 @@ from accelmon.metering.records import (
     CommandDetails,
     Evidence,
     Result,
+    check_details,
     is_command,
 )
 from accelmon.telemetry.metrics import FOLDED
@@ -22,7 +23,7 @@ from accelmon.telemetry.metrics import FOLDED
 _DEEPEST = 16
 _LATEST_TIME = 32_503_680_000  # the year 3000, beyond which Windows has no dates
 # Ratios and products of figures within these stay finite.
-_SMALLEST, _LARGEST = 1e-30, 1e30
+_SMALLEST, _LARGEST = 1e-60, 1e60
 _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 _MOST_CASES = 2**31
 
@@ -73,7 +74,8 @@ def validate_evidence(evidence: Any) -> None:
 
 def _validate_details(result: Any) -> None:
     """Those that accelmon writes and reads back. A workload's own may hold anything."""
-    conform(result["details"], CheckDetails, "result.details")
+    if check_details(result):
+        conform(result["details"], CheckDetails, "result.details")
     if is_command(result):
         conform(result["details"], CommandDetails, "result.details")
         conform(result["params"].get("command"), str, "result.params.command")

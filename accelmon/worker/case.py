@@ -135,7 +135,7 @@ def _run(bench: CaseBench) -> Measurement:
 def _judge(bench: CaseBench, measured: Measurement) -> Outcome:
     check = measured.check
     if check and not check["passed"]:
-        error = check["relative_error"]
+        error = check.get("relative_error")
         how = f"a relative error of {error:.2g}" if error else "values that are missing or not finite"
         outcome = without_timings("wrong", measured.message or f"The output is wrong: it has {how}.")
     elif measured.timings and 0 < measured.rate["value"] < math.inf:

@@ -37,7 +37,7 @@ def execute(statement):
 
 BAD_RECORDS = [
     "json_set(record, '$.rate.unit', NULL)",
-    "json_set(record, '$.check.passed', 'False')",
+    "json_set(record, '$.flags', json('[3]'))",
     "json_set(record, '$.job_uuid', (SELECT uuid FROM jobs WHERE id = 1))",
     "json_remove(record, '$.telemetry')",
     "substr(record, 1, 50)",

@@ -16,6 +16,8 @@ from pathlib import Path
 
 import pytest
 
+from accelmon.jobs.storage.store import Store
+from accelmon.reports.exchange.export import export_lines, import_stream
 from accelmon.telemetry.metrics import FOLDED
 from accelmon.worker.backends import host
 from tests.reports.made_up import part_named_by
@@ -54,6 +56,38 @@ def test_its_store_opens_whole(accelmon, home):
     )
     assert part_named_by(new, old) == old
     assert "WARN  numpy" in accelmon("report").stdout
+
+
+CHECK = {"method": "exact", "passed": True, "relative_error": None}
+DEEP = json.loads("[" * 20 + "]" * 20)
+# What a plug-in could make it store and show, and how that now reads.
+LOOSE = [
+    ("check", CHECK | {"passed": 1}, CHECK),
+    ("check", {"passed": True}, CHECK | {"method": "unnamed"}),
+    ("check", CHECK | {"method": None, "relative_error": "tiny"}, CHECK | {"method": "unnamed"}),
+    ("check", {}, None),
+    ("check", CHECK | {"passed": "False"}, None),
+    ("check", False, None),
+    ("message", 5, "5"),
+    ("details", {"left_out": 3}, {"left_out": 3}),
+    ("details", {"device_state": "hot"}, {"own_device_state": "hot"}),
+    ("details", {"key": 2**600, "tree": DEEP, "n": 1}, {"key": str(2**600), "tree": str(DEEP), "n": 1}),
+    ("rate", {"value": 1e36, "unit": "keys/s"}, {"value": 1e36, "unit": "keys/s"}),
+]
+
+
+@pytest.mark.parametrize(("key", "then", "now"), LOOSE, ids=range(len(LOOSE)))
+def test_a_plug_ins_loose_answer_still_opens(home, tmp_path, key, then, now):
+    restore(home, written("store.sql"))
+    with closing(sqlite3.connect(home / "results.sqlite")) as database, database:
+        record = json.loads(database.execute("SELECT record FROM results WHERE id = 1").fetchone()[0])
+        database.execute("UPDATE results SET record = ? WHERE id = 1", [json.dumps(record | {key: then})])
+    store = Store()
+    result = store.results()[0]
+    assert not store.take_skipped() and result[key] == now
+    assert ("may be wrong" in str(result["message"])) == ("False" in str(then))
+    export = "".join(export_lines(store, store.jobs())).encode()
+    assert import_stream(Store(tmp_path / "elsewhere"), io.BytesIO(export), "x")[1] == len(store.results())
 
 
 def test_its_results_gain_the_keys_that_they_lack(accelmon, home):

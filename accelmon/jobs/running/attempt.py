@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 from accelmon.common.processes import describe_exit
 from accelmon.jobs.running.workers import Workers
+from accelmon.jobs.tidying import tidied
 from accelmon.jobs.validation import Invalid, conform
 from accelmon.metering.meter import Meter
 from accelmon.worker.protocol import Order, Outcome, Progress, Ready, ResultStatus, Span, without_timings
@@ -23,10 +25,10 @@ def refused(fault: Invalid) -> Outcome:
 
 def _checked(outcome: Outcome) -> Outcome:
     try:
-        conform(outcome, Outcome, "result")
+        conform(tidy := tidied(dict(outcome)), Outcome, "result")
     except Invalid as fault:
         return refused(fault)
-    return outcome
+    return cast(Outcome, tidy)
 
 
 @dataclass

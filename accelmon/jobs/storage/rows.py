@@ -9,6 +9,7 @@ from typing import Any, cast
 from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive
 from accelmon.jobs.records import ACTIVE, Job
+from accelmon.jobs.tidying import tidied, without_unclear_check
 from accelmon.jobs.validation import Invalid, conform, validate_evidence, validate_job, validate_result
 from accelmon.metering.records import SCHEMA, UNFINISHED, Evidence, Result, completed
 
@@ -49,7 +50,10 @@ def job_in(row: sqlite3.Row) -> Job:
 
 def result_in(row: sqlite3.Row) -> Result:
     result = _decoded(row["record"], "result") | {"id": row["id"], "job": row["job"]}
-    validate_result(result)
+    try:
+        validate_result(result)
+    except Invalid:
+        validate_result(result := without_unclear_check(tidied(result)))
     if (result["job_uuid"], result["case"]) != (row["job_uuid"], row["place"]):
         raise Invalid("result is filed under a job or a case that is not its own")
     return completed(result)
