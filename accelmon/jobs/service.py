@@ -199,8 +199,9 @@ class JobService:
             if not is_here(job["host"]):
                 remedy += f" If {job['host']} is gone for good, use `accelmon delete --force {job['id']}`."
             raise AccelmonError(f"Job {job['id']} is {job['status']}. {remedy}")
+        (folder := JobFolder(job["uuid"])).mark_saved()  # first, or a reader might put the job back
         self._store.delete_job(job["uuid"])
-        JobFolder(job["uuid"]).remove()
+        folder.remove()
 
     def delete_unreadable(self, job: UnreadableJob) -> None:
         self._store.delete_job(job.uuid)

@@ -105,6 +105,7 @@ class Recorder:
 
     def _renumber(self, filed: Filed, results: list[Packed]) -> None:
         was, self.job["id"] = self.job["id"], filed.job
+        self.job["name"] = filed.name
         for result, _ in results:
             result["job"], result["id"] = filed.job, filed.results.get(result["case"], result["id"])
         if was != filed.job or filed.was_missing or self._is_behind or len(filed.results) > 1:

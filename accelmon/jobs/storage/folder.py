@@ -75,6 +75,7 @@ class JobFolder:
         make_private(self.path)
         self.cancel_file.unlink(missing_ok=True)
         self.events.write_bytes(b"")
+        self.mark_saved()
         self.log.touch()
 
     def mark_unsaved(self, job: Job, plan: Mapping[str, Any] | None) -> bool:
@@ -92,6 +93,13 @@ class JobFolder:
     def mark_saved(self) -> None:
         with suppress(OSError):
             self._mark.unlink()
+
+    def runner(self) -> tuple[object, object]:
+        """Its PID and start time, as its first event gives them."""
+        with suppress(OSError, ValueError, KeyError, TypeError), self.events.open("rb") as events:
+            opened = json.loads(events.readline())
+            return opened["pid"], opened["started"]
+        return None, None
 
     def output(self, since: int = 0) -> str:
         """From that byte on."""

@@ -9,6 +9,7 @@ from typing import Any, cast
 from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive
 from accelmon.jobs.records import ACTIVE, Job
+from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.tidying import tidied, without_unclear_check
 from accelmon.jobs.validation import Invalid, conform, validate_evidence, validate_job, validate_result
 from accelmon.metering.records import SCHEMA, UNFINISHED, Evidence, Result, completed
@@ -74,9 +75,12 @@ def is_abandoned(row: sqlite3.Row) -> bool:
     if row["status"] not in ACTIVE or not (isinstance(row["host"], str) and is_here(row["host"])):
         return False
     pid, started = row["pid"], row["pid_started"]
-    return not (
-        isinstance(pid, int) and 0 < pid < 2**31 and isinstance(started, float) and is_alive(pid, started)
-    )
+    # The row names the launcher until the store has let the runner write.
+    return not (_lives(pid, started) or _lives(*JobFolder(row["uuid"]).runner()))
+
+
+def _lives(pid: object, started: object) -> bool:
+    return isinstance(pid, int) and 0 < pid < 2**31 and isinstance(started, float) and is_alive(pid, started)
 
 
 def find_job(database: sqlite3.Connection, uuid: str) -> sqlite3.Row | None:

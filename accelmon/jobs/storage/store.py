@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.common.folders import store_path
-from accelmon.common.machine import is_here
 from accelmon.common.processes import start_time
 from accelmon.common.text import counted
 from accelmon.jobs.records import ACTIVE, Job, UnreadableJob
 from accelmon.jobs.storage import rows
 from accelmon.jobs.storage.database import corrupt, transaction
+from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.rows import SELECT_JOBS, SELECT_RESULTS, Packed, is_abandoned, storable
 from accelmon.jobs.validation import Invalid, validate_job, validate_result
 from accelmon.metering.records import Evidence, Kept, Result
@@ -50,6 +50,7 @@ class Filed(NamedTuple):
     job: int
     results: dict[int, int]  # the ids of those that were not there yet, by case
     was_missing: bool
+    name: str | None  # it may have been renamed there
 
 
 class Stint(NamedTuple):
@@ -113,10 +114,10 @@ class Store:
             return _keep(database, job, plan, results)
 
     def settle(self, job: Job, plan: Mapping[str, Any] | None, results: Sequence[Packed]) -> None:
-        """As `keep`, on behalf of a runner that is gone, unless the job has been resumed meanwhile."""
+        """As `keep`, for a job that has ended, unless it has been settled, resumed or deleted meanwhile."""
         with self._transaction(write=True) as database:
             row = rows.find_job(database, job["uuid"])
-            if not row or row["status"] not in ACTIVE or is_abandoned(row) or not is_here(job["host"]):
+            if JobFolder(job["uuid"]).unsaved() or (row and is_abandoned(row)):
                 _keep(database, job, plan, results)
 
     def import_jobs(self, jobs: Iterable[tuple[Job, Sequence[Kept]]]) -> tuple[int, int]:
@@ -280,7 +281,8 @@ def _keep(
         "UPDATE jobs SET status = ?, machine = ?, pid = ?, pid_started = ? WHERE id = ?",
         [job["status"], json.dumps(job["machine"]), os.getpid(), start_time(os.getpid()), job_id],
     )
-    return Filed(job_id, rows.insert_missing(database, job_id, results), not known)
+    name = known["name"] if known else job["name"]
+    return Filed(job_id, rows.insert_missing(database, job_id, results), not known, name)
 
 
 def _refuse_unreadable(job: Job, kept: Sequence[Kept]) -> None:

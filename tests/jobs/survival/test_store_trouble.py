@@ -4,11 +4,12 @@ import io
 import json
 import shutil
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 import psutil
 import pytest
 
+from accelmon.common.errors import AccelmonError
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.records import new_job, new_result
 from accelmon.jobs.running.launch import register
@@ -39,6 +40,13 @@ def held(store):
         job["title"]: (job["status"], [result["workload"] for result in store.results(job["id"])])
         for job in store.jobs()
     }
+
+
+def as_if_killed(recorder):
+    opened, rest = recorder.folder.events.read_text().split("\n", 1)
+    recorder.folder.events.write_text(f"{json.dumps(json.loads(opened) | {'started': -1})}\n{rest}")
+    with closing(sqlite3.connect(Store().path)) as connection, connection:
+        connection.execute("UPDATE jobs SET pid_started = -1")
 
 
 @contextmanager
@@ -89,10 +97,46 @@ def test_a_job_that_ends_under_a_lock_is_stored_by_the_next_reader(short_patienc
     with locked():
         save(recorder, 0), recorder.end("done")
         assert service.page(9) == [] and "Left out 1 result in" in service.left_out()
-    with closing(sqlite3.connect(Store().path)) as connection, connection:
-        connection.execute("UPDATE jobs SET pid_started = -1")  # the runner has gone
+    # Its runner lives on, as a notebook does after `measure`.
     assert held(service) == {"job": ("done", ["job"])} and service.left_out() is None
     assert service.evidence(1) == evidence()
+
+
+@pytest.mark.parametrize("unsaved", [False, True])
+def test_a_slow_reader_does_not_bring_back_a_job_that_was_deleted(short_patience, monkeypatch, unsaved):
+    recorder, settle = begin("job"), Store.settle
+    with locked() if unsaved else nullcontext():
+        save(recorder, 0)
+    as_if_killed(recorder)
+
+    def after_another_reader(*arguments):
+        monkeypatch.setattr(Store, "settle", settle)
+        JobService().delete(recorder.job)
+        settle(*arguments)
+
+    monkeypatch.setattr(Store, "settle", after_another_reader)
+    assert JobService().jobs() == []
+
+
+def test_a_job_that_was_renamed_as_it_ran_keeps_its_name_in_a_new_store(tmp_path):
+    recorder = begin("job")
+    JobService().rename(1, "best")
+    save(recorder, 0)
+    Store().path.rename(tmp_path / "moved")
+    recorder.end("done")
+    assert Store().job("best")["finished"] == 1
+
+
+def test_a_job_whose_runner_could_not_sign_for_it_is_not_taken_for_interrupted(short_patience):
+    register(job := new_job("run", "job", 3), PLAN)
+    with closing(sqlite3.connect(Store().path)) as connection, connection:
+        connection.execute("UPDATE jobs SET pid_started = -1")  # its launcher has gone
+    with locked():
+        Recorder(job)
+    service = JobService()
+    assert service.job(1)["status"] == "waiting"
+    with pytest.raises(AccelmonError, match="Stop it first"):
+        service.delete(job)
 
 
 def test_a_job_that_ran_on_a_corrupt_store_is_in_the_next_one(home, tmp_path):
@@ -112,9 +156,7 @@ def test_a_result_that_release_0_1_0_left_in_its_events_is_recovered():
     for place, unit in enumerate(["B/s", None]):
         result = new_result(recorder.job, place, **case(unit=unit, started=1.7e9, ended=1.7e9))
         recorder.emit({"event": "result", "result": result})
-    recorder.emit({"event": "opened", "host": recorder.job["host"], "pid": 1, "started": -1, "finished": 0})
-    with closing(sqlite3.connect(Store().path)) as connection, connection:
-        connection.execute("UPDATE jobs SET pid_started = -1")
+    as_if_killed(recorder)
     service = JobService()
     assert held(service) == {"job": ("interrupted", ["matmul"])}
     assert "rate.unit is not text" in service.left_out()
