@@ -1,6 +1,9 @@
 """The one door to this machine's jobs, for the commands and the screen. Any call may block."""
 
+import os
 import shlex
+import signal
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -175,7 +178,7 @@ class JobService:
         except OSError as error:
             if not (pid := follower.live_runner()):
                 raise AccelmonError(f"Cannot write {path}: {error.strerror}.") from error
-            kill_tree(pid)
+            _kill_runner(follower.job, pid)
 
     def cancel(self, job: Job) -> Job:
         """Waits for the job to end, and returns it as it then stands. A runner that is stuck is killed."""
@@ -187,7 +190,7 @@ class JobService:
             time.sleep(0.05)
             follower.poll()
         if follower.active and (pid := follower.live_runner()):
-            kill_tree(pid)
+            _kill_runner(job, pid)
             time.sleep(0.2)
         return self.job(job["uuid"])
 
@@ -207,6 +210,14 @@ class JobService:
         self._store.delete_job(job.uuid)
         with suppress(ValueError):  # its UUID may be what is wrong
             JobFolder(str(job.uuid)).remove()
+
+
+def _kill_runner(job: Job, pid: int) -> None:
+    if observes(job) or sys.platform == "win32":
+        kill_tree(pid)
+    else:  # its guards must outlive it, to end what its workers started
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def _start(job: Job, plan: Plan, done: Mapping[int, ResultStatus], notes: list[str]) -> Follower:

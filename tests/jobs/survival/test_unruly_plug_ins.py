@@ -6,6 +6,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from accelmon.jobs import service
 from tests.rigs.processes import ACCELMON, eventually, linux_only, living_under
 
 pytestmark = pytest.mark.slow
@@ -31,8 +32,6 @@ RUN = ["run", "odd", "-d", "numpy", "--min-time", 0]
     [
         ("unit = None", "unit is None"),
         ("check = GOOD | {'passed': 'False'}", "check.passed is not true or false"),
-        ("check = {'passed': True}", "check.method is missing"),
-        ("change = {'device_state': 'hot'}", "details.device_state is not an object"),
     ],
 )
 def test_nonsense_fails_its_case_and_spoils_nothing(accelmon, install, line, cause):
@@ -41,6 +40,15 @@ def test_nonsense_fails_its_case_and_spoils_nothing(accelmon, install, line, cau
     done = accelmon("results", "--json")
     assert [(result["status"], result["rate"]) for result in done.records] == [("failed", None)]
     assert cause in done.records[0]["message"] and not done.stderr
+
+
+@pytest.mark.parametrize(("passed", "status"), [(1, "ok"), (0, "wrong")])
+def test_a_loose_answer_is_kept(accelmon, install, passed, status):
+    line = f"check = dict(passed={passed}); change = dict(left_out=3, device_state='hot', key=2**600)"
+    install("odd", "odd:WORKLOAD", SOURCE.format(line))
+    (result,) = accelmon(*RUN, "--json", status=1 - passed).records
+    assert result["status"] == status and result["check"]["passed"] is bool(passed)
+    assert accelmon("results", "--json").records == [result]
 
 
 def test_nonsense_as_progress_stops_no_viewer(accelmon, install):
@@ -72,6 +80,19 @@ def test_its_children_die_with_a_killed_runner(accelmon, install, spawn, home):
     eventually(lambda: len(sleepers(home)) == 3)
     (events,) = home.glob("jobs/*/events.jsonl")
     psutil.Process(json.loads(events.read_text().splitlines()[0])["pid"]).kill()
+    eventually(lambda: not living_under(home), 20)
+
+
+@linux_only
+def test_its_children_die_when_a_stuck_runner_is_cancelled(install, spawn, home, monkeypatch):
+    monkeypatch.setattr(service, "_PATIENCE_S", 0)
+    install("odd", "odd:WORKLOAD", SOURCE.format(f"{LITTER}; time.sleep(600)"))
+    spawn(*ACCELMON, *RUN)
+    eventually(lambda: len(sleepers(home)) == 3)
+    (events,) = home.glob("jobs/*/events.jsonl")
+    psutil.Process(json.loads(events.read_text().splitlines()[0])["pid"]).suspend()
+    jobs = service.JobService()
+    jobs.cancel(jobs.job(1))
     eventually(lambda: not living_under(home), 20)
 
 
