@@ -1,13 +1,37 @@
 """`accelmon serve`."""
 
 import ipaddress
+import sys
+from collections.abc import Callable
+from typing import Any
 
 import click
 
 from accelmon.cli.output import user_settings, warn
+from accelmon.common.crashes import report
 from accelmon.common.errors import AccelmonError
 
 _INTERVAL_S = 1.0
+
+
+def _spare_tracebacks(server: Any) -> None:
+    """The standard library's server would print one for each request that fails."""
+    app = server.get_app()
+
+    def answer(environ: dict[str, Any], start_response: Callable[..., object]) -> Any:
+        try:
+            return app(environ, start_response)
+        except Exception as error:
+            report(error)
+            start_response("500 Internal Server Error", [], sys.exc_info())
+            return []
+
+    def handle_error(*_: object) -> None:
+        if (error := sys.exc_info()[1]) and not isinstance(error, ConnectionError):  # a client may hang up
+            report(error)
+
+    server.set_app(answer)
+    server.handle_error = handle_error
 
 
 @click.command("serve", short_help="Offer readings, jobs and results to Prometheus.")
@@ -38,6 +62,7 @@ def serve_command(bind: str, port: int) -> None:
             raise AccelmonError(
                 f"Cannot listen on {bind} port {port}: {why}. Choose another with --bind or --port."
             ) from error
+        _spare_tracebacks(server)
         address, port = server.socket.getsockname()[:2]
         warn(f"Serving http://{f'[{address}]' if ':' in address else address}:{port}/metrics")
         if not ipaddress.ip_address(address).is_loopback:

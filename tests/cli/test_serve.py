@@ -3,11 +3,14 @@ import json
 import re
 import shutil
 import socket
+import struct
 import subprocess
+import sys
 import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -117,6 +120,31 @@ def test_a_broken_store_does_not_stop_the_readings(spawn, home):
     text = get(serve(spawn)[1])
     assert values(text, "store_readable") == [0]
     assert values(text, "device_memory_size_bytes", device="cpu")[0] > 0
+
+
+# Each scrape meets a fault. It says when it is done with each client.
+FAULTY = """
+import socketserver
+from accelmon.__main__ import main
+from accelmon.jobs.service import JobService
+JobService.active_jobs = lambda _: 1 / 0
+socketserver.TCPServer.shutdown_request = lambda _, request: (request.close(), print(flush=True))
+main()
+"""
+
+
+@pytest.mark.slow
+def test_a_client_that_hangs_up_is_passed_over_and_a_fault_gets_one_line(spawn):
+    server = spawn(sys.executable, "-c", FAULTY, "serve", "--port", 0)
+    url = re.search(r"http://\S+", server.stderr.readline())[0]
+    with socket.create_connection((LOOPBACK, urlsplit(url).port)) as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # ends with a reset
+    server.stdout.readline()
+    with pytest.raises(urllib.error.HTTPError, match="500"):
+        get(url)
+    server.terminate()
+    (line,) = server.stderr.read().splitlines()
+    assert "ZeroDivisionError" in line and "crashes.log" in line
 
 
 def test_a_port_in_use_is_named(accelmon):
