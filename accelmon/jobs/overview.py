@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TypedDict
 
 from accelmon.common.errors import AccelmonError
+from accelmon.common.processes import is_stopped
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.records import ACTIVE, Job, observes
 from accelmon.jobs.storage.store import Stint, Store
@@ -24,6 +25,13 @@ def overview(job: Job, stints: Sequence[Stint], store: Store) -> Overview:
         follower = Follower(job)
         follower.poll()
         note, now = follower.waiting_note, time.time()
+        if (
+            note
+            and (runner := follower.runner)
+            and follower.runs_here()
+            and is_stopped(runner["pid"], runner["started"])
+        ):
+            note = f"for its stopped process {runner['pid']} to be continued"  # what it last said is stale
         under_way = [case.began for case in follower.cases.values()]
         stints = [*stints, *(Stint(began["case"]["device"], began["time"], now) for began in under_way)]
     named = [stint.device for stint in stints]

@@ -92,6 +92,13 @@ def _read(folder: Path, name: str) -> Place | None:
     return None
 
 
+def sweep() -> None:
+    """Removes the tickets of jobs that have died, which is otherwise left to the job next behind each."""
+    with suppress(OSError):
+        for name in _tickets(_files(folder := turns_folder())):
+            _is_held(folder, name)
+
+
 def queued_devices() -> dict[str, set[int]]:
     """Those that a benchmark would have to wait for, each with the processes of a command that is on it."""
     queued: dict[str, set[int]] = {}

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from accelmon.common.processes import is_stopped
 from accelmon.common.text import counted
 from accelmon.jobs.events import Waiting
-from accelmon.jobs.running.queue import Kind, Standing, Ticket
+from accelmon.jobs.running.queue import Kind, Standing, Ticket, sweep
 from accelmon.jobs.running.recorder import Recorder
 
 _REST_S = 0.1  # for each job ahead, so that a long queue costs little
@@ -40,7 +40,6 @@ class Waiter:
     def __init__(self, recorder: Recorder, say: Callable[[str], None] = lambda _: None) -> None:
         self._recorder, self._say = recorder, say
         self._note: str | None = None
-        self._stopped: int | None = None
         self._checked: tuple[Standing | None, float] = None, 0.0
 
     def tell(self, note: str) -> None:
@@ -55,6 +54,8 @@ class Waiter:
         if standing is not self._checked[0] or time.monotonic() > self._checked[1]:
             self._checked = standing, time.monotonic() + _STOPPED_CHECK_S
             stopped = [place.pid for place in standing.next_ahead if is_stopped(place.pid, place.started)]
+            if stopped:  # it no longer sees to those ahead of it
+                sweep()
             why = f" (process {stopped[0]} is stopped: continue it, or cancel its job)" if stopped else ""
             self.tell(f"behind {counted(standing.ahead, 'job')}{why}")
         time.sleep(min(standing.ahead * _REST_S, _LONGEST_REST_S))

@@ -92,7 +92,13 @@ def test_a_stopped_job_is_named_and_blocks_no_launch(accelmon, spawn):
     assert stopped.stderr.readline() == "accelmon: Waiting behind 1 job.\n"
     stopped.send_signal(signal.SIGSTOP)
     assert f"behind 2 jobs (process {stopped.pid} is stopped" in accelmon(*BRIEF, "--detach").stdout
-    JobService().cancel(first.job)
+    psutil.Process(JobService().follow(first.job).poll()[0]["pid"]).kill()
+
+    def notes():
+        return [overview["waiting_note"] for _, overview in JobService().overviews()]
+
+    eventually(lambda: notes()[2].startswith("behind 1 job "), 30)  # though only the stopped one watches it
+    assert notes()[1] == f"for its stopped process {stopped.pid} to be continued"
     stopped.send_signal(signal.SIGCONT)
     assert stopped.stdout.read() == "ran\n"
     eventually(lambda: Store().job(3)["status"] == "done")
