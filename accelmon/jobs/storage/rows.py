@@ -9,6 +9,8 @@ from typing import Any, cast
 from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive
 from accelmon.jobs.records import ACTIVE, Job
+from accelmon.jobs.storage.folder import JobFolder
+from accelmon.jobs.tidying import tidied, without_unclear_check
 from accelmon.jobs.validation import Invalid, conform, validate_evidence, validate_job, validate_result
 from accelmon.metering.records import SCHEMA, UNFINISHED, Evidence, Result, completed
 
@@ -49,7 +51,10 @@ def job_in(row: sqlite3.Row) -> Job:
 
 def result_in(row: sqlite3.Row) -> Result:
     result = _decoded(row["record"], "result") | {"id": row["id"], "job": row["job"]}
-    validate_result(result)
+    try:
+        validate_result(result)
+    except Invalid:
+        validate_result(result := without_unclear_check(tidied(result)))
     if (result["job_uuid"], result["case"]) != (row["job_uuid"], row["place"]):
         raise Invalid("result is filed under a job or a case that is not its own")
     return completed(result)
@@ -70,9 +75,12 @@ def is_abandoned(row: sqlite3.Row) -> bool:
     if row["status"] not in ACTIVE or not (isinstance(row["host"], str) and is_here(row["host"])):
         return False
     pid, started = row["pid"], row["pid_started"]
-    return not (
-        isinstance(pid, int) and 0 < pid < 2**31 and isinstance(started, float) and is_alive(pid, started)
-    )
+    # The row names the launcher until the store has let the runner write.
+    return not (_lives(pid, started) or _lives(*JobFolder(row["uuid"]).runner()))
+
+
+def _lives(pid: object, started: object) -> bool:
+    return isinstance(pid, int) and 0 < pid < 2**31 and isinstance(started, float) and is_alive(pid, started)
 
 
 def find_job(database: sqlite3.Connection, uuid: str) -> sqlite3.Row | None:
