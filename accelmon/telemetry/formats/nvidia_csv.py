@@ -192,7 +192,7 @@ def _is_reading(device: Device, header: list[str], cells: list[str], unread: lis
 
 
 def _rows(table: Iterable[tuple[list[str], list[str]]], lines: Lines) -> Iterator[Row]:
-    current, columns, separator = None, Columns([]), ","
+    current, columns, separator, time = None, Columns([]), ",", None
     for header, cells in table:
         opens = header is not current
         if opens and header != current:
@@ -213,8 +213,10 @@ def _rows(table: Iterable[tuple[list[str], list[str]]], lines: Lines) -> Iterato
             continue
         note_garbled(unread, lines)
         opens |= stamp is None and lines.has_lone_time
+        time, before = row_time(stamp, lines), time
+        opens |= stamp is None and before is None and time is not None  # only a run's first row is stamped
         count = index(total) if total else None
-        yield Row(device, row_time(stamp, lines), cells[-1], lines.unended, None, count, lines.number, opens)
+        yield Row(device, time, cells[-1], lines.unended, None, count, lines.number, opens)
 
 
 def _numbered(rows: Iterator[Row], lines: Lines) -> Iterator[Row]:

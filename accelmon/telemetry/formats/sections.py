@@ -12,7 +12,7 @@ from accelmon.telemetry.sample import Sample
 
 ZEROS = str.maketrans("123456789", "000000000")
 _LONGEST_SHAPE, _MOST_SHAPES = 1000, 5000
-_BOX = re.compile(r"\s*[|+]")
+_BOX = re.compile(r"\s*[|+].*[|+]$")
 
 
 class Format(NamedTuple):

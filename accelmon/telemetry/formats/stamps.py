@@ -11,7 +11,7 @@ _DATED = (
     rf"\d{{4}}[-/]\d\d[-/]\d\d[T _]{_CLOCK}{_FRACTION}?{_ZONE}?"
     rf"|[A-Z][a-z]{{2}},? [\w ]{{5,11}} {_CLOCK}(?: [AP]M)?(?:{_ZONE}| [-+]\d\d)?(?: \d{{4}}{_ZONE}?)?"
 )
-_EPOCH = r"1\d{9}(?:\d{3}|\.\d{1,9})?(?!\d)"
+_EPOCH = r"1\d{9}(?:(?:\d{3}){1,3}|\.\d{1,9})?(?!\d)"
 _TIME = rf"(?P<time>{_DATED}|{_EPOCH}|{_CLOCK}(?:\.\d{{1,9}})?)"
 _LABEL = r"(?P<label>[-=#*>@\[( ]{0,40}(?:(?i:t|ts|time|timestamp|date|datetime|epoch|utc) *[ =:] ?)?)"
 

@@ -14,6 +14,7 @@ MAX_DEVICES = 10_000
 ROUND_GAP_S = 0.25  # the rows of one round of the cards are closer than this
 LACKS_DEVICES = "its last reading lacks some of the devices."
 
+_SHORTEST_STAMP = len("0:00:00 ")
 _DIGIT = re.compile(r"\d")
 _SPACED_ROW = re.compile(r"\s*\d[\d:.T-]*(?:\s|$)")
 
@@ -73,29 +74,54 @@ def is_row_of(header: str, line: str) -> bool:
 
 def _cells(line: str, count: int) -> list[str] | None:
     """By whichever separator gives that many."""
-    for separator in (";", "\t", ",", ", "):
+    for separator in (";", "\t", ",", ", ", "|"):
         cells = _split(line, separator) if len(separator) == 1 else line.split(separator)
         if len(cells) >= count and not "".join(cells[count:]).strip():
             return cells[:count]
     return None
 
 
+def _words(line: str) -> list[str]:
+    """Spaces part the cells only where nothing else does."""
+    return [line] if ", " in line else line.split()
+
+
+def _may_be_stamped(cell: str, heading: str) -> bool:
+    """Quick to rule out the rows that a tool wrote by itself, whose times have no dash."""
+    return "-" in cell if heading == "timestamp" else len(cell) >= _SHORTEST_STAMP
+
+
+def _stamped_cells(line: str, header: list[str], before: list[str], lines: Lines) -> list[str] | None:
+    """Of a row from `echo "$(date) $(nvidia-smi ...)"`, which stamps only the first card's.
+
+    `before` is the row before.
+    """
+    stamp, count = stamped(line), len(header)
+    if header[0] != "timestamp":
+        if not stamp or stamp.style[1].strip(" ]):-") or not (cells := _cells(stamp.rest, count)):
+            return None
+        lines.set_time(stamp.time)
+        return cells
+    if stamp:
+        cells = _cells(stamp.rest, count - 1) or _words(stamp.rest)
+        return [stamp.time, *cells] if len(cells) == count - 1 else None
+    # A lone cell, or one with a colon, may be what is left of a time.
+    if before and count > 2 and (cells := _cells(line, count - 1)) and ":" not in cells[0]:
+        return [before[0], *cells] if stamped(f"{before[0]},") else None
+    return None
+
+
 def named_rows(lines: Lines, header: list[str]) -> Iterator[tuple[list[str], list[str]]]:
     """As `csv_rows`, under a header that the user gave. It is a new list after each of the log's own."""
+    before: list[str] = []
     for line in lines:
-        stamp = stamped(line)
-        if stamp and stamp.style[1].strip(" ]):-") == "":  # as from `echo $(date) $(nvidia-smi ...)`
-            if header[0] == "timestamp":
-                line = f"{stamp.time}{separator_of(stamp.rest)}{stamp.rest}"
-            elif _cells(stamp.rest, len(header)):
-                lines.set_time(stamp.time)
-                line = stamp.rest
-        cells = _cells(line, len(header)) or line.split()
+        cells = _stamped_cells(line, header, before, lines) or _cells(line, len(header)) or _words(line)
         if line.startswith("#") or not any(
             cell.strip(' "')[:1].isdigit() or cell.strip().startswith("[") for cell in cells
         ):
             header = header.copy() if len(cells) == len(header) else header
         elif len(cells) == len(header):
+            before = cells
             yield header, cells
         elif lines.unended:
             raise cut_line()
@@ -106,13 +132,17 @@ def named_rows(lines: Lines, header: list[str]) -> Iterator[tuple[list[str], lis
 def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[list[str], list[str]]]:
     """Each row's header and cells. The header is a new list each time that the log repeats it."""
     header: list[str] = []
+    before: list[str] = []
     separator = ","
     for line in lines:
         if is_header(line):
             header, separator = header_cells(line), separator_of(line)
             continue
         cells = _split(line, separator)
-        if any(cells[len(header) :]):
+        is_plain = not header or (len(cells) == len(header) and not _may_be_stamped(cells[0], header[0]))
+        if not is_plain and (found := _stamped_cells(line, header, before, lines)):
+            cells = found
+        elif any(cells[len(header) :]):
             cells = _with_whole_lists(cells)
             if len(cells) != len(header):
                 cells = line.split(", ")  # nvidia-smi's own separator, around decimal commas
@@ -120,7 +150,8 @@ def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[l
             cells += [""] * (len(header) - len(cells))  # trimmed with the line's end
         if len(cells) >= len(header) and not any(cells[len(header) :]):
             if _DIGIT.search(line) or "[" in line:
-                yield header, cells[: len(header)]
+                before = cells[: len(header)]
+                yield header, before
         elif lines.unended or (separator in line and _DIGIT.search(line)):
             skip_short_row(lines, header)
 

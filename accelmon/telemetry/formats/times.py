@@ -44,7 +44,7 @@ def _from_number(value: float | None) -> float | None:
         return None
     if 30_000 < value < 80_000 and not value.is_integer():  # a spreadsheet's count of days
         return round((_SPREADSHEET_EPOCH + timedelta(days=value)).timestamp(), 3)
-    return next((value / per for per in (1, 1e3) if 1e8 < value / per < _LATEST), None)
+    return next((round(value / per, 6) for per in (1, 1e3, 1e6, 1e9) if 1e8 < value / per < _LATEST), None)
 
 
 def parse_time(raw: object) -> float | None:

@@ -62,3 +62,45 @@ def test_columns_that_are_not_read_are_named():
 def test_names_that_do_not_fit_are_refused(text, columns, error, cause):
     with pytest.raises(error, match=cause):
         readings(text, columns)
+
+
+@pytest.mark.parametrize(
+    "stamp", ["2025-03-14T10:00:0{},250000000+00:00", "2025-03-14 10:00:0{}.25Z", "174194640{}250000000"]
+)
+@pytest.mark.parametrize("gap", [",", ", ", " "])
+@pytest.mark.parametrize("every_row", [True, False], ids=["every row", "first row"])
+@pytest.mark.parametrize("named", [True, False], ids=["--columns", "header"])
+def test_a_scripts_stamp_is_the_timestamp_column(stamp, gap, every_row, named):
+    names = "timestamp,index,power.draw"
+    stamps = [stamp.format(turn) + gap for turn in range(3)]
+    text = "".join(f"{at}0, 50\n{at * every_row}1, 60\n" for at in stamps)
+    samples = readings(text, names) if named else readings(f"{names}\n{text}")
+    assert [sample["time"] for sample in samples] == [1741946400.25 + turn for turn in range(3)]
+    assert (column(samples, "power_w"), said(samples[-1])) == (3 * [[50, 60]], "")
+
+
+@pytest.mark.parametrize("stamp", ["2025-03-14 10:00:0{} ", "[10:00:0{}] ", "174194640{} "])
+@pytest.mark.parametrize("cards", [1, 2])
+@pytest.mark.parametrize("named", [True, False], ids=["--columns", "header"])
+def test_a_stamp_that_has_no_column_is_the_clock(stamp, cards, named):
+    names = "utilization.gpu,power.draw"
+    text = "".join(stamp.format(turn) + cards * f"{turn} %, 50 W\n" for turn in range(3))
+    samples = readings(text, names) if named else readings(f"{names}\n{text}")
+    assert [sample["time"] - samples[0]["time"] for sample in samples] == [0, 1, 2]
+    assert column(samples, "utilization_percent") == [cards * [turn] for turn in range(3)]
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["2025-03-14 10:00:00 7 50", "1741946400 7 50", "2025-03-14 10:00:00,123 - 7, 50", "10:00:00 | 7 | 50"],
+)
+def test_a_stamp_may_hold_the_mark_that_parts_the_cells(row):
+    (sample,) = readings(f"{row}\n", "timestamp,utilization.gpu,power.draw")
+    assert sample["time"]
+    assert (column([sample], "utilization_percent"), column([sample], "power_w")) == ([[7]], [[50]])
+
+
+def test_a_row_that_lacks_its_last_cell_is_not_taken_to_lack_its_stamp():
+    text = "1741946400,7,50\n1741946401,8\n174194\n1741946402,9,50\n"
+    samples = readings(text, "timestamp,utilization.gpu,power.draw")
+    assert (column(samples, "utilization_percent"), "Line 2" in said(samples[-1])) == ([[7], [9]], True)
