@@ -65,6 +65,8 @@ _TABLE_NAMES = {
 }
 _TABLE_HEADER = re.compile(r"\s*(?:TIMESTAMP\s+)?GPU\s.*\b(?:GPU_T|GPU_TEMP|GFX_UTIL|POWER|VRAM_USAGE)\b")
 _TABLE_CELL = re.compile(r"[\d.]+/ *[\d.]+ \wB|\S+(?: (?:W|%|\S{0,2}C|MHz|[MG]B|Mb/s)(?!\S))?")
+# A script's own CSV, of anyone's card, may have `gpu` and `power_usage` too. amd-smi has none of these.
+_HOME_MADE = re.compile(r"(?:gpu_)?(?:util.*|temp(?:erature)?(?:_c)?|mem(?:ory)?_used.*)")
 _LONGEST_LINE = 400
 
 
@@ -142,11 +144,14 @@ _FLAT = {
 
 def is_csv_header(line: str) -> bool:
     cells = header_cells(line) if "gpu" in line.lower() else []
-    return "gpu" in cells and any(path.rpartition(".")[2] in cells for path in _FLAT)
+    is_like = "gpu" in cells and any(path.rpartition(".")[2] in cells for path in _FLAT)
+    return is_like and not any(map(_HOME_MADE.fullmatch, cells))
 
 
 def _csv_rows(lines: Lines) -> Iterator[Row]:
     for header, cells in csv_rows(lines, is_csv_header):
+        if header[0] not in ("gpu", "timestamp", "") and "timestamp" not in header:
+            lines.leave_out(f"the column {header[0][:40]!r}. If it is the time, head it 'timestamp'.")
         yield from _flat_row(dict(zip(header, cells, strict=True)), cells[-1], lines)
 
 

@@ -15,6 +15,7 @@ ROUND_GAP_S = 0.25  # the rows of one round of the cards are closer than this
 LACKS_DEVICES = "its last reading lacks some of the devices."
 
 _SHORTEST_STAMP = len("0:00:00 ")
+_BARE_LIST = re.compile(r"\[[^][,]*,")
 _DIGIT = re.compile(r"\d")
 _SPACED_ROW = re.compile(r"\s*\d[\d:.T-]*(?:\s|$)")
 
@@ -142,7 +143,7 @@ def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[l
         is_plain = not header or (len(cells) == len(header) and not _may_be_stamped(cells[0], header[0]))
         if not is_plain and (found := _stamped_cells(line, header, before, lines)):
             cells = found
-        elif any(cells[len(header) :]):
+        elif any(cells[len(header) :]) or ("[" in line and '"' not in line and _BARE_LIST.search(line)):
             cells = _with_whole_lists(cells)
             if len(cells) != len(header):
                 cells = line.split(", ")  # nvidia-smi's own separator, around decimal commas

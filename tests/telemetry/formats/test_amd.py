@@ -5,7 +5,18 @@ import pytest
 
 from accelmon.telemetry.formats.amd_smi import with_static
 from accelmon.telemetry.formats.detect import read_devices
-from tests.telemetry.formats.examples import AMD_BOXES, AMD_METRIC, AMD_TABLE, MIB, ROCM_JSON, column, read
+from accelmon.telemetry.formats.values import FormatError
+from tests.telemetry.formats.examples import (
+    AMD_BOXES,
+    AMD_METRIC,
+    AMD_TABLE,
+    MIB,
+    ROCM_JSON,
+    column,
+    doubts,
+    read,
+    said,
+)
 
 
 def rocm_card(**card):
@@ -143,3 +154,19 @@ def test_amd_smi_monitor_keeps_its_readings_beside_a_list_of_processes():
         ' {"gpu": 2, "process_list": [], "power_usage": {"value": 14, "unit": "W"}}]\n'
     )
     assert [(card["id"], card["power_w"]) for card in sample["devices"]] == [("amd:2", 14)]
+
+
+def test_a_short_row_with_a_bare_list_shifts_no_cell():
+    samples = read("gpu,vcn_activity,socket_power,edge\n0,[0, 0],50\n0,[0, 0],60,40\n")
+    assert (column(samples, "power_w"), doubts(samples[-1])) == ([[60]], ["log-damaged"])
+
+
+@pytest.mark.parametrize("names", ["gpu_util,power_usage", "temp,vram_used", "memory_used_mb,power_usage"])
+def test_a_scripts_csv_that_shares_a_name_with_amd_smis_is_no_radeon(names):
+    with pytest.raises(FormatError, match="--columns"):
+        read(f"timestamp,gpu,{names}\n1741946400,0,50,70\n")
+
+
+def test_a_column_that_a_script_put_first_is_said_to_be_left_out():
+    (sample,) = read("epoch_s,gpu,gfx_activity\n1741946400,0,50\n")
+    assert "'epoch_s'" in said(sample)
