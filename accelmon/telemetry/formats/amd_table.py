@@ -8,7 +8,7 @@ from accelmon.telemetry.formats.tables import Row, samples_from_rows
 from accelmon.telemetry.formats.values import amd_power, pci_address, reading, text
 from accelmon.telemetry.sample import Device, Sample, new_device
 
-_TITLE = re.compile(r"\s*\| AMD-SMI +\d")
+_TITLE = re.compile(r"\s*\| (?:AMD-SMI +\d|BDF +GPU-Name \|)")
 _DRIVER = re.compile(r"(?i)amdgpu version: +(\d\S*)")
 _CARD = re.compile(
     r"\s*\| (?P<pci>\w{4}:\w\w:\w\w\.\w) (?P<name>[^|]*)\| (?P<activity>N/A|\S+ %) +(?P<heat>N/A|\S+ \S*C) +"

@@ -37,6 +37,7 @@ class Lines:
         self.in_document = False  # of JSON or XML, where no line is a clock or starts another format
         self.needs_whole = False  # a reading depends on all those before it
         self.has_lone_time = False  # the time that is yet to be taken had a line to itself
+        self.unlabelled_cards = 0  # how many there last were, of those that are known only by their place
         self.muted = False  # nothing is noted
         self._source = iter(lines)
         self._ended = False

@@ -8,7 +8,7 @@ from accelmon.telemetry.formats.tables import Row, samples_from_rows
 from accelmon.telemetry.formats.values import pci_address, reading, text
 from accelmon.telemetry.sample import Sample, new_device
 
-_TITLE = re.compile(r"\s*\| NVIDIA-SMI \d")
+_TITLE = re.compile(r"\s*\| (?:NVIDIA-SMI \d|GPU +Name +(?:Persistence-M|TCC/WDDM|Driver-Model) ?\| Bus-Id)")
 _DRIVER = re.compile(r"(?:Driver|KMD) Version: (\S+)")
 _CARD = re.compile(r"(\d{1,4}) +(.*\S) +(?:On|Off|TCC|WDDM|MCDM|N/A)")
 _STATE = re.compile(r"(\S+) +(\S+) +\S+ +(\S+) +/ +(\S+)")

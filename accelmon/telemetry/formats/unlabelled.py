@@ -121,11 +121,6 @@ def _marked_rounds(rows: Iterable[Row], rounds: _Rounds, lines: Lines) -> Iterat
             continue
         odd.append(block)
         if len(odd) == _LASTING:
-            lines.note(
-                "log-cards-changed",
-                f"From line {odd[0][0].line}, a reading has {counted(len(block), 'row')} and not {cards}, "
-                "so a number may no longer mean the same card.",
-            )
             yield from odd
             cards, odd = len(block), []
     if len(odd) == 1 and len(odd[0]) < cards:
@@ -166,6 +161,13 @@ def numbered_by_place(rows: Iterator[Row], lines: Lines) -> Iterator[Row]:
     else:
         blocks = _counted_rounds(rows, ahead[: rounds.cards], lines)
     for block in blocks:
+        if lines.unlabelled_cards not in (0, len(block)):
+            lines.note(
+                "log-cards-changed",
+                f"From line {block[0].line}, a reading has {counted(len(block), 'row')} and not "
+                f"{lines.unlabelled_cards}, so a number may no longer mean the same card.",
+            )
+        lines.unlabelled_cards = len(block)
         for place, row in enumerate(block):
             row.device["id"] = f"nvidia:{place}"
             yield row._replace(device_count=len(block))

@@ -39,6 +39,7 @@ _OUTPUTS = (
     ("radeontop's output", r"\d+\.\d+: (?:bus \w+, )?gpu [\d.]+%, ee ", _USE_WATCH),
     ("nvitop's output", r"\W{1,3}NVITOP \d", _USE_NVIDIA_SMI),
     ("nvtop's output", r"\s*Device \d+ \[.*\] PCIe GEN", _USE_WATCH),
+    ("npu-smi's output", r"\s*\| npu-smi \d", KNOWN),
     ("CodeCarbon's CSV", r"timestamp,project_name,run_id,", _USE_WATCH),
 )
 OUTPUTS = [(name, re.compile(start), remedy) for name, start, remedy in _OUTPUTS]
@@ -53,4 +54,6 @@ def is_bare_row(line: str) -> bool:
     cells = re.split("[,;\t]", line)
     if len(cells) == 1:
         return bool(_LONE_FIGURE.fullmatch(line) or _SPACED_ROW.fullmatch(line))
+    if any(_LONE_FIGURE.fullmatch(cell.strip()) for cell in cells):
+        return True
     return sum(bool(_FIGURE.fullmatch(cell)) for cell in cells) >= max(2, len(cells) / 2)

@@ -35,6 +35,7 @@ OTHER_TOOLS = {
     "dcgm-exporter": 'DCGM_FI_DEV_POWER_USAGE{gpu="0",device="nvidia0"} 71.5\n',
     "xpu-smi": "Timestamp, DeviceId, GPU Power (W)\n10:00:00.000,    0, 41.50\n",
     "GPU-Z": "        Date        , GPU Clock [MHz] ,\n2025-03-14 10:00:00 ,          1500.0   ,\n",
+    "npu-smi": "+------+\n| npu-smi 24.1     Version: 24.1 |\n",
     "radeontop": "1741946400.250000: bus 03, gpu 5.00%, ee 0.00%, vgt 0.83%\n",
 }
 
@@ -80,7 +81,7 @@ def test_what_may_be_another_moment_is_another_reading(csv):
 
 @pytest.mark.parametrize("tool", OTHER_TOOLS)
 def test_another_tools_log_is_refused_by_name(tool):
-    with pytest.raises(FormatError, match=f"it is .*{tool}.*does not read. [LUG]"):
+    with pytest.raises(FormatError, match=f"it is .*{tool}.*does not read. [LUGa]"):
         read(OTHER_TOOLS[tool])
 
 
@@ -150,3 +151,14 @@ def test_a_stamp_on_every_line_hides_no_reading(name):
 def test_a_row_of_a_time_and_one_figure_is_no_clock():
     samples = read("timestamp;temperature.gpu\n2025-03-14 10:00:00;41\n2025-03-14 10:00:05;42\n")
     assert column(samples, "temperature_c") == [[41], [42]]
+
+
+def test_rows_of_mostly_names_after_a_table_are_said_to_be_left_out():
+    assert "--columns" in said(readings(TABLE + "Card A, GPU-abc, P0, 40 %\n")[0])
+
+
+@pytest.mark.parametrize("name", ["nvidia-table", "amd-boxes"])
+def test_boxes_pasted_without_their_title_are_read(name):
+    text = LOGS[name][0]
+    samples = readings(re.sub(r".*-SMI .*\n", "", text))
+    assert column(samples, "power_w") == column(read(text), "power_w")

@@ -65,3 +65,9 @@ def test_rows_with_an_index_stay_in_their_own_reading(timed, rounds):
     )
     samples = readings(f"{'timestamp' if timed else 'pstate'}, index, utilization.gpu\n{''.join(rows)}")
     assert column(samples, "utilization_percent") == [len(cards) * [n] for n, cards in enumerate(rounds)]
+
+
+def test_a_short_reading_between_other_output_is_said_to_be_doubtful():
+    processes = "pid, process_name\n77, python\n"
+    samples = readings("".join(under_headers([cards]) + processes for cards in (WHOLE, [1, 2], WHOLE)))
+    assert "From line 8, a reading has 2 rows and not 3" in said(samples[1])
