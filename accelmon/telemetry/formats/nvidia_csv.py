@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -83,6 +83,7 @@ _NAMED_CARD = re.compile(r"(?i)\s*(?:card|gpu|cuda|device)[ :_]?(\d{1,4})\s*")
 _LONE_CELL = re.compile(r"\s*(?:\d[\w.,:]*(?: \S+)?|\[[^]]*\])\s*")
 _HEADER_HINT = re.compile(r"[._][a-zA-Z]{2}")  # quick to rule out the rows
 _COLUMN = re.compile(r"(\S*?) ?(?:\[(.*)\])?")
+_HEADED_UNIT = re.compile(r"[ \[(_°](b|[kmg]i?b|mw|ghz|f|%)[])]?$")
 _LOST = re.compile(r"(?i)gpu is lost|gpu requires reset")
 
 _text = lru_cache(maxsize=256)(text)
@@ -146,6 +147,19 @@ class Columns:
 
     def unread(self, cells: Sequence[str], device: Device) -> list[str]:
         return [cells[place] for key, place, _ in self._readings if device.get(key, 0) is None]
+
+    def doubt_units(self, lines: Lines, headings: Sequence[str]) -> None:
+        """`headings` are the log's own, which --columns stands in for."""
+        for key, place, unit in self._readings:
+            heading = headings[place].strip(' "')[:60]
+            found = _HEADED_UNIT.search(re.sub("percent|pct", "%", heading.lower().replace("bytes", "b")))
+            if found and reading(key, "1", found[1]) != reading(key, "1", unit):
+                lines.note(
+                    "log-unit",
+                    f"The column {heading!r} seems to have another unit than it is read in, so its figures "
+                    "may be wrong. Give --columns the unit, as in 'memory.used [GiB]'.",
+                    key,
+                )
 
     def _throttle(self, cells: Sequence[str]) -> list[str] | None:
         try:
@@ -240,4 +254,5 @@ def read_named(headings: list[str], lines: Lines) -> Iterator[Sample]:
     fields = (_column(heading)[0] for heading in headings)
     if unused := [name for name in fields if name not in (*_USED, *_SKIPPED) and _THROTTLE not in name]:
         lines.note("log-left-out", f"Left out: {', '.join(unused)}, for which accelmon has no use.", "unused")
-    return samples_from_rows(_numbered(_rows(named_rows(lines, headings), lines), lines), lines)
+    table = named_rows(lines, headings, partial(Columns(headings).doubt_units, lines))
+    return samples_from_rows(_numbered(_rows(table, lines), lines), lines)

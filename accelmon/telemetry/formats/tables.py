@@ -112,7 +112,9 @@ def _stamped_cells(line: str, header: list[str], before: list[str], lines: Lines
     return None
 
 
-def named_rows(lines: Lines, header: list[str]) -> Iterator[tuple[list[str], list[str]]]:
+def named_rows(
+    lines: Lines, header: list[str], on_header: Callable[[list[str]], None]
+) -> Iterator[tuple[list[str], list[str]]]:
     """As `csv_rows`, under a header that the user gave. It is a new list after each of the log's own."""
     before: list[str] = []
     for line in lines:
@@ -120,7 +122,9 @@ def named_rows(lines: Lines, header: list[str]) -> Iterator[tuple[list[str], lis
         if line.startswith("#") or not any(
             cell.strip(' "')[:1].isdigit() or cell.strip().startswith("[") for cell in cells
         ):
-            header = header.copy() if len(cells) == len(header) else header
+            if len(cells) == len(header):
+                header = header.copy()
+                on_header(cells)
         elif len(cells) == len(header):
             before = cells
             yield header, cells

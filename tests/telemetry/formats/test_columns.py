@@ -104,3 +104,23 @@ def test_a_row_that_lacks_its_last_cell_is_not_taken_to_lack_its_stamp():
     text = "1741946400,7,50\n1741946401,8\n174194\n1741946402,9,50\n"
     samples = readings(text, "timestamp,utilization.gpu,power.draw")
     assert (column(samples, "utilization_percent"), "Line 2" in said(samples[-1])) == ([[7], [9]], True)
+
+
+@pytest.mark.parametrize(
+    ("heading", "name", "is_doubted"),
+    [
+        ("mem_gb", "memory.used", True),
+        ("Memory (bytes)", "memory.used", True),
+        ("memory.used [GiB]", "memory.used", True),
+        ("mem_percent", "memory.used", True),
+        ("power_mW", "power.draw", True),
+        ("Temp (F)", "temperature.gpu", True),
+        ("mem_gb", "memory.used [GiB]", False),
+        ("Memory Used [MB]", "memory.used", False),
+        ("mem_gb", "-", False),
+        ("load_pct", "fan.speed", False),
+    ],
+)
+def test_a_header_that_gives_another_unit_is_pointed_out(heading, name, is_doubted):
+    (sample,) = readings(f"load,{heading}\n7,15\n", f"utilization.gpu,{name}")
+    assert (heading in said(sample)) == is_doubted
