@@ -74,11 +74,11 @@ class _Skim:
 
         Any header has letters that rows lack, and memory is searched for a single byte at many GB/s.
         """
-        start, end = self._skipped
+        (start, end), known = self._skipped, header.encode()
         with self._path.open("rb") as file:
             file.seek(end)
             rows = file.read()
-            if header.encode() in rows:
+            if known in rows:
                 return True
             letters = [letter for letter in f"{string.ascii_lowercase}_".encode() if letter not in rows]
             file.seek(start)
@@ -86,9 +86,9 @@ class _Skim:
             while file.tell() < end and (chunk := file.read(_CHUNK_BYTES)):
                 rest = file.readline(LONG_BYTES)
                 if any(letter in chunk or letter in rest for letter in letters):
-                    lines = map(str.rstrip, (chunk + rest).decode(errors="replace").splitlines())
-                    unlike = {line.translate(ZEROS): line for line in lines if line != header}
-                    if any(map(self._lines.format_of, unlike.values())):
+                    lines = map(bytes.rstrip, (chunk + rest).splitlines())
+                    unlike = {line.translate(ZEROS): line for line in lines if line != known}
+                    if any(self._lines.format_of(line.decode(errors="replace")) for line in unlike.values()):
                         return False
         return bool(letters)
 

@@ -225,7 +225,8 @@ def _rows(table: Iterable[tuple[list[str], list[str]]], lines: Lines) -> Iterato
         if (stamp and stamp.strip().isalpha()) or not _is_reading(device, header, cells, unread):
             lines.skip("is not a reading")
             continue
-        note_garbled(unread, lines)
+        if unread:
+            note_garbled(unread, lines)
         opens |= stamp is None and lines.has_lone_time
         time, before = row_time(stamp, lines), time
         opens |= stamp is None and before is None and time is not None  # only a run's first row is stamped

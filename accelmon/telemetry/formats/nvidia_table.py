@@ -23,9 +23,11 @@ def _rows(lines: Lines) -> Iterator[Row]:
     """A card takes two lines of three boxes each: who it is, then its readings."""
     driver = card = pci = None
     for line in lines:
-        boxes = [box.strip() for box in line[:_LONGEST_LINE].split("|")[1:-1]]
-        if found := _DRIVER.search(line):
+        if "Version" in line and (found := _DRIVER.search(line)):
             driver = found[1]
+        if not card and line.count("|") < 4:
+            continue
+        boxes = [box.strip() for box in line[:_LONGEST_LINE].split("|")[1:-1]]
         state = _STATE.fullmatch(boxes[0]) if len(boxes) == 3 else None
         if bool(card) != bool(state):
             lines.skip("does not have a card's readings where they belong")
@@ -49,8 +51,8 @@ def _rows(lines: Lines) -> Iterator[Row]:
             )
             card = None
             yield Row(device, lines.take_time())
-        else:
-            card, pci = _CARD.fullmatch(boxes[0]), pci_address(boxes[1].partition(" ")[0])
+        elif card := _CARD.fullmatch(boxes[0]):
+            pci = pci_address(boxes[1].partition(" ")[0])
 
 
 def read(lines: Lines) -> Iterator[Sample]:

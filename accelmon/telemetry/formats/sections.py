@@ -10,7 +10,7 @@ from accelmon.telemetry.formats.tables import is_row_of
 from accelmon.telemetry.formats.unread import NAME_COLUMNS, is_bare_row
 from accelmon.telemetry.sample import Sample
 
-ZEROS = str.maketrans("123456789", "000000000")
+ZEROS = bytes.maketrans(b"123456789", b"000000000")  # far quicker than on a str
 _LONGEST_SHAPE, _MOST_SHAPES = 1000, 5000
 _BOX = re.compile(r"\s*[|+].*[|+]$")
 
@@ -32,7 +32,8 @@ class Sections(Lines):
         self.format: Format | None = None
         self._formats = formats
         self._coming: Format | None = None
-        self._plain: set[str] = set()  # the shapes of this section's ordinary lines
+        self._plain: set[bytes] = set()  # the shapes of this section's ordinary lines
+        self._titles: set[bytes] = set()  # and of those that only show its format again
         self._tables: dict[Format, str] = {}  # the last header of each format that has rows
         self._style: tuple[str, str] | None = None  # of the stamp at the start of the section's lines
 
@@ -49,6 +50,7 @@ class Sections(Lines):
         """The next section starts with this line."""
         if format is not self.format or (format.has_rows and line != self.header):
             self._plain.clear()
+            self._titles.clear()
         self._coming, self.header = format, line
         self.put_back(line)
         if format.has_rows:
@@ -81,29 +83,38 @@ class Sections(Lines):
             (table for table, header in tables if table is not format and is_row_of(header, line)), None
         )
 
+    def _remember(self, shape: bytes, shapes: set[bytes]) -> None:
+        if shape and not self._style and len(shapes) < _MOST_SHAPES:
+            shapes.add(shape)
+
     def __next__(self) -> str:
         if self._coming:
             raise StopIteration
         if self._again:
             return self._again.pop()
-        whole = super().__next__()
+        whole = Lines.__next__(self)
         if self.in_document:
             return (self._unstamped(whole) or "-") if self._style else whole
         # The lines of a long log differ in little but their digits.
-        shape = whole.translate(ZEROS) if len(whole) <= _LONGEST_SHAPE else ""
+        shape = whole.encode(errors="replace").translate(ZEROS) if len(whole) <= _LONGEST_SHAPE else b""
         if shape in self._plain and not self._style:
+            return whole
+        if shape in self._titles and not self._style:
+            self.header = whole
             return whole
         line = self._unstamped(whole) or "-"
         if (found := self.format_of(line)) and not (self.format and self.format.keeps(line)):
             self.start_as(found, line)
+            if found is self.format and not found.has_rows:
+                self._remember(shape, self._titles)
         elif table := self._resumed(line):
             self.put_back(line)
             self.start_as(table, self._tables[table])
         else:
             if not self._has_rows() and is_bare_row(line):
                 self.leave_out(f"rows whose columns have no header. {NAME_COLUMNS}")
-            elif shape and not self._style and len(self._plain) < _MOST_SHAPES:
-                self._plain.add(shape)
+            else:
+                self._remember(shape, self._plain)
             return line
         if self._coming is self.format:
             self._coming = None

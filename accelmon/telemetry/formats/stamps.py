@@ -31,7 +31,7 @@ class Stamped(NamedTuple):
 
 def lone_stamp(line: str) -> str | None:
     """The time on a line that holds no reading, such as `date` or `echo "=== $(date) ==="` writes."""
-    if len(line) > _LONGEST_LINE or line.count(",") > 1:  # quick to rule out the rows
+    if line.count(",") > 1 or line[-1:] in "|+" or len(line) > _LONGEST_LINE:  # rows and boxes, quickly
         return None
     found = _ALONE.fullmatch(line) or _BANNER.fullmatch(line)
     return found["time"] if found else None

@@ -145,6 +145,10 @@ def csv_rows(lines: Lines, is_header: Callable[[str], bool]) -> Iterator[tuple[l
             continue
         cells = _split(line, separator)
         is_plain = not header or (len(cells) == len(header) and not _may_be_stamped(cells[0], header[0]))
+        if is_plain and header and "[" not in line and line[:1].isdigit():  # nearly every row
+            before = cells
+            yield header, cells
+            continue
         if not is_plain and (found := _stamped_cells(line, header, before, lines)):
             cells = found
         elif any(cells[len(header) :]) or ("[" in line and '"' not in line and _BARE_LIST.search(line)):
