@@ -75,6 +75,8 @@ def is_row_of(header: str, line: str) -> bool:
 
 def _cells(line: str, count: int) -> list[str] | None:
     """By whichever separator gives that many."""
+    if line.lstrip().startswith("|"):  # a box of some tool's table
+        return None
     for separator in (";", "\t", ",", ", ", "|"):
         cells = _split(line, separator) if len(separator) == 1 else line.split(separator)
         if len(cells) >= count and not "".join(cells[count:]).strip():

@@ -162,3 +162,9 @@ def test_boxes_pasted_without_their_title_are_read(name):
     text = LOGS[name][0]
     samples = readings(re.sub(r".*-SMI .*\n", "", text))
     assert column(samples, "power_w") == column(read(text), "power_w")
+
+
+@pytest.mark.parametrize("extra", range(5))
+def test_a_box_is_no_row_of_an_earlier_csv(extra):
+    samples = readings(f"index, power.draw{extra * ', pstate'}\n0, 50{extra * ', P0'}\n{TABLE}")
+    assert (column(samples, "power_w"), doubts(samples[-1])) == ([[50], [251.5]], ["log-mixed"])
