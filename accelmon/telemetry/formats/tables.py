@@ -16,6 +16,7 @@ LACKS_DEVICES = "its last reading lacks some of the devices."
 
 _SHORTEST_STAMP = len("0:00:00 ")
 _BARE_LIST = re.compile(r"\[[^][,]*,")
+_END_OF_TIME = re.compile(r" *(?:[AP]M *)?[,;\t]")
 _DIGIT = re.compile(r"\d")
 _SPACED_ROW = re.compile(r"\s*\d[\d:.T-]*(?:\s|$)")
 
@@ -105,12 +106,15 @@ def _stamped_cells(line: str, header: list[str], before: list[str], lines: Lines
             return None
         lines.set_time(stamp.time)
         return cells
+    if stamp and stamp.style[1] == " " and _END_OF_TIME.match(stamp.rest):
+        return None
     if stamp:
         cells = _cells(stamp.rest, count - 1) or _words(stamp.rest)
         return [stamp.time, *cells] if len(cells) == count - 1 else None
     # A lone cell, or one with a colon, may be what is left of a time.
     if before and count > 2 and (cells := _cells(line, count - 1)) and ":" not in cells[0]:
-        return [before[0], *cells] if stamped(f"{before[0]},") else None
+        is_scripts = "/" not in before[0] and stamped(f"{before[0]},")  # nvidia-smi stamps every row
+        return [before[0], *cells] if is_scripts else None
     return None
 
 

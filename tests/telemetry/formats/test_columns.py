@@ -124,3 +124,14 @@ def test_a_row_that_lacks_its_last_cell_is_not_taken_to_lack_its_stamp():
 def test_a_header_that_gives_another_unit_is_pointed_out(heading, name, is_doubted):
     (sample,) = readings(f"load,{heading}\n7,15\n", f"utilization.gpu,{name}")
     assert (heading in said(sample)) == is_doubted
+
+
+@pytest.mark.parametrize("stamp", ["2025-03-14 10:00:00 ", "2025-03-14 10:00:00 PM"])
+def test_an_empty_last_cell_shifts_no_other(stamp):
+    samples = readings(f"{stamp}, 7,\n", "timestamp,utilization.gpu,power.draw")
+    assert (column(samples, "utilization_percent"), column(samples, "power_w")) == ([[7]], [[None]])
+
+
+def test_a_row_with_no_stamp_among_nvidia_smis_own_is_no_card():
+    (sample,) = readings("2025/03/14 10:00:00.100, 0, 900 MiB\n77, 800 MiB\n", "timestamp,index,memory.used")
+    assert (column([sample], "id"), "Line 2" in said(sample)) == ([["nvidia:0"]], True)
