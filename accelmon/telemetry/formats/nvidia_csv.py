@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -83,6 +83,7 @@ _NAMED_CARD = re.compile(r"(?i)\s*(?:card|gpu|cuda|device)[ :_]?(\d{1,4})\s*")
 _LONE_CELL = re.compile(r"\s*(?:\d[\w.,:]*(?: \S+)?|\[[^]]*\])\s*")
 _HEADER_HINT = re.compile(r"[._][a-zA-Z]{2}")  # quick to rule out the rows
 _COLUMN = re.compile(r"(\S*?) ?(?:\[(.*)\])?")
+_HEADED_UNIT = re.compile(r"[ \[(_°](b|[kmg]i?b|mw|ghz|f|%)[])]?$")
 _LOST = re.compile(r"(?i)gpu is lost|gpu requires reset")
 
 _text = lru_cache(maxsize=256)(text)
@@ -147,6 +148,19 @@ class Columns:
     def unread(self, cells: Sequence[str], device: Device) -> list[str]:
         return [cells[place] for key, place, _ in self._readings if device.get(key, 0) is None]
 
+    def doubt_units(self, lines: Lines, headings: Sequence[str]) -> None:
+        """`headings` are the log's own, which --columns stands in for."""
+        for key, place, unit in self._readings:
+            heading = headings[place].strip(' "')[:60]
+            found = _HEADED_UNIT.search(re.sub("percent|pct", "%", heading.lower().replace("bytes", "b")))
+            if found and reading(key, "1", found[1]) != reading(key, "1", unit):
+                lines.note(
+                    "log-unit",
+                    f"The column {heading!r} seems to have another unit than it is read in, so its figures "
+                    "may be wrong. Give --columns the unit, as in 'memory.used [GiB]'.",
+                    key,
+                )
+
     def _throttle(self, cells: Sequence[str]) -> list[str] | None:
         try:
             return throttle_reasons(int(self.cell(cells, f"{_THROTTLE}active") or "", 16))
@@ -192,7 +206,7 @@ def _is_reading(device: Device, header: list[str], cells: list[str], unread: lis
 
 
 def _rows(table: Iterable[tuple[list[str], list[str]]], lines: Lines) -> Iterator[Row]:
-    current, columns, separator = None, Columns([]), ","
+    current, columns, separator, time = None, Columns([]), ",", None
     for header, cells in table:
         opens = header is not current
         if opens and header != current:
@@ -211,10 +225,13 @@ def _rows(table: Iterable[tuple[list[str], list[str]]], lines: Lines) -> Iterato
         if (stamp and stamp.strip().isalpha()) or not _is_reading(device, header, cells, unread):
             lines.skip("is not a reading")
             continue
-        note_garbled(unread, lines)
+        if unread:
+            note_garbled(unread, lines)
         opens |= stamp is None and lines.has_lone_time
+        time, before = row_time(stamp, lines), time
+        opens |= stamp is None and before is None and time is not None  # only a run's first row is stamped
         count = index(total) if total else None
-        yield Row(device, row_time(stamp, lines), cells[-1], lines.unended, None, count, lines.number, opens)
+        yield Row(device, time, cells[-1], lines.unended, None, count, lines.number, opens)
 
 
 def _numbered(rows: Iterator[Row], lines: Lines) -> Iterator[Row]:
@@ -238,4 +255,5 @@ def read_named(headings: list[str], lines: Lines) -> Iterator[Sample]:
     fields = (_column(heading)[0] for heading in headings)
     if unused := [name for name in fields if name not in (*_USED, *_SKIPPED) and _THROTTLE not in name]:
         lines.note("log-left-out", f"Left out: {', '.join(unused)}, for which accelmon has no use.", "unused")
-    return samples_from_rows(_numbered(_rows(named_rows(lines, headings), lines), lines), lines)
+    table = named_rows(lines, headings, partial(Columns(headings).doubt_units, lines))
+    return samples_from_rows(_numbered(_rows(table, lines), lines), lines)
