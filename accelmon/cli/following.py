@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
 from accelmon.cli.output import console, print_json, warn
+from accelmon.common.processes import Nap
 from accelmon.common.text import counted, printable
 from accelmon.common.units import format_clock
 from accelmon.jobs.events import Event
@@ -22,7 +22,6 @@ from accelmon.reports.summary import job_summary
 from accelmon.reports.tables import results_table
 
 POLL_S = 0.1
-_WAITING_POLL_S = 1.0  # a long queue may have as many viewers as jobs
 INTERRUPTED = 130
 
 
@@ -43,7 +42,7 @@ def announce_detached(follower: Follower, as_json: bool) -> None:
 
 
 @contextmanager
-def _ctrl_c_cancels(follower: Follower) -> Iterator[list[int]]:
+def _ctrl_c_cancels(follower: Follower, nap: Nap) -> Iterator[list[int]]:
     """The first asks the runner to stop; a second leaves without waiting for it."""
     presses: list[int] = []
 
@@ -51,6 +50,7 @@ def _ctrl_c_cancels(follower: Follower) -> Iterator[list[int]]:
         presses.append(number)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         JobService().request_cancel(follower)
+        nap.cut_short()
 
     previous = signal.signal(signal.SIGINT, cancel)
     try:
@@ -103,9 +103,9 @@ def follow(follower: Follower, print_results: bool) -> bool:
         disable=not screen.is_terminal,
     )
     task = progress.add_task("", total=job["cases"], figures="")
-    with _ctrl_c_cancels(follower) as presses, progress:
+    with _ctrl_c_cancels(follower, nap := Nap()) as presses, progress:
         while follower.active:
-            time.sleep(_WAITING_POLL_S if follower.waiting_note else POLL_S)
+            nap.take(POLL_S if presses else max(POLL_S, follower.rest_s))
             if events := follower.poll():
                 for event in events:
                     _tell(event, follower, print_results, screen.is_terminal)

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import psutil
@@ -20,6 +21,20 @@ _BOOT = Path(__file__).parent.parent / "boot.py"
 LAUNCH_S = 3.0
 CTRL_C_STATUS = 0xC000013A  # of a process that Ctrl-C ended, on Windows
 _CRASHES = range(0xC0000000, 0xD0000000)  # Windows' own errors
+
+
+class Nap:
+    """A sleep that a signal's handler can end. With an Event, the handler could deadlock."""
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[None] = SimpleQueue()
+
+    def take(self, seconds: float) -> None:
+        with suppress(Empty):
+            self._calls.get(timeout=seconds)
+
+    def cut_short(self) -> None:
+        self._calls.put(None)
 
 
 def module_command(module: str, python: str = sys.executable) -> list[str]:
@@ -81,6 +96,13 @@ def is_stopped(pid: int, started: float | None) -> bool:
         return psutil.Process(pid).status() == psutil.STATUS_STOPPED and is_alive(pid, started or 0)
     except psutil.Error:
         return False
+
+
+def rouse(pid: int) -> None:
+    """Continues the process if it is stopped. A job that waits takes this as a call to look round."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.kill(pid, signal.SIGCONT)
 
 
 def process_tree(pid: int) -> list[psutil.Process]:

@@ -20,6 +20,7 @@ class Opened(TypedDict):
 class Waiting(TypedDict):
     event: Literal["waiting"]
     note: str  # what it waits for
+    rest_s: float  # between its looks, so that its viewers need look no more often
 
 
 class Running(TypedDict):

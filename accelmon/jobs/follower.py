@@ -33,6 +33,7 @@ class Follower:
         self.job = job
         self.status: JobStatus = job["status"]
         self.waiting_note: str | None = None
+        self.rest_s = 0.0
         self.cases: dict[int, RunningCase] = {}  # by index
         self.findings: list[Finding] = []
         self.results: list[Result] = []
@@ -87,9 +88,9 @@ class Follower:
         if event["event"] == "opened":
             self.runner = event
         elif event["event"] == "waiting":
-            self.waiting_note = event["note"]
+            self.waiting_note, self.rest_s = event["note"], event.get("rest_s", 0.0)
         elif event["event"] == "running":
-            self.status, self.waiting_note = "running", None
+            self.status, self.waiting_note, self.rest_s = "running", None, 0.0
         elif event["event"] == "machine":
             self.job = {**self.job, "machine": event["machine"]}
         elif event["event"] == "case":

@@ -12,7 +12,7 @@ from typing import cast
 
 from accelmon.common.errors import AccelmonError
 from accelmon.common.machine import is_here
-from accelmon.common.processes import kill_tree
+from accelmon.common.processes import kill_tree, rouse
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.overview import Overview, overview
 from accelmon.jobs.planning.inventory import Inventory, take_inventory
@@ -179,6 +179,8 @@ class JobService:
             if not (pid := follower.live_runner()):
                 raise AccelmonError(f"Cannot write {path}: {error.strerror}.") from error
             _kill_runner(follower.job, pid)
+        if pid := follower.live_runner():
+            rouse(pid)
 
     def cancel(self, job: Job) -> Job:
         """Waits for the job to end, and returns it as it then stands. A runner that is stuck is killed."""

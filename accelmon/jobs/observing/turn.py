@@ -14,7 +14,7 @@ from accelmon.jobs.running.waiting import Waiter, queued
 from accelmon.metering.records import Result
 from accelmon.telemetry.sampler import DRIVER_PATIENCE_S, Sampler, is_starting
 
-_WATCH_INTERVAL_S = 0.5
+_WATCH_INTERVAL_S = 1.0
 
 
 def execute_in_turn(
@@ -81,7 +81,7 @@ def _wait(recorder: Recorder, ticket: Ticket | None, pins: Sequence[Offer], wait
             if samples:
                 waiter.tell(f"for {pins[0]['name']} to be free" if len(pins) == 1 else "for a free GPU")
             else:
-                samples = reading.enter_context(Sampler(_WATCH_INTERVAL_S))
+                samples = reading.enter_context(Sampler(_WATCH_INTERVAL_S, thrifty=True))
     return None
 
 

@@ -28,6 +28,7 @@ class Runner:
 
     def _terminate(self, *_: object) -> None:
         self._terminated = True
+        self._waiter.nap.cut_short()
 
     def stop_reason(self) -> ResultStatus | None:
         if self._terminated:

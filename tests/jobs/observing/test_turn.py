@@ -1,13 +1,19 @@
 import os
 import signal
 import sys
+import threading
 from itertools import pairwise
 
 import psutil
 import pytest
 
-from accelmon.common.processes import shell_command
+from accelmon.common.processes import rouse, shell_command
 from accelmon.jobs.observing.launch import launch_command
+from accelmon.jobs.records import new_job
+from accelmon.jobs.running.launch import register
+from accelmon.jobs.running.queue import Standing
+from accelmon.jobs.running.recorder import Recorder
+from accelmon.jobs.running.waiting import Waiter
 from accelmon.jobs.service import JobService
 from accelmon.jobs.storage.folder import JobFolder
 from accelmon.jobs.storage.store import Store
@@ -104,14 +110,26 @@ def test_a_stopped_job_is_named_and_blocks_no_launch(accelmon, spawn):
     eventually(lambda: Store().job(3)["status"] == "done")
 
 
-@pytest.mark.parametrize("by", ["cancel", "Ctrl-C"])
+@pytest.mark.parametrize("by", ["cancel", "cancel when stopped", "Ctrl-C"])
 def test_a_command_that_is_cancelled_as_it_waits_never_runs(accelmon, spawn, by):
     launch_command(["sleep", "600"], "cpu", wait=True)
     waiting = spawn(*ACCELMON, "exec", "--wait", "-d", "cpu", "echo", "ran")
     waiting.stderr.readline()
-    accelmon("cancel", 2) if by == "cancel" else waiting.send_signal(signal.SIGINT)
+    if by == "cancel when stopped":
+        waiting.send_signal(signal.SIGSTOP)
+    waiting.send_signal(signal.SIGINT) if by == "Ctrl-C" else accelmon("cancel", 2)
     assert waiting.stdout.read() == "" and waiting.wait()
     assert Store().job(2)["status"] == "cancelled"
+
+
+def test_a_job_far_back_rests_long_but_wakes_when_it_is_roused(monkeypatch):
+    monkeypatch.setattr("accelmon.jobs.running.waiting._LONGEST_REST_S", 3600)
+    register(job := new_job("run", "far back", 1))
+    waiter = Waiter(Recorder(job))
+    threading.Timer(0.1, rouse, [os.getpid()]).start()
+    waiter.rest_behind(Standing([], 100_000, []))
+    (follower := JobService().follow(job)).poll()
+    assert follower.rest_s == 3600
 
 
 def test_with_nowhere_to_queue_a_command_runs_and_says_so(accelmon, monkeypatch):
