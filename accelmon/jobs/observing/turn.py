@@ -14,7 +14,7 @@ from accelmon.jobs.running.waiting import Waiter, queued
 from accelmon.metering.records import Result
 from accelmon.telemetry.sampler import DRIVER_PATIENCE_S, Sampler, is_starting
 
-_WATCH_INTERVAL_S = 1.0
+_WATCH_INTERVAL_S = 2.0
 
 
 def execute_in_turn(

@@ -12,8 +12,7 @@ from accelmon.jobs.events import Waiting
 from accelmon.jobs.running.queue import Kind, Standing, Ticket, sweep
 from accelmon.jobs.running.recorder import Recorder
 
-_FRONT_REST_S = 0.1
-_SHORTEST_JOB_S = 0.3  # a job rests that much longer for each one more ahead, so a long queue costs little
+_REST_S = 0.5  # for each job ahead, as hardly any is briefer, so that a long queue costs little
 _LONGEST_REST_S = 1.0 if sys.platform == "win32" else 5.0  # there no signal cuts it short
 _STOPPED_CHECK_S = 10.0
 
@@ -57,7 +56,7 @@ class Waiter:
             self._note = note
 
     def rest_behind(self, standing: Standing) -> None:
-        rest_s = min(_FRONT_REST_S + (standing.ahead - 1) * _SHORTEST_JOB_S, _LONGEST_REST_S)
+        rest_s = min(standing.ahead * _REST_S, _LONGEST_REST_S)
         if standing is not self._checked[0] or time.monotonic() > self._checked[1]:
             self._checked = standing, time.monotonic() + _STOPPED_CHECK_S
             stopped = [place.pid for place in standing.next_ahead if is_stopped(place.pid, place.started)]
