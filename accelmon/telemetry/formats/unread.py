@@ -45,7 +45,7 @@ _OUTPUTS = (
 OUTPUTS = [(name, re.compile(start), remedy) for name, start, remedy in _OUTPUTS]
 
 _FIGURE = re.compile(r'[\s"]*\d[\d.:/T-]*(?: [\d:.]+| ?(?:%|MiB|W|MHz|C))?[\s"]*')
-_SPACED_ROW = re.compile(r"(?:\s+(?:[\d:]+|-)){4,}")
+_SPACED_ROW = re.compile(r"(?:\s+(?:[\d:]+|-)){4,}|\s*\d[\d.]*(?: +\d[\d.]*)*")
 _LONE_FIGURE = re.compile(r"\d[\d.]* (?:%|MiB|W)")
 
 

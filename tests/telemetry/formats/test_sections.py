@@ -153,8 +153,13 @@ def test_a_row_of_a_time_and_one_figure_is_no_clock():
     assert column(samples, "temperature_c") == [[41], [42]]
 
 
-def test_rows_of_mostly_names_after_a_table_are_said_to_be_left_out():
-    assert "--columns" in said(readings(TABLE + "Card A, GPU-abc, P0, 40 %\n")[0])
+@pytest.mark.parametrize("row", ["Card A, GPU-abc, P0, 40 %", "95", "212.50", "95 1200", "0 95 1200 61"])
+def test_rows_of_mostly_names_or_of_bare_numbers_after_a_table_are_said_to_be_left_out(row):
+    assert "--columns" in said(readings(f"{TABLE}{row}\n")[0])
+
+
+def test_a_clock_in_seconds_after_a_table_is_no_row():
+    assert "--columns" not in said(readings(f"{TABLE}1741946400\n{TABLE}")[-1])
 
 
 @pytest.mark.parametrize("name", ["nvidia-table", "amd-boxes"])
