@@ -120,7 +120,7 @@ def test_a_slow_reader_does_not_bring_back_a_job_that_was_deleted(short_patience
 
 def test_a_job_that_was_renamed_as_it_ran_keeps_its_name_in_a_new_store(tmp_path):
     recorder = begin("job")
-    JobService().rename(1, "best")
+    JobService().rename(recorder.job["uuid"], "best")
     save(recorder, 0)
     Store().path.rename(tmp_path / "moved")
     recorder.end("done")
