@@ -23,6 +23,8 @@ class Settings:
     redraws_per_second: float = 4
     theme: str | None = None
     ascii: bool = False
+    monitor: bool = False
+    history: bool = True  # an open screen adds to it
     python: str | None = None
     sources: dict[str, str] = field(default_factory=dict)  # vendor -> the one source to use
     commands: dict[str, str] = field(default_factory=dict)  # name in the launcher -> command line
@@ -36,6 +38,7 @@ def _number(low: float, high: float) -> _Rule:
     return f"a number from {low:g} to {high:g}", lambda v: type(v) in (int, float) and low <= v <= high
 
 
+_SWITCH: _Rule = ("true or false", lambda v: isinstance(v, bool))
 _TEXT: _Rule = ("text in quotes", lambda v: isinstance(v, str))
 _TABLE: _Rule = (
     'a table of name = "text"',
@@ -45,7 +48,9 @@ _RULES: dict[str, _Rule] = {
     "interval": _number(MIN_INTERVAL_S, MAX_INTERVAL_S),
     "redraws_per_second": _number(1, 60),
     "theme": _TEXT,
-    "ascii": ("true or false", lambda v: isinstance(v, bool)),
+    "ascii": _SWITCH,
+    "monitor": _SWITCH,
+    "history": _SWITCH,
     "python": _TEXT,
     "sources": _TABLE,
     "commands": _TABLE,

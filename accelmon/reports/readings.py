@@ -1,16 +1,17 @@
-"""Devices and processes in words: for a snapshot's tables, the lines that `watch` prints, and the screen."""
+"""Devices in words: for a snapshot's tables, the lines that `watch` prints, and the screen."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, cast
 
 from accelmon.common.text import counted, printable
-from accelmon.common.units import UNKNOWN, format_bytes, format_number
+from accelmon.common.units import UNKNOWN, format_number
 from accelmon.metering.rules import slowdowns
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.exchange.spreadsheet import csv_line
+from accelmon.reports.processes import process_blocks
 from accelmon.telemetry.metrics import LOAD, MEMORY, METRICS, POWER, TEMPERATURE, Metric
-from accelmon.telemetry.sample import Device, Link, Process, Sample, all_devices
+from accelmon.telemetry.sample import Device, Link, Sample, all_devices
 
 _MIB = 2**20
 _FIRST_KEYS = (
@@ -32,15 +33,6 @@ _ERRORS = (METRICS["uncorrected_errors"], METRICS["corrected_errors"])
 _CEILINGS = [METRICS[metric.limit] for metric in METRICS.values() if metric.limit]
 # Any metric with no place of its own, such as a new one, is shown where there is room to spare.
 _OTHERS = [m for m in METRICS.values() if m not in (*_HEADLINE, *_RARELY_WANTED, *_ERRORS, *_CEILINGS, _GTT)]
-PROCESS_COLUMNS = [
-    Column("PID", right=True),
-    Column("user", spare=1, wrap_at=12),
-    Column("device"),
-    Column("GPU memory", right=True),
-    Column("GPU", right=True, spare=3, reserve=4),
-    Column("CPU", right=True, spare=2, reserve=4),
-    Column("command", wrap_at=16),
-]
 
 
 def _local_time(sample: Sample) -> datetime | None:
@@ -180,29 +172,9 @@ def _devices(sample: Sample) -> Table:
     return Table(title, columns, [row for device in all_devices(sample) for row in _device_rows(device)])
 
 
-def process_row(process: Process, device: str, longest: int = 120) -> list[Cell]:
-    command = process["command"] or UNKNOWN
-    return [
-        Cell(str(process["pid"]), "dim"),
-        Cell(process["user"] or UNKNOWN),
-        Cell(device),
-        Cell(format_bytes(process["memory_bytes"])),
-        Cell(format_number(process["utilization_percent"], "%")),
-        Cell(format_number(process["cpu_percent"], "%")),
-        Cell(command if len(command) <= longest else f"{command[: longest - 3]}..."),
-    ]
-
-
-def _processes(sample: Sample) -> Table:
-    table = Table("Processes", PROCESS_COLUMNS)
-    for device in sample["devices"]:
-        for process in sorted(device["processes"] or (), key=lambda p: -(p["memory_bytes"] or 0)):
-            table.rows.append(process_row(process, device["id"]))
-    return table
-
-
 def snapshot_blocks(sample: Sample) -> list[Block]:
-    blocks: list[Block] = [table for table in (_devices(sample), _processes(sample)) if table.rows]
+    devices = _devices(sample)
+    blocks: list[Block] = [*([devices] if devices.rows else []), *process_blocks(sample)]
     return blocks + [
         Note(p["message"], "dim" if p["code"] == "no-gpu" else "warn") for p in sample["problems"]
     ]

@@ -34,9 +34,9 @@ class Metric(NamedTuple):
     def text(self, value: float | None) -> str:
         if self.unit == "B":
             return format_bytes(value)
-        if self.unit == "J":
+        if self.unit in ("J", "B/s"):
             return format_quantity(value, self.unit)
-        tenths = self.unit == "W" and 0 < (value or 0) < 9.95
+        tenths = (self.unit == "W" and 0 < (value or 0) < 9.95) or self.key == "load_average"
         return format_number(value, " " * self.unit.isalpha() + self.unit, decimals=int(tenths))
 
 
@@ -56,7 +56,7 @@ class Readings(TypedDict):
         "memory size", "B", "memory_size_bytes", "Memory that the device has.")]
     memory_activity_percent: Annotated[_Real, Metric(
         "memory activity", "%", "memory_activity_ratio", "Share of the time that memory was read or written.",
-        "mean_memory_activity_percent", lag="load_lag_s")]
+        "mean_memory_activity_percent", traced=True, lag="load_lag_s")]
     gtt_used_bytes: Annotated[_Whole, Metric(
         "GTT", "B", "gtt_used_bytes", "Host memory that an AMD device has mapped.", limit="gtt_total_bytes")]
     gtt_total_bytes: Annotated[_Whole, Metric(
@@ -82,6 +82,24 @@ class Readings(TypedDict):
         "corrected errors", "", "corrected_errors_total", "Memory errors that were corrected.")]
     uncorrected_errors: Annotated[_Whole, Metric(
         "uncorrected errors", "", "uncorrected_errors_total", "Memory errors that could not be corrected.")]
+    sm_activity_percent: Annotated[_Real, Metric(
+        "SM activity", "%", "sm_activity_ratio", "Share of the multiprocessors' time that they had work.",
+        "mean_sm_activity_percent", traced=True, lag="activity_lag_s")]
+    tensor_activity_percent: Annotated[_Real, Metric(
+        "tensor activity", "%", "tensor_activity_ratio", "Share of the tensor cores' time that they worked.",
+        "mean_tensor_activity_percent", traced=True, lag="activity_lag_s")]
+    pcie_received_bytes_per_s: Annotated[_Real, Metric(
+        "PCIe in", "B/s", "pcie_received_bytes_per_second", "Traffic over PCIe to the device.",
+        "mean_pcie_received_bytes_per_s", traced=True, lag="activity_lag_s")]
+    pcie_sent_bytes_per_s: Annotated[_Real, Metric(
+        "PCIe out", "B/s", "pcie_sent_bytes_per_second", "Traffic over PCIe from the device.",
+        "mean_pcie_sent_bytes_per_s", traced=True, lag="activity_lag_s")]
+    load_average: Annotated[_Real, Metric(
+        "load average", "", "load_average", "The host's load average over a minute.")]
+    swap_used_bytes: Annotated[_Whole, Metric(
+        "swap", "B", "swap_used_bytes", "The host's swap in use.", limit="swap_total_bytes")]
+    swap_total_bytes: Annotated[_Whole, Metric(
+        "swap size", "B", "swap_size_bytes", "Swap that the host has.")]
 # fmt: on
 
 

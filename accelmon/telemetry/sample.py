@@ -31,6 +31,11 @@ class Process(TypedDict):
     kind: Literal["compute", "graphics", "mps-server"] | None
     started: float | None  # `processes.start_time`; set only when the PID is certainly that process here
     slice: str | None  # the UUID of the MIG instance that it runs in
+    age_s: float | None  # since it started
+    host_memory_bytes: int | None
+    idle_s: float | None  # since it last used its card, as far as it was watched; 0 while it works
+    slurm_job: str | None
+    container: str | None
 
 
 class Link(TypedDict):
@@ -61,6 +66,7 @@ class Device(Readings):
     # How far back before it was read a figure may reach: the time that its sensor averages, and then holds.
     load_lag_s: float | None
     power_lag_s: float | None
+    activity_lag_s: float | None  # of SM and tensor activity, and of PCIe traffic
     memory_shared: bool | None  # the device's memory is the host's
     throttle: list[str] | None
     pcie: Link | None
@@ -144,6 +150,11 @@ def with_gtt(device: Device) -> Device:
 def bare_uuid(uuid: str | None) -> str | None:
     digits = re.sub(r"^(gpu-|mig-|0x)|-", "", (uuid or "").lower())
     return digits if digits.strip("0") else None
+
+
+def lasting_name(device: Device) -> str:
+    """What names it from one boot to the next, when the numbers of cards may change."""
+    return device["uuid"] or device["id"]
 
 
 def vendor_of(device: Device) -> str:

@@ -9,7 +9,7 @@ from textual.binding import Binding
 from accelmon.common.errors import AccelmonError
 from accelmon.common.units import UNKNOWN
 from accelmon.reports.blocks import Cell
-from accelmon.reports.readings import PROCESS_COLUMNS, process_row
+from accelmon.reports.processes import PROCESS_COLUMNS, process_row
 from accelmon.telemetry.sample import Process
 from accelmon.telemetry.signals import SIGNALS, send_signal, why_no_signal
 from accelmon.tui.dialogs.menu import Menu
