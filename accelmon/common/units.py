@@ -48,3 +48,15 @@ def format_clock(seconds: float | None) -> str:
     minutes, second = divmod(round(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
+def format_span(seconds: float | None) -> str:
+    """`50 s`, `15 min`, `4.2 h`, `3 d`."""
+    if seconds is None:
+        return UNKNOWN
+    if seconds < 119.5:
+        return f"{seconds:.0f} s"
+    if seconds < 7170:
+        return f"{seconds / 60:.0f} min"
+    count, unit = (seconds / 3600, "h") if seconds < 47.5 * 3600 else (seconds / 86400, "d")
+    return f"{round(count, 1 if count < 9.95 else 0):g} {unit}"

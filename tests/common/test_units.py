@@ -1,7 +1,7 @@
 import pytest
 
 from accelmon.common.text import printable
-from accelmon.common.units import format_bytes, format_clock, format_quantity, format_seconds
+from accelmon.common.units import format_bytes, format_clock, format_quantity, format_seconds, format_span
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,10 @@ from accelmon.common.units import format_bytes, format_clock, format_quantity, f
         (format_bytes(3 * 2**30), "3.00 GiB"),
         (format_bytes(0), "0 B"),
         (format_clock(3723), "1:02:03"),
+        (format_span(119.7), "2 min"),
+        (format_span(4.24 * 3600), "4.2 h"),
+        (format_span(23.4 * 3600), "23 h"),
+        (format_span(30 * 86400), "30 d"),
         (printable("a\x1b[2J\x9b\u202e\udcff\tb 表"), "a?[2J??? b 表"),
     ],
 )

@@ -7,6 +7,7 @@ from functools import partial
 from textual.binding import Binding
 
 from accelmon.common.text import counted, printable
+from accelmon.common.units import format_span
 from accelmon.reports.readings import all_facts
 from accelmon.telemetry.metrics import Metric
 from accelmon.tui.dialogs.dialog import Viewer
@@ -15,7 +16,7 @@ from accelmon.tui.drawing import figures
 from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, graph, plot, time_axis
 from accelmon.tui.drawing.lines import DOT, Line, cell_len, facts, fit, joined, pad, restyled, wrapped
 from accelmon.tui.panes.pane import ListPane
-from accelmon.tui.state.timeline import GRAPHED, Timeline, format_span
+from accelmon.tui.state.timeline import GRAPHED, Timeline
 from accelmon.tui.state.watchlist import Watched, Watchlist
 
 _CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # problems that are no fault

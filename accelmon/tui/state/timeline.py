@@ -52,10 +52,3 @@ class Timeline:
         # The view is within a factor of 1.6 of its nominal span.
         self.span_s = max(self.span_s, next((s for s in SPANS_S if s >= 2 * (end - start)), DEPTH_S))
         self.end = None if start > now - 0.6 * self.span_s else min(now, end + self.span_s / 10)
-
-
-def format_span(seconds: float) -> str:
-    """`50 s`, `15 min`, `4.2 h`."""
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{round(seconds / 3600, 1):g} h"
