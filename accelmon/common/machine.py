@@ -28,6 +28,11 @@ def is_here(host: str | None) -> bool:
     return bool(host and _mac_id() and _owner(_owner_file(host)) == _mac_id())
 
 
+def lasting_host_name() -> str:
+    """For the name of a file that is this machine's alone."""
+    return mac.hex() if (mac := _mac_id()) else quote(socket.gethostname(), safe="", errors="replace")
+
+
 @cache
 def _mac_id() -> bytes | None:
     """The hardware's UUID. None on any other system, whose name is trusted to stay."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -68,6 +68,25 @@ def detached() -> dict[str, Any]:
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
     return {"start_new_session": True}
+
+
+def start_detached(module: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
+    """One of our modules, to outlive the login. Its stdin and stdout are pipes."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, **detached()}
+    if sys.platform == "win32":  # sshd keeps a login's processes in a job object, and ends them with it
+        flags = options["creationflags"] | subprocess.CREATE_BREAKAWAY_FROM_JOB
+        with suppress(PermissionError):  # not every job object may be left
+            return subprocess.Popen(module_command(module), **options | {"creationflags": flags})
+    return subprocess.Popen(module_command(module), **options)
+
+
+def is_held(pid: int) -> bool:
+    """Asked of the process, as Windows may start it in a job object that it was to leave, with no error."""
+    if sys.platform == "win32":
+        from accelmon.common.job_objects import is_in_a_job_object
+
+        return is_in_a_job_object(pid)
+    return False
 
 
 def start_time(pid: int) -> float | None:

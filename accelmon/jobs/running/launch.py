@@ -7,11 +7,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
 from accelmon.common.errors import AccelmonError
-from accelmon.common.processes import describe_exit, detached, module_command
+from accelmon.common.processes import describe_exit, is_held, start_detached
 from accelmon.jobs.follower import Follower
 from accelmon.jobs.records import Job
 from accelmon.jobs.running.recorder import LATER, Recorder
@@ -48,34 +47,16 @@ def start_runner(job: Job, module: str, orders: Mapping[str, Any]) -> Follower:
 def _start_runner(job: Job, module: str, orders: Mapping[str, Any]) -> Follower:
     folder = JobFolder(job["uuid"])
     with open(folder.log if folder.log.exists() else os.devnull, "ab") as log:  # noqa: PTH123
-        runner = _spawn(module, log)
+        runner = start_detached(module, log)
     assert runner.stdin and runner.stdout
     with runner.stdin:
-        runner.stdin.write(json.dumps([job, orders, _is_held(runner.pid)]).encode())
+        runner.stdin.write(json.dumps([job, orders, is_held(runner.pid)]).encode())
     piped = deque([runner.stdout.readline()])
     if not piped[0]:
         cause = " ".join([f"{describe_exit(runner.wait())}.", *folder.last_lines(1)])
         raise AccelmonError(f"it {cause}")
     threading.Thread(target=_listen, args=(runner, piped), daemon=True).start()
     return Follower(job, piped)
-
-
-def _spawn(module: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log, **detached()}
-    if sys.platform == "win32":  # sshd keeps a login's processes in a job object, and ends them with it
-        flags = options["creationflags"] | subprocess.CREATE_BREAKAWAY_FROM_JOB
-        with suppress(PermissionError):  # not every job object may be left
-            return subprocess.Popen(module_command(module), **options | {"creationflags": flags})
-    return subprocess.Popen(module_command(module), **options)
-
-
-def _is_held(pid: int) -> bool:
-    """Asked of the process, as Windows may start it in a job object that it was to leave, with no error."""
-    if sys.platform == "win32":
-        from accelmon.common.job_objects import is_in_a_job_object
-
-        return is_in_a_job_object(pid)
-    return False
 
 
 def _listen(runner: subprocess.Popen[bytes], piped: deque[bytes]) -> None:
