@@ -20,6 +20,8 @@ COMMANDS = {
     "snapshot": "readings",
     "watch": "readings",
     "replay": "replay",
+    "record": "history",
+    "usage": "history",
     "list": "catalogue",
     "run": "run",
     "check": "check",

@@ -1,5 +1,6 @@
 """`snapshot` and `watch`."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -8,7 +9,7 @@ import click
 
 from accelmon.cli.options import columns_option, csv_option, host_option, interval_option, json_option
 from accelmon.cli.output import console, print_json, user_settings, warn
-from accelmon.common.errors import UsageError
+from accelmon.common.errors import AccelmonError, UsageError
 from accelmon.telemetry.sample import Sample, SampleStream
 from accelmon.telemetry.sampler import Sampler, read_once
 
@@ -25,9 +26,21 @@ def _has_failed(sample: Sample) -> bool:
     return no_sampler or any(code.startswith("host-") for code in codes)
 
 
+def _with_history(sample: Sample) -> Sample:
+    if not any(card["processes"] for card in sample["devices"]):
+        return sample
+    from accelmon.history.reading import read_idleness, with_idleness
+
+    try:
+        return with_idleness(sample, read_idleness(time.time()))
+    except AccelmonError as error:
+        warn(f"Idle times are only those of this moment. {error}")
+        return sample
+
+
 def _read_now(hosts: Sequence[str]) -> list[Sample]:
     if not hosts:
-        return [read_once()]
+        return [_with_history(read_once())]
     from accelmon.telemetry.remote import read_hosts
 
     return read_hosts(hosts)
