@@ -13,14 +13,14 @@ from accelmon.history.pieces import IDLE, UNCLEAR
 KEPT_HOURS = {SIZES[0]: 25, SIZES[1]: 7 * 24 + 1}  # by the size of cell, with the hour under way
 KEPT_DAYS = 31
 MOST_STRETCHES = 20_000  # in each of the two tables
+_WITHIN = "start >= :start AND start < :stop"
 _SUM_UP = f"""INSERT INTO held_hours
     SELECT :start, device, user, sum(seconds), sum(seconds * (activity = {IDLE})),
         sum(seconds * (activity = {UNCLEAR})), max(memory)
-    FROM held_minutes WHERE start >= :start AND start < :stop GROUP BY device, user
+    FROM held_minutes WHERE {_WITHIN} GROUP BY device, user
     ON CONFLICT (start, device, user) DO UPDATE SET seconds = seconds + excluded.seconds,
         idle_s = idle_s + excluded.idle_s, unclear_s = unclear_s + excluded.unclear_s,
         memory = coalesce(max(memory, excluded.memory), memory, excluded.memory)"""
-_WITHIN = "start >= :start AND start < :stop"
 
 
 def note_hours(database: sqlite3.Connection, written: Sequence[int]) -> None:

@@ -69,8 +69,11 @@ def reading() -> Iterator[sqlite3.Connection]:
 @contextmanager
 def writing() -> Iterator[sqlite3.Connection]:
     keep_private(path := history_path())
-    with _FORMAT.transaction(path, True, _LOCK_TIMEOUT_S) as database:
-        yield database
+    try:
+        with _FORMAT.transaction(path, True, _LOCK_TIMEOUT_S) as database:
+            yield database
+    except struct.error as error:  # a cell of the wrong length
+        raise _FORMAT.corrupt(path) from error
 
 
 def places(database: sqlite3.Connection) -> dict[str, int]:

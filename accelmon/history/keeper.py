@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from accelmon.common.crashes import NO_MORE_PROCESSES, explain
 from accelmon.common.database import CorruptError, StoreError
 from accelmon.common.machine import is_here
+from accelmon.common.units import format_span
 from accelmon.history.database import history_path, reading, writing
 from accelmon.history.pieces import Cutter, Reading
 from accelmon.history.storing import store
@@ -22,6 +23,7 @@ _TAKE_OVER_S = 2 * WRITE_EVERY_S  # from another writer that has fallen silent
 _MOST_SAMPLES = 500  # while a disk hangs
 _MOST_PIECES = 180  # of each device, while the file cannot be written: about ten minutes
 _CLOSING_S = 0.5
+_SET_BACK_S = 60.0
 
 
 @dataclass
@@ -54,42 +56,37 @@ class Writer:
 
     def __init__(self, gives_way: bool) -> None:
         self.note: str | None = None  # of a damaged file that was set aside
+        self.set_back: str | None = None  # says so, while the clock is in time that the file already has
         self._gives_way = gives_way
         self._tracks: dict[str, _Track] = {}
 
     def write(self, samples: Iterable[Sample], last: bool = False) -> bool:
         """Was there anything to write? What the file refuses is offered again by the next call."""
         for sample in samples:
-            if (time := sample["time"]) is not None and (monotonic_s := sample["monotonic_s"]) is not None:
-                for device in all_devices(sample):
-                    if not (track := self._tracks.get(name := lasting_name(device))):
-                        track = self._tracks[name] = _Track(device)
-                    track.device = device
-                    track.waiting.append(Reading(time, monotonic_s, device))
-        waiting = {name: track for name, track in self._tracks.items() if track.waiting}
-        recorded = (
-            _recorded(min(t.waiting[0].time for t in waiting.values())) if waiting and self._gives_way else {}
-        )
-        for name, track in waiting.items():
-            if not track.leave_to_another(recorded.get(name, ())) or last:
-                track.meter()
-        if not any(track.cutter.pieces for track in self._tracks.values()):
+            self._deal_out(sample)
+        if waiting := {name: track for name, track in self._tracks.items() if track.waiting}:
+            times = [each.time for track in waiting.values() for each in track.waiting]
+            recorded = _recorded(min(times))
+            self.set_back = _set_back(recorded, times[-1])
+            for name, track in waiting.items():
+                if not (self._gives_way and track.leave_to_another(recorded.get(name, ()))) or last:
+                    track.meter()
+        if not (ready := [track for track in self._tracks.values() if track.cutter.pieces]):
             return False
         try:
-            self._store()
+            _store(ready)
         except CorruptError:
             self._set_aside()
-            self._store()
+            _store(ready)
         return True
 
-    def _store(self) -> None:
-        batches = [
-            (track.device, track.cutter.pieces) for track in self._tracks.values() if track.cutter.pieces
-        ]
-        with writing() as database:
-            store(database, batches)
-        for _, pieces in batches:
-            pieces.clear()
+    def _deal_out(self, sample: Sample) -> None:
+        if (time := sample["time"]) is not None and (monotonic_s := sample["monotonic_s"]) is not None:
+            for device in all_devices(sample):
+                if not (track := self._tracks.get(name := lasting_name(device))):
+                    track = self._tracks[name] = _Track(device)
+                track.device = device
+                track.waiting.append(Reading(time, monotonic_s, device))
 
     def _set_aside(self) -> None:
         path, aside = history_path(), history_path(".damaged")
@@ -97,6 +94,23 @@ class Writer:
             path.replace(aside)
             history_path(".sqlite-journal").unlink(missing_ok=True)
             self.note = f"The history was damaged, so a new one was begun. The old file is now {aside}."
+
+
+def _store(tracks: list[_Track]) -> None:
+    with writing() as database:
+        store(database, [(track.device, track.cutter.pieces) for track in tracks])
+    for track in tracks:
+        track.cutter.pieces.clear()
+
+
+def _set_back(recorded: dict[str, list[tuple[float, float]]], now: float) -> str | None:
+    stops = [stop for stretches in recorded.values() for start, stop in stretches if start <= now]
+    if (ahead_s := max(stops, default=now) - now) < _SET_BACK_S:
+        return None
+    return (
+        f"The clock has been set back, and the history already has the next {format_span(ahead_s)}. "
+        "Nothing is added until that has passed, or the clock is put right."
+    )
 
 
 def _recorded(since: float) -> dict[str, list[tuple[float, float]]]:
@@ -151,9 +165,9 @@ class Keeper:
             try:
                 _check_host(samples)
                 self.has_written |= self.writer.write(samples, last)
-                self.error = self.fault = None
+                self.error, self.fault = None, self.writer.set_back
             except Exception as error:
-                self.error, self.fault = error, explain(error)
+                self.fault, self.error = explain(error), error
                 if not isinstance(error, StoreError):  # it would only fail on the same readings again
                     self.writer = Writer(gives_way=not self._leads)
 

@@ -24,7 +24,7 @@ class Owner(NamedTuple):
     pid: int | None  # None unless it is certainly that process here: it may be in another container
 
     def __str__(self) -> str:
-        return f"PID {self.pid}" if self.pid else "in another container, or just starting"
+        return f"PID {self.pid}" if self.pid else "PID unknown"
 
 
 def _lock(file: IO[bytes]) -> bool:

@@ -50,8 +50,8 @@ class _Remarks:
 
     def update(self, sample: Sample, keeper: Keeper) -> None:
         now = {f"{p['code']} {p['device']}": p["message"] for p in sample["problems"]}
-        if keeper.fault:
-            now["fault"] = f"{keeper.fault} The recorder keeps trying."
+        if fault := keeper.fault:
+            now["fault"] = f"{fault} The recorder keeps trying." if keeper.error else fault
         elif "fault" in self._said:
             self._say("The history is being written again.")
         if note := keeper.writer.note:
@@ -92,7 +92,7 @@ def record(say: Say, began: Callable[[], None], must_begin: bool = False) -> Non
                         _keep_hold(lock)
         finally:
             keeper.close(_LAST_WRITE_S)
-    if keeper.fault:
+    if keeper.error:
         raise AccelmonError(f"The last readings were not kept. {keeper.fault}")
 
 
@@ -161,7 +161,8 @@ def stop() -> int | None:
         return None
     if not (pid := owner.pid):
         raise AccelmonError(
-            f"The recorder is {owner}, so nothing was signalled. Stop it where it was started."
+            "A recorder is running, but its PID cannot be confirmed, so nothing was signalled. "
+            "It may be in another container, or on a full disk: stop it where it was started."
         )
     started, deadline = start_time(pid), time.monotonic() + _STOP_S
     try:

@@ -14,7 +14,7 @@ _HELD = f"""SELECT device, name, sum(seconds), sum(idle_s), sum(unclear_s), max(
         SELECT * FROM held_hours UNION ALL SELECT start, device, user, seconds,
             seconds * (activity = {IDLE}), seconds * (activity = {UNCLEAR}), memory FROM held_minutes
     ) LEFT JOIN users ON user = number
-    WHERE start >= ? AND start < ? GROUP BY device, user ORDER BY name IS NULL, name"""
+    WHERE start >= ? AND start < ? GROUP BY device, user"""
 
 
 class Period(TypedDict):

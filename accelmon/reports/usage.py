@@ -41,7 +41,7 @@ def _headline(period: Period) -> Note:
             f"{when}, nothing was recorded." + (f" The history ends at {_when(last)}." if last else ""),
             "warn",
         )
-    share = int(100 * recorded_s / span_s) or "under 1"
+    share = min(100, int(100 * recorded_s / span_s)) or "under 1"
     text = f"{when}: {format_span(recorded_s)} of {format_span(span_s)} recorded ({share}%)."
     return (
         Note(text)

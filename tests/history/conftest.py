@@ -1,0 +1,1 @@
+from tests.rigs.processes import spawn  # noqa: F401
