@@ -4,6 +4,7 @@ import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from accelmon.history.database import FIGURE, HOUR_S, SIZES, places, reading
@@ -58,34 +59,45 @@ def _overlaps(start: float, stop: float, step_s: float, count: int) -> Iterator[
         yield column, min(stop, (column + 1) * step_s) - max(start, column * step_s)
 
 
+@dataclass(slots=True)
+class _Sum:
+    """Of one column."""
+
+    total: float = 0.0
+    weight: float = 0.0
+    peak: float = 0.0
+    known_s: float = 0.0  # in the cells that it touches
+    recorded_s: float = 0.0  # in itself
+
+    def column(self) -> Column | None:
+        if not (self.weight > 0 and self.recorded_s > 0 and math.isfinite(self.total + self.peak)):
+            return None
+        mean = max(0.0, self.total / self.weight)
+        # An energy counter knows of bursts that fell between the readings of power.
+        return Column(mean, max(mean, self.peak), min(self.known_s, self.recorded_s))
+
+
 def read_columns(
     key: str, step_s: float, first: int, count: int, until: float
 ) -> dict[str, list[Column | None]]:
     """By lasting name. Column i covers Unix time from `(first + i) * step_s`, and None is a gap."""
     start, stop = first * step_s, min((first + count) * step_s, until)
-    sums: dict[int, list[list[float]]] = defaultdict(lambda: [[0, 0, 0, 0] for _ in range(count)])
+    sums: dict[int, list[_Sum]] = defaultdict(lambda: [_Sum() for _ in range(count)])
     with reading() as database:
         for device, time, size, total, seconds, peak in cells(database, key, start, stop, step_s):
             for column, overlap_s in _overlaps(time - start, time + size - start, step_s, count):
                 so_far = sums[device][column]
-                so_far[0] += total * overlap_s / size
-                so_far[1] += seconds * overlap_s / size
-                so_far[2] = max(so_far[2], peak)
+                so_far.total += total * overlap_s / size
+                so_far.weight += seconds * overlap_s / size
+                so_far.peak = max(so_far.peak, peak)
+                so_far.known_s += seconds
         # A cell says how much of it was recorded, and these say which part.
         query = "SELECT device, start, min(stop, :stop) FROM recorded WHERE stop > :start AND start < :stop"
         for device, begins, ends in database.execute(query, {"start": start, "stop": stop}):
             for column, overlap_s in _overlaps(begins - start, ends - start, step_s, count):
-                sums[device][column][3] += overlap_s
+                sums[device][column].recorded_s += overlap_s
         names = database.execute("SELECT number, lasting_name FROM devices").fetchall()
-    return {name: [_column(*each) for each in sums[device]] for device, name in names if device in sums}
-
-
-def _column(total: float, seconds: float, peak: float, recorded_s: float) -> Column | None:
-    if not (seconds > 0 and recorded_s > 0 and math.isfinite(total + seconds + peak)):
-        return None
-    mean = max(0.0, total / seconds)
-    # An energy counter knows of bursts that fell between the readings of power.
-    return Column(mean, max(mean, peak), min(seconds, recorded_s))
+    return {name: [each.column() for each in sums[device]] for device, name in names if device in sums}
 
 
 def read_holdings(start: float, end: float) -> list[Holding]:

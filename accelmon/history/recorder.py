@@ -52,8 +52,8 @@ class _Remarks:
         now = {f"{p['code']} {p['device']}": p["message"] for p in sample["problems"]}
         if fault := keeper.fault:
             now["fault"] = f"{fault} The recorder keeps trying." if keeper.error else fault
-        elif "fault" in self._said:
-            self._say("The history is being written again.")
+        elif "fault" in self._said:  # with the cause, which a log on a full disk has missed
+            self._say(f"The history is being written again. The trouble was: {self._said['fault']}")
         if note := keeper.writer.note:
             keeper.writer.note = None
             self._say(note)

@@ -47,7 +47,7 @@ def test_every_step_covers_the_recorded_time_and_no_other(step_s):
         low, high = place * step_s - NOON, (place + 1) * step_s - NOON
         recorded_s = sum(max(0, min(high, stop) - max(low, start)) for start, stop in [(2, 13), (27, 33)])
         if recorded_s:
-            assert column.mean == approx(50) and 0 < column.seconds <= recorded_s
+            assert column == approx((50, 50, recorded_s))
         else:
             assert column is None
 
@@ -171,6 +171,12 @@ def test_the_history_lengthens_idleness_until_work_is_seen(later, expected):
         shown.append(with_idleness(live, idleness)["devices"][0]["processes"][0]["idle_s"])
         assert live["devices"][0]["processes"][0]["idle_s"] == idle_s
     assert shown == [100, *expected]
+
+
+def test_an_entry_is_forgotten_once_its_process_works():
+    idleness = {KEY: NOON - 100}
+    with_idleness(sample(NOON, card(processes=[process(load=9)])), idleness)
+    assert idleness == {}
 
 
 def test_another_process_with_that_pid_is_not_lengthened():

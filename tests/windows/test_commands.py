@@ -61,3 +61,11 @@ print(os.listdir(ticket.inner_queue.parent))
 """,
     )
     assert windows.run("python", "turns.py").splitlines() == ["[1]", "[0, 1]", "[]"]
+
+
+def test_a_recorder_is_detached_alone_and_stopped(windows):
+    assert "Recording to" in windows.accelmon("record", "--detach")
+    assert "already running (PID" in windows.accelmon("record", status=1)
+    assert "Stopped the recorder" in windows.accelmon("record", "--stop")
+    eventually(lambda: not windows.living("boot.py"))
+    assert windows.records("usage")[0]["recorded_s"] > 0
