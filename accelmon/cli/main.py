@@ -58,6 +58,7 @@ class _LazyGroup(click.Group):
 @click.group(
     cls=_LazyGroup, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
+@click.option("--monitor", is_flag=True, help="Show only the devices and their processes.")
 @interval_option
 @theme_option
 @ascii_option

@@ -19,10 +19,10 @@ def has_terminal() -> bool:
 
 
 def open_screen(
-    interval: float | None, theme: str | None, ascii_only: bool, python: str | None, hosts: Sequence[str]
+    interval: float | None, theme: str | None, ascii_only: bool, python: str | None, hosts: Sequence[str], monitor: bool
 ) -> None:
     settings = load_settings()
-    settings = replace(settings, interval=interval or settings.interval, python=python or settings.python)
+    settings = replace(settings, interval=interval or settings.interval, python=python or settings.python, monitor=monitor or settings.monitor)
     looks = choose_looks(settings, theme, ascii_only)
     if not has_terminal():
         from accelmon.cli.readings import print_snapshot
@@ -47,4 +47,5 @@ def open_screen(
             from accelmon.tui.screens.main import MainScreen
             from accelmon.tui.state.watchlist import Watchlist
 
-            MainScreen(JobService(), Watchlist(settings.interval), settings).show(sampler, looks)
+            screen = MainScreen(JobService(), Watchlist(settings.interval), settings)
+            screen.show_with_history(sampler, looks, settings.history)

@@ -41,6 +41,14 @@ class CaseBegan(TypedDict):
     job_left_s: float | None
 
 
+class Placed(TypedDict):
+    """A command has been seen on other devices than those that it began with."""
+
+    event: Literal["placed"]
+    index: int
+    monitored: list[str]
+
+
 class CaseProgress(Progress):
     index: int
     job_left_s: float | None
@@ -88,6 +96,7 @@ Event = (
     | Running
     | Described
     | CaseBegan
+    | Placed
     | CaseProgress
     | Found
     | CaseEnded

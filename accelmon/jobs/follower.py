@@ -95,6 +95,10 @@ class Follower:
             self.job = {**self.job, "machine": event["machine"]}
         elif event["event"] == "case":
             self.cases[event["index"]] = RunningCase(event, _not_yet(event))
+        elif event["event"] == "placed":
+            if case := self.cases.get(event["index"]):
+                began: CaseBegan = {**case.began, "monitored": event["monitored"]}
+                self.cases[event["index"]] = case._replace(began=began)
         elif event["event"] == "progress":
             if case := self.cases.get(event["index"]):
                 self.cases[event["index"]] = RunningCase(case.began, event)

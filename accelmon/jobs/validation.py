@@ -83,7 +83,8 @@ def _validate_details(result: Any) -> None:
 
 
 def _validate_trace(trace: Any) -> None:
-    lengths = {len(series) for device in trace["devices"].values() for series in device.values()}
+    devices = [*trace["devices"].values(), *trace.get("means", {}).values()]
+    lengths = {len(series) for device in devices for series in device.values()}
     _require(lengths <= {len(trace["offsets_s"])}, "evidence.trace.devices", "has series of unequal length")
     _require(all(len(span) == 2 for span in trace["spans_s"]), "evidence.trace.spans_s", "is not pairs")
 

@@ -13,8 +13,8 @@ SCHEMA = 1
 COMMAND = command.WORKLOAD.id
 UNFINISHED: tuple[ResultStatus, ...] = ("cancelled", "interrupted")  # `resume` runs these cases again
 _ADDED_DETAILS = ("left_running", "cpu_s_is_short")
-# Since the first release; `completed` gives them to older results.
-ADDED_KEYS = frozenset({"ran_on", *_ADDED_DETAILS})
+# Since the first release; `completed` gives them to older results. An older trace has no `means`.
+ADDED_KEYS = frozenset({"ran_on", "means", *_ADDED_DETAILS})
 
 Mode = Literal["exec", "attach", "measure"]
 Scope = Literal["process", "device"]
@@ -62,10 +62,11 @@ class Result(TypedDict):
 
 
 class Trace(TypedDict):
-    """The devices over a whole case. A long one is thinned: each point is the peak since the last."""
+    """The devices over a whole case. A long one is thinned: each point covers the time since the last."""
 
     offsets_s: list[float]  # from the result's `started`
-    devices: dict[str, dict[str, list[float | None]]]  # device -> one of TRACED -> a value for each offset
+    devices: dict[str, dict[str, list[float | None]]]  # device -> one of TRACED -> the peak at each offset
+    means: dict[str, dict[str, list[float | None]]]  # likewise, for the series whose means are not its peaks
     spans_s: list[list[float]]  # the timed spans, as [start, end] offsets
 
 

@@ -111,3 +111,4 @@ FOLDED = tuple(metric for metric in METRICS.values() if metric.folded)
 TRACED = tuple(key for key, metric in METRICS.items() if metric.traced)
 LOAD, MEMORY, POWER = (METRICS[key] for key in ("utilization_percent", "memory_used_bytes", "power_w"))
 TEMPERATURE = METRICS["temperature_c"]
+SM_ACTIVITY = METRICS["sm_activity_percent"]

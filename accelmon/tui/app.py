@@ -86,7 +86,8 @@ class App(TextualApp[None], inherit_bindings=False):
 
     def _use_theme(self, name: str) -> None:
         self.theme_name = TERMINAL if self.no_color else name
-        self.palette = Palette(self.looks.themes[self.theme_name], self.console.color_system, self.no_color)
+        theme = self.looks.themes[self.theme_name]
+        self.palette = Palette(theme, self.console.color_system, self.no_color, self.looks.ascii_only)
         self.register_theme(self.palette.widget_theme(f"accelmon-{self.theme_name}"))
         self.theme = f"accelmon-{self.theme_name}"
 

@@ -9,7 +9,7 @@ import psutil
 
 from accelmon import __version__
 from accelmon.common.crashes import explain
-from accelmon.jobs.events import Found
+from accelmon.jobs.events import Found, Placed
 from accelmon.jobs.observing.tree import Tree
 from accelmon.jobs.planning.pinning import inherited_pins
 from accelmon.jobs.records import Case, JobStatus, new_result
@@ -54,6 +54,7 @@ class Observer:
         self._holders: set[int] = set()
         self._told: set[tuple[str, str | None]] = set()
         self._announced: tuple[list[str], float] = [], 0.0
+        self._placed: list[str] = []
         self._tree: Tree | None = None
         self._fault: str | None = None
         self._watching = self._is_new_command = False
@@ -131,7 +132,11 @@ class Observer:
                 if self._tree:
                     self._meter.add(sample)
                 findings = self._watch(sample) if self._watching else None
+                used = list(self._cards.used) if self._watching else []
             self.ready.set()
+            if used and used != self._placed:
+                self._placed = used
+                self.recorder.emit(Placed(event="placed", index=0, monitored=used))
             if findings is not None:
                 self._announce(findings)
 

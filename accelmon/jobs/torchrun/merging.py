@@ -61,8 +61,9 @@ def merge_trace(trace: Trace, other: Trace, host: str) -> None:
         bisect_left(offsets, offset + shift) if offsets[0] <= offset + shift <= offsets[-1] else None
         for offset in trace["offsets_s"]
     ]
-    for device, metrics in other["devices"].items():
-        trace["devices"][f"{host}/{device}"] = {
-            metric: [None if place is None else values[place] for place in places]
-            for metric, values in metrics.items()
-        }
+    for ours, theirs in ((trace["devices"], other["devices"]), (trace["means"], other.get("means", {}))):
+        for device, metrics in theirs.items():
+            ours[f"{host}/{device}"] = {
+                metric: [None if place is None else values[place] for place in places]
+                for metric, values in metrics.items()
+            }

@@ -3,38 +3,39 @@
 import math
 from collections.abc import Iterator
 from html import escape
+from itertools import groupby
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_clock
 from accelmon.metering.records import Trace
-
-Series = list[float | None]
+from accelmon.metering.trace import GAP, Series, columns_of, has_means
+from accelmon.telemetry.metrics import LOAD, POWER
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 32, 298, 20, 110
+_COLUMN = 2
 _SIZE = "0 0 340 126"
 
 
 def trace_plots(trace: Trace) -> list[str]:
     """One for each device that has readings. The CPU beside a GPU has one too: it may be what holds it up."""
     plots = []
-    for device, series in trace["devices"].items():
-        load, power = series.get("utilization_percent", []), series.get("power_w", [])
-        if any(value is not None for value in load + power):
-            parts = "".join(_parts(trace, printable(device), load, power))
+    length = max([*trace["offsets_s"], *(end for _, end in trace["spans_s"]), 0.1])
+    count = (_RIGHT - _LEFT) // _COLUMN
+    for device in trace["devices"]:
+        load, power = (columns_of(trace, device, m.key, length / count, count) for m in (LOAD, POWER))
+        if max(load.peaks + power.peaks) > GAP:
+            parts = "".join(_parts(trace, printable(device), length, load, power))
             plots.append(f'<svg viewBox="{_SIZE}" role="img" aria-label="Load and power">{parts}</svg>')
     return plots
 
 
-def _parts(trace: Trace, device: str, load: Series, power: Series) -> Iterator[str]:
-    length = max([*trace["offsets_s"], *(end for _, end in trace["spans_s"]), 0.1])
-
+def _parts(trace: Trace, device: str, length: float, load: Series, power: Series) -> Iterator[str]:
     def across(offset: float) -> int:
         return round(_LEFT + (_RIGHT - _LEFT) * min(max(offset / length, 0), 1))
 
     for start, end in dict.fromkeys((across(start), across(end)) for start, end in trace["spans_s"]):
         yield f'<rect x="{start}" y="{_TOP}" width="{max(end - start, 1)}" height="{_BOTTOM - _TOP}"/>'
-    watts = _round_up(max((value for value in power if value is not None), default=0))
-    metered = any(value is not None for value in power)
+    watts, metered = _round_up(max(power.peaks)), max(power.peaks) > GAP
     for share in (0, 0.5, 1):
         y = _height(share)
         yield f'<line x1="{_LEFT}" x2="{_RIGHT}" y1="{y}" y2="{y}"/>'
@@ -47,23 +48,24 @@ def _parts(trace: Trace, device: str, load: Series, power: Series) -> Iterator[s
     )
     yield _text(_LEFT, _BOTTOM + 13, "0", "start")
     yield _text(_RIGHT, _BOTTOM + 13, f"{length:.1f} s" if length < 60 else format_clock(length), "end")
-    places = [across(offset) for offset in trace["offsets_s"]]
-    for kind, series, top in (("power", power, watts), ("load", load, 100)):
-        if path := _path(places, series, top):
-            yield f'<path class="{kind}" d="{path}"/>'
+    key = "mean solid, peak faint" if has_means(trace) else "peaks only: an earlier release kept no means"
+    yield _text((_LEFT + _RIGHT) / 2, _BOTTOM + 13, key, "middle")
+    for kind, series, top in (("load", load, 100), ("power", power, watts)):
+        for name, values in ((f"{kind} peak", series.peaks), (kind, series.means)):
+            if path := _path(values, top, filled=kind == "load"):
+                yield f'<path class="{name}" d="{path}"/>'
 
 
-def _path(places: list[int], series: Series, top: float) -> str:
-    """A point for each step across, with the peak of its readings. What is unknown is a gap."""
-    peaks: dict[int, float | None] = {}
-    for x, value in zip(places, series, strict=False):
-        peaks[x] = max((known for known in (peaks.get(x), value) if known is not None), default=None)
-    steps, drawing = [], False
-    for x, peak in peaks.items():
-        if peak is not None:
-            y = _height(peak / top)
-            steps.append(f"L{x} {y}" if drawing else f"M{x} {y}h0")  # h0: a lone point shows as a dot
-        drawing = peak is not None
+def _path(values: list[float], top: float, filled: bool) -> str:
+    """A step for each column. What is unknown is a gap."""
+    steps, x = [], _LEFT
+    for known, stretch in groupby(values, lambda value: value != GAP):
+        heights = [_height(value / top) for value in stretch]
+        if known:
+            steps.append(f"M{x} {_BOTTOM if filled else heights[0]}")
+            steps += [f"V{y:g}h{_COLUMN * len(list(run))}" for y, run in groupby(heights)]
+            steps.append(f"V{_BOTTOM}" * filled)
+        x += _COLUMN * len(heights)
     return "".join(steps)
 
 

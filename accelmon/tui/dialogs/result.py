@@ -12,10 +12,11 @@ from accelmon.metering.records import Result, Trace, energy, figure, is_command
 from accelmon.reports.cells import describe_case, describe_job, format_date, labelled_details, result_cells
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
-from accelmon.telemetry.metrics import FOLDED
+from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER, SM_ACTIVITY
 from accelmon.tui.dialogs.dialog import Viewer
-from accelmon.tui.drawing.charts import AXIS_WIDTH, GAP, Mark, ceiling_of, plot, time_axis
-from accelmon.tui.drawing.lines import Line, facts, rendered
+from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, hue_of, plot, time_axis
+from accelmon.tui.drawing.lines import Line, facts, rendered, wrapped
+from accelmon.metering.trace import GAP, PEAKS_ONLY, columns_of, has_means
 from accelmon.tui.state.timeline import GRAPHED
 
 
@@ -66,24 +67,18 @@ def _traces(result: Result, trace: Trace, width: int) -> Iterator[list[Line]]:
     columns = width - AXIS_WIDTH
     step_s = max(trace["offsets_s"][-1], 1e-3) / columns
     order = [name for name in result["telemetry"] or trace["devices"] if name in trace["devices"]]
+    if not has_means(trace):
+        yield wrapped(PEAKS_ONLY, width, "warn")
     for number, name in enumerate(order):
         lines: list[Line] = []
-        for metric in GRAPHED[:3] if number == 0 else GRAPHED[:1]:
-            kept = trace["devices"][name].get(metric.key) or []
-            values, hue = _resampled(trace["offsets_s"], kept, step_s, columns), f"graph{number}"
-            if (peak := max(values)) > GAP:
+        for metric in (LOAD, SM_ACTIVITY, MEMORY, POWER) if number == 0 else (LOAD,):
+            series, hue = columns_of(trace, name, metric.key, step_s, columns), hue_of(name)
+            if (peak := max(series.peaks)) > GAP:
                 title = [(printable(name), f"{hue} bold"), (f" {metric.label}  ", "text")]
                 lines.append([*title, (f"peak {metric.text(peak)}", "muted")])
-                lines += plot(values, metric, ceiling_of(metric, None, peak), 3, hue)
+                lines += plot(series, metric, ceiling_of(metric, None, peak), 3, hue)
         marks = [
             Mark(start, min(end, step_s * (columns - 0.5)), "timed", ()) for start, end in trace["spans_s"]
         ]
         axis = time_axis(0, step_s, columns, ("0:00", format_clock(step_s * columns)), marks)
         yield [*lines, [(" " * AXIS_WIDTH, "text"), *axis]] if lines else []
-
-
-def _resampled(offsets_s: list[float], values: list[float | None], step_s: float, count: int) -> list[float]:
-    """Each point is the peak since the one before, so a column takes every point that overlaps it."""
-    known = [GAP if value is None else value for value in values]
-    edges = [bisect_left(offsets_s, column * step_s) for column in range(count + 1)]
-    return [max(known[start : stop + 1], default=GAP) for start, stop in pairwise(edges)]

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import NamedTuple
 
+from accelmon.metering.trace import GAP, Series
 from accelmon.telemetry.metrics import Metric
 from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.lines import Line, cell_len, cut
+from accelmon.tui.drawing.shading import column
 
 AXIS_WIDTH = 5
-_AXIS_UNITS = {"B": ("G", 2**30), "°C": ("°", 1), "MHz": ("", 1)}  # its sign there, and readings to one of it
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
-GRAPH_CELLS = frozenset(_EIGHTHS)
-GAP = float("-inf")  # no reading. It loses to any reading in `max`.
+# A unit's sign on an axis, and readings to one of it.
+_AXIS_UNITS = {"B": ("G", 2**30), "B/s": ("G", 1e9), "°C": ("°", 1), "MHz": ("", 1)}
+_FIRST_HUES = {"amd": 2, "intel": 3}  # so that a laptop's two cards differ
 
 
 class Mark(NamedTuple):
@@ -23,8 +24,9 @@ class Mark(NamedTuple):
     start: float
     end: float | None  # None while it runs
     label: str
-    devices: tuple[str, ...]  # monitored ones; none for a run that may be on any
+    devices: tuple[str, ...]  # the monitored ones that it used
     chosen: bool = False
+    ink: str | None = None  # in place of the usual one
 
 
 def gauge(fraction: float | None, width: int, ink: str) -> Line:
@@ -35,32 +37,27 @@ def gauge(fraction: float | None, width: int, ink: str) -> Line:
     return [("━" * whole + "╸" * half, ink), ("─" * (width - whole - half), "border")]
 
 
-def graph(
-    values: Sequence[float], ceiling: float, height: int, hue: str, stacked: bool = False
-) -> list[Line]:
-    """A column for each value. Zero is a thin line, so that it differs from a gap."""
+def graph(series: Series, ceiling: float, height: int, hue: str, stacked: bool = False) -> list[Line]:
+    """A column for each mean and peak. Zero is a thin line, so that it differs from a gap."""
     top = 8 * height - stacked * min(height, 2)  # so that it does not touch the one above
     scale = (top - 1) / ceiling
-    levels = "".join(
-        [
-            chr(top if value >= ceiling else 1 + round(value * scale) if value > 0 else value != GAP)
-            for value in values
-        ]
+    means, peaks = (
+        [top if value >= ceiling else 1 + round(value * scale) if value > 0 else value != GAP for value in each]
+        for each in series
     )
-    return [
-        [(levels.translate(_cells(row, top)), f"{hue}/{_brightness(row, height)} on-surface")]
-        for row in reversed(range(height))
-    ]
-
-
-@cache
-def _cells(row: int, top: int) -> str:
-    """Indexed by a column's level: what it shows in this row."""
-    return "".join(_EIGHTHS[min(8, max(0, level - 8 * row))] for level in range(top + 1))
+    rows = zip(*map(column, means, peaks, repeat(height)), strict=True)
+    return [[("".join(cells), f"{hue}/{_brightness(row, height)} graph")] for row, cells in enumerate(rows)]
 
 
 def _brightness(row: int, height: int) -> int:
-    return 85 if height == 1 else 100 - round(min(55, 22 * (height - 1)) * (1 - row / (height - 1)))
+    """It falls towards the foot, in few steps, and stays well clear of a peak's."""
+    return 90 if height < 3 else 100 - 5 * round(min(5, height) * row / (height - 1))
+
+
+def hue_of(device: str) -> str:
+    """A monitored device's colour, which is the same in every view and on every day."""
+    vendor, _, number = device.rpartition("/")[2].partition(":")
+    return f"graph{_FIRST_HUES.get(vendor, 0) + int(number)}" if number.isdecimal() else "accent"
 
 
 def ceiling_of(metric: Metric, device: Device | None, peak: float) -> float:
@@ -74,7 +71,7 @@ def ceiling_of(metric: Metric, device: Device | None, peak: float) -> float:
     return scale * 2.0 ** math.ceil(math.log2(max(peak / scale, 1)))
 
 
-def plot(values: Sequence[float], metric: Metric, ceiling: float, height: int, hue: str) -> list[Line]:
+def plot(series: Series, metric: Metric, ceiling: float, height: int, hue: str) -> list[Line]:
     sign, scale = _AXIS_UNITS.get(metric.unit, (metric.unit, 1))
 
     def label(value: float) -> str:
@@ -83,7 +80,7 @@ def plot(values: Sequence[float], metric: Metric, ceiling: float, height: int, h
     labels = {height - 1: "0", 0: label(ceiling / scale)}
     if height >= 7:
         labels[height // 2] = label(ceiling / scale / 2)
-    rows = graph(values, ceiling, height, hue)
+    rows = graph(series, ceiling, height, hue)
     return [[(f"{labels.get(y, ''):>4} ", "muted"), *row] for y, row in enumerate(rows)]
 
 
@@ -105,9 +102,10 @@ def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], mark
         if right < 0 or left >= width:
             continue
         start, stop = max(left, 0), min(right + 1, width)
-        label = "".join(char if cell_len(char) == 1 else "?" for char in cut(mark.label, 20))
+        label = "".join(char if cell_len(char) == 1 else "?" for char in cut(mark.label, 30))
         text = _bracket(label, stop - start, left >= 0, right < width)
-        ink = "accent bold" if mark.chosen or mark.end is None else "muted"
+        is_live = mark.chosen or mark.end is None
+        ink = (mark.ink or ("text" if is_live else "muted")) + " bold" * is_live
         cells[start:stop] = [(char, ink) for char in (text.replace("─", "━") if mark.chosen else text)]
         if " " not in text:
             homeless.append((label, start, stop, ink))

@@ -5,14 +5,22 @@ from functools import lru_cache
 from accelmon.common.text import counted, printable
 from accelmon.common.units import UNKNOWN
 from accelmon.metering.rules import slowdowns
+from accelmon.metering.trace import Series
 from accelmon.reports.readings import CLOCK, is_troubled, particulars, status_cell
-from accelmon.telemetry.metrics import LOAD, POWER, TEMPERATURE, Metric
+from accelmon.telemetry.metrics import LOAD, METRICS, POWER, SM_ACTIVITY, TEMPERATURE, Metric
 from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.charts import gauge, graph
 from accelmon.tui.drawing.lines import TONES, Line, Span, cut, fit, joined, pad, spread, width_of
 
 _GIB = 2**30
 _GAP = ("  ", "text")
+_ACTIVITY = {
+    "SM": SM_ACTIVITY,
+    "tensor": METRICS["tensor_activity_percent"],
+    "DRAM": METRICS["memory_activity_percent"],
+}
+_LEAST_NAME, _LEAST_BAR, _SM_WIDTH = 5, 6, 8
+_ROW_WIDTHS = (49, 28, 14, 4)
 _MAKERS = ("NVIDIA ", "GeForce ", "AMD ", "Intel(R) ", "(R)", "(TM)", " Processor")
 
 
@@ -79,16 +87,31 @@ def alerts(device: Device) -> Line:
 
 
 def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
-    """Two lines: name and load, then the rest."""
+    """Two lines: name, activity and load, then the rest."""
     name = [*label, (" " + short_name(device["name"]), "text")]
     if device["status"] != "ok":
         return [fit(name, width), _absence(device, width)]
     bar = min(40, width // 4 + max(0, width - 60) // 4)
+    trouble = alerts(device)
+    activity = _activity(device, width - width_of(label) - width_of(trouble) - _LEAST_NAME - _LEAST_BAR - 6)
+    if activity:
+        bar = max(_LEAST_BAR, min(bar, width - width_of(name) - width_of(activity) - 6))
     load = [(" ", "text"), *gauge(_share(device["utilization_percent"], 100), bar, hue), (" ", "text")]
-    room = width - bar - 6
-    if trouble := alerts(device):
+    room = width - bar - 6 - width_of(activity)
+    if trouble:
         name = [*fit(name, max(width_of(label), room - width_of(trouble) - 1)), (" ", "text"), *trouble]
-    return [[*fit(name, room), *load, _load(device, f"{hue} bold")], _second_line(device, hue, width)]
+    first = [*fit(name, room), *load, _load(device, f"{hue} bold"), *activity]
+    return [first, _second_line(device, hue, width)]
+
+
+def _activity(device: Device, room: int) -> Line:
+    """As many as fit, for a card that tells how much of it works."""
+    line: Line = []
+    for name, metric in _ACTIVITY.items() if SM_ACTIVITY.of(device) is not None else ():
+        room -= len(name) + 6
+        if room >= 0:
+            line += [(f"  {name}", "muted"), (f"{metric.text(metric.of(device)):>4}", "text")]
+    return line
 
 
 def _second_line(device: Device, hue: str, width: int) -> Line:
@@ -105,27 +128,33 @@ def _second_line(device: Device, hue: str, width: int) -> Line:
     return spread([*memory, (" ", "text"), *power], right, width)
 
 
-def row_width(room: int) -> int:
+def row_width(room: int, with_activity: bool) -> int:
     """How much of `room` the figures of a one-line device take."""
-    return 49 if room >= 70 else 28 if room >= 34 else 14 if room >= 14 else 4
+    activity = _SM_WIDTH * (with_activity and room >= 4 + _SM_WIDTH)
+    return activity + next((width for width in _ROW_WIDTHS if width <= room - activity), 4)
 
 
 def row(device: Device, hue: str, width: int) -> Line:
     if device["status"] != "ok":
         return _absence(device, width)
     line = [_load(device, hue), ("!" if is_troubled(device) else " ", "bad")]
-    if width >= 49:
+    rest = width if width in _ROW_WIDTHS else width - _SM_WIDTH
+    if rest < width:
+        activity = _activity(device, _SM_WIDTH)
+        line += [("SM", "muted"), activity[1], _GAP] if activity else [(" " * _SM_WIDTH, "text")]
+    if rest >= 49:
         line += [*_memory(device, " GiB"), *_temperature(device), (" ", "text"), *_power(device), _GAP]
         line += _figure(device, CLOCK)
-    elif width >= 14:
+    elif rest >= 14:
         line += _memory(device, "G")
-        line += [*_temperature(device), *_figure(device, POWER)] if width >= 28 else []
-    return fit(line, width) if width > 4 else line[:1]
+        line += [*_temperature(device), *_figure(device, POWER)] if rest >= 28 else []
+    return fit(line, width) if rest > 4 else line[:1] if rest == width else fit(line[:-1], width)
 
 
 def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
     """At most `room` lines: each core's load, or the particulars."""
-    known = particulars(device).items()
+    above = [metric.label for metric in _ACTIVITY.values()] if SM_ACTIVITY.of(device) is not None else []
+    known = [(name, text) for name, text in particulars(device).items() if name not in above]
     facts = joined([(f"{name} ", "muted"), (f"{text:>4}", "text")] for name, text in known)
     cores = device["core_utilization_percent"]
     if not cores:
@@ -137,8 +166,9 @@ def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
         cells = [_core(number, load, hue, each) for number, load in enumerate(cores)]
         return [joined(cells[line::down]) for line in range(down)] + ([facts] if facts else [])
     merged = -(-len(cores) // max(1, width - 10))
-    peaks = [max(cores[at : at + merged]) for at in range(0, len(cores), merged)]
-    (loads,) = graph(peaks, 100, 1, hue, stacked=True)
+    groups = [cores[at : at + merged] for at in range(0, len(cores), merged)]
+    series = Series([sum(group) / len(group) for group in groups], list(map(max, groups)))
+    (loads,) = graph(series, 100, 1, hue, stacked=True)
     return [[(pad(counted(len(cores), "core"), 10), "muted"), *loads, _GAP, *facts]]
 
 

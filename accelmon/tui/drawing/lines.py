@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import groupby
 from operator import itemgetter
 
 from rich import cells
@@ -43,6 +44,29 @@ def cut(text: str, width: int) -> str:
     if cell_len(text) <= width:
         return text
     return cells.set_cell_size(text, width - 1) + "…" if width > 0 else ""
+
+
+def told_apart(texts: list[str], width: int) -> list[str]:
+    """Each cut to `width`. The words that tell it from others with its first word are the last to go."""
+    split = [text.split() or [""] for text in texts]
+    shortened = []
+    for text, (first, *words) in zip(texts, split, strict=True):
+        others = [set(each) for each in split if each[0] == first and each[1:] != words]
+        if cell_len(text) > width and others:
+            # How many of the others a word tells it from, the closest of them counting for most.
+            nearest = min(len(set(words) - other) for other in others)
+            worth = {
+                word: sum(1 + len(others) * (len(set(words) - o) == nearest) for o in others if word not in o)
+                for word in words
+            }
+            for word in sorted(reversed(words), key=worth.__getitem__)[:-1]:
+                if cell_len(text) > width:
+                    words[words.index(word)] = "…"
+                    text = " ".join([first, *(word for word, _ in groupby(words))])
+            rest = text[len(first) :]
+            text = cut(first, max(3, width - cell_len(rest))) + rest
+        shortened.append(cut(text, width))
+    return shortened
 
 
 def pad(text: str, width: int, right: bool = False) -> str:

@@ -1,10 +1,11 @@
 """Inks, in the colours of one theme on one terminal.
 
 An ink is some words: a key of the theme or `graph<N>`, which `/<percent>` fades towards the surface;
-`on-<key>` for the background; and `bold`.
+`on-<key>` for the background; `bold`; `reverse`; and `graph`, for a row that holds the stand-ins of `shading.py`.
 """
 
 from functools import cache
+from itertools import groupby
 
 from rich.color import Color, ColorSystem, blend_rgb
 from rich.color_triplet import ColorTriplet
@@ -12,12 +13,17 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.theme import Theme as WidgetTheme
 
-from accelmon.tui.drawing.lines import Line
+from accelmon.tui.drawing.lines import Line, Span
+from accelmon.tui.drawing.shading import STAND_INS
 from accelmon.tui.drawing.themes import Theme
 from accelmon.tui.drawing.widths import steady
 
 _LEVELS = (0, 95, 135, 175, 215, 255)
 _SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
+_FAINT = 28  # percent
+_PLAIN = str.maketrans({char: cell.plain for char, cell in STAND_INS.items()})
+_BLOCKS = str.maketrans({char: cell.block for char, cell in STAND_INS.items()})
+_SHADES = {char: cell.shade for char, cell in STAND_INS.items()}
 
 
 def _of_256(rgb: ColorTriplet, shade: int) -> Color:
@@ -31,21 +37,46 @@ def _of_256(rgb: ColorTriplet, shade: int) -> Color:
 
 
 class Palette:
-    def __init__(self, theme: Theme, color_system: str | None, no_color: bool = False) -> None:
+    def __init__(self, theme: Theme, color_system: str | None, no_color: bool = False, ascii_only: bool = False) -> None:
         self._theme = theme
         self._system = _SYSTEMS.get(color_system or "", ColorSystem.STANDARD)
         self._no_color = no_color
+        self._ascii_only = ascii_only
+        self._graph_inks = cache(self._inks_of_graph)
         self.style = cache(self._style)
         self.switch = cache(self._switch)
 
     def segments(self, line: Line) -> list[Segment]:
-        return [Segment(steady(text), self.style(ink)) for text, ink in line]
+        return [Segment(steady(text), self.style(ink)) for span in line for text, ink in self.shaded(*span)]
+
+    def shaded(self, text: str, ink: str) -> list[Span]:
+        """A graph's row in runs of one ink each. Any other span is left as it is."""
+        if not ink.endswith(" graph"):
+            return [(text, ink)]
+        inks = self._graph_inks(ink)
+        if len(inks) == 1:
+            return [(text.translate(_PLAIN), inks[None])]
+        return [("".join(run).translate(_BLOCKS), inks[shade]) for shade, run in groupby(text, _SHADES.get)]
+
+    def _inks_of_graph(self, ink: str) -> dict[str | None, str]:
+        """By shade. Only true colour has a gradient: with fewer, its bands would look like data."""
+        name = ink.split()[0]
+        hue = name.partition("/")[0]
+        solid = name if self._system == ColorSystem.TRUECOLOR else hue
+        inks: dict[str | None, str] = {None: f"{solid} on-surface"}
+        faint = f"{hue}/{_FAINT}"
+        can_fade = self._color(faint) not in (self._color(hue), self._color("surface"))
+        if can_fade and not (self._no_color or self._ascii_only):
+            inks |= {"faint": f"{faint} on-surface", "on-faint": f"{solid} on-{faint}"}
+        return inks
 
     def _style(self, ink: str) -> Style:
         name, *words = ink.split()
         behind = next((word[3:] for word in reversed(words) if word.startswith("on-")), "background")
         bold = "bold" in words or None
-        if behind == "selection" and self._color(behind).is_default:
+        if "reverse" in words and not self._no_color:
+            return Style(color=self._color(name), bgcolor=self._color(behind), bold=bold, reverse=True)
+        if "reverse" in words or (behind == "selection" and self._color(behind).is_default):
             return Style(reverse=True, bold=bold)
         dim = self._value(name.partition("/")[0]) == "dim" or None
         if self._no_color:

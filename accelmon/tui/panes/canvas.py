@@ -1,7 +1,8 @@
 """The cell painter: the widget under every live part of a screen."""
 
 from collections.abc import Hashable
-from itertools import accumulate
+from itertools import accumulate, compress, count
+from operator import ne
 
 from textual import getters
 from textual.geometry import Region
@@ -9,11 +10,11 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from accelmon.tui.app import App
-from accelmon.tui.drawing.charts import GRAPH_CELLS
 from accelmon.tui.drawing.lines import Line, Span, cell_len, fit
 from accelmon.tui.drawing.palette import Palette
 
 _WORTH_SCROLLING = 8  # cells
+_UNSETTLED = 2  # the newest columns may have been still filling when they were drawn
 
 
 class Canvas(Widget):
@@ -83,17 +84,21 @@ def changes(old: list[Line], new: list[Line], left: int, top: int, palette: Pale
                 continue
             text, ink = span
             if was and was[1] == ink and len(was[0]) == len(text):
-                shift, start, text = _difference(was[0], text)
+                shift, start, text = _difference(was[0], text, ink.endswith(" graph"))
                 if shift:
                     # Deleting cells pulls the row to the left; inserting as many puts the rest of it back.
                     out.append(f"\x1b[{row};{column}H\x1b[{shift}P")
                     cursor = column + len(was[0]) - shift
                     out.append(f"\x1b[{cursor}G\x1b[{shift}@")
                 column += start
+            if not text:
+                continue
             if cursor != column:
                 out.append(f"\x1b[{row};{column}H" if cursor is None else f"\x1b[{column}G")
-            out.append(palette.switch(held, ink) + text)
-            held, cursor = ink, column + cell_len(text)
+            for run, shade in palette.shaded(text, ink):
+                out.append(palette.switch(held, shade) + run)
+                held = shade
+            cursor = column + cell_len(text)
     return "".join(out) + "\x1b[0m" if out else ""
 
 
@@ -102,13 +107,19 @@ def _placed(line: Line, column: int) -> dict[int, Span]:
     return dict(zip(accumulate([cell_len(span[0]) for span in line], initial=column), line, strict=False))
 
 
-def _difference(old: str, new: str) -> tuple[int, int, str]:
+def _difference(old: str, new: str, is_graph: bool) -> tuple[int, int, str]:
     """How far to scroll a span to the left, then where in it to write what."""
-    if len(new) <= _WORTH_SCROLLING or not GRAPH_CELLS.issuperset(old + new):
+    if not is_graph:
         return 0, 0, new
-    for shift in range(4):
-        # The newest columns were still filling when they were drawn.
-        settled = len(new) - shift - 2
+    start = _same_for(old, new)
+    stop = len(new) - _same_for(old[::-1], new[::-1])
+    for shift in range(1, 4) if stop - start > _WORTH_SCROLLING else ():
+        settled = len(new) - shift - _UNSETTLED
         if old.startswith(new[:settled], shift):
+            settled += _same_for(old[settled + shift :], new[settled:])
             return shift, settled, new[settled:]
-    return 0, 0, new
+    return 0, start, new[start:stop]
+
+
+def _same_for(one: str, other: str) -> int:
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))

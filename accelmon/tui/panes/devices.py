@@ -9,20 +9,24 @@ from textual.binding import Binding
 from accelmon.common.text import counted, printable
 from accelmon.common.units import format_span
 from accelmon.reports.readings import all_facts
-from accelmon.telemetry.metrics import Metric
+from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, SM_ACTIVITY
+from accelmon.telemetry.sample import Device, Problem, new_problem
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.menu import Checklist
 from accelmon.tui.drawing import figures
 from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, graph, plot, time_axis
 from accelmon.tui.drawing.lines import DOT, Line, cell_len, facts, fit, joined, pad, restyled, wrapped
+from accelmon.tui.panes.graphs import Graphs
 from accelmon.tui.panes.pane import ListPane
 from accelmon.tui.state.timeline import GRAPHED, Timeline
 from accelmon.tui.state.watchlist import Watched, Watchlist
 
 _CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # problems that are no fault
+_RESUME = [(" p", "accent bold"), (" now", "muted")]
 _GUTTER = 3
 _LEAST_TILE = (50, 5)
 _HEADING_WIDTH = 41
+_LEAST_GRAPH = 18
 _WIDE = 64  # room for a graph beside two lines of figures
 
 
@@ -41,14 +45,11 @@ class DevicesPane(ListPane):
     def __init__(self, watchlist: Watchlist) -> None:
         super().__init__("devices")
         self.watchlist = watchlist
-        self.timeline = Timeline()
-        self.marks: list[Mark] = []
+        self.graphs = Graphs(watchlist)
+        self.timeline = self.graphs.timeline
         self.allocated: set[str] = set()  # by Slurm
-        self.clock: Callable[[float], str] = lambda at: time.strftime("%H:%M:%S", time.localtime(at))
-        self.live = True
         self._hidden: set[Watched] = set()
-        self._graphs: dict[Hashable, tuple[float, list[Line]]] = {}
-        self._graphs_of: object = None
+        self._figures: dict[Watched, Device] = {}  # of the frame being drawn
         self._cell = (1, 1, 1)  # columns of devices, and the width and height of one
 
     def shown(self) -> list[Watched]:
@@ -58,7 +59,7 @@ class DevicesPane(ListPane):
         return len(self.shown())
 
     def state(self) -> Hashable:
-        return self.watchlist.count, self.watchlist.fault, frozenset(self.allocated)
+        return self.watchlist.count, self.watchlist.fault, frozenset(self.allocated), self.graphs.version
 
     def wanted_height(self, width: int) -> int:
         return 12 * self.count()
@@ -68,30 +69,30 @@ class DevicesPane(ListPane):
         return self.top + y // height * columns + min(columns - 1, max(0, x) // width)
 
     def heading(self) -> Line:
+        if (end := self.timeline.end) is not None:  # in the title, where no lack of room leaves it out
+            back = "" if (at := self.timeline.returns_at) is None else f" for {at - self.watchlist.now:.0f} s"
+            return [(f" Graphs paused at {self.graphs.clock(end)}{back} ", "warning bold reverse"), *_RESUME]
         hosts = self.watchlist.hosts
         where = counted(len(hosts), "host") if len(hosts) > 1 else printable("".join(hosts))
-        pace = f"every {self.watchlist.interval_s:g} s" if self.live and self.size.width > 70 else ""
+        pace = f"every {self.watchlist.interval_s:g} s" if self.graphs.live and self.size.width > 70 else ""
         return joined([super().heading(), *([(text, "muted")] for text in (where, pace) if text)], DOT)
 
     def note(self) -> Line:
         hidden = [(f"{len(self._hidden)} hidden", "muted")] if self._hidden else []
-        paused = [] if self.timeline.end is None else [("paused", "warning bold")]
-        watts = [watched.device["power_w"] for watched in self.shown() if watched.device["id"] != "cpu"]
+        watts = [device["power_w"] for device in self._figures.values() if device["id"] != "cpu"]
         known = len(watts) > 1 and None not in watts and self.size.width > 70
         total = [(f"{sum(filter(None, watts)):5,.0f} W in {len(watts)} cards", "muted")] if known else []
-        return joined([total, hidden, paused, [(self.timeline.metric.label, "text")]], DOT)
+        return joined([total, hidden, [(self.timeline.metric.label, "text")]], DOT)
 
     def body(self, width: int, height: int) -> list[Line]:
         shown = self.shown()
+        self._figures = {watched: watched.smoothed() for watched in shown}
         self.action_move(0)
         notes = self._problems(width, max(1, min(height // 4, height - len(shown) - 1)) * (height > 2))
         if not shown:
             waiting = "Every device is hidden: press v." if self._hidden else "Waiting for the first reading…"
             return self._problems(width, height) or [[(waiting, "muted")]]
-        timeline = self.timeline
-        view = timeline.metric, timeline.span_s, timeline.end, tuple(self.marks), self.watchlist.since
-        if (view, shown) != self._graphs_of or len(self._graphs) > 8 * len(shown) + 16:
-            self._graphs, self._graphs_of = {}, (view, shown)
+        self.graphs.begin_frame(shown)
         height -= len(notes)
         if columns := tile_columns(len(shown), width, height):
             lines = self._tiles(shown, columns, width, height)
@@ -101,8 +102,14 @@ class DevicesPane(ListPane):
             lines = self._rows(shown, width, height)
         return lines + [[]] * (height - len(lines)) + notes
 
+    def _all_problems(self) -> list[Problem]:
+        problems, fault = self.watchlist.problems(), self.graphs.past and self.graphs.past.fault
+        if fault and all(problem["code"] != "history" for problem in problems):
+            problems.append(new_problem("history", fault))
+        return problems
+
     def _problems(self, width: int, room: int) -> list[Line]:
-        problems = self.watchlist.problems()
+        problems = self._all_problems()
         lines: list[Line] = []
         for problem in problems[:room]:
             calm, message = problem["code"] in _CALM, problem["message"]
@@ -137,25 +144,29 @@ class DevicesPane(ListPane):
         return lines
 
     def _tile(self, watched: Watched, chosen: bool, width: int, height: int) -> list[Line]:
-        device = watched.device
+        device = self._figures[watched]
         lines = figures.heading(device, self._label(watched, chosen), watched.hue, width)
         if height >= 8 or device["core_utilization_percent"]:
             lines += [fit(line, width) for line in figures.extras(device, watched.hue, width, height // 4)]
         columns, room = width - AXIS_WIDTH, height - len(lines) - 1
         # A tall tile has room for small graphs of other readings too.
-        others = [m for m in GRAPHED[:3] if m != self.timeline.metric and m.of(device) is not None]
+        others = [m for m in (LOAD, SM_ACTIVITY, MEMORY, POWER) if m != self.timeline.metric and m.of(device) is not None]
         others, small = others[: max(0, room - 6) // 5], max(2, room // 7)
         margin = (" " * AXIS_WIDTH, "text")
-        lines += self._graph(watched, self.timeline.metric, columns, room - len(others) * (small + 1), True)
-        lines.append([margin, *self._axis(columns, device["id"])])
+        lines += self.graphs.graph(watched, self.timeline.metric, columns, room - len(others) * (small + 1), True)
+        lines.append([margin, *self.graphs.axis(columns, [watched])])
         for metric in others:
             lines.append([margin, (pad(metric.label, columns), "muted")])
-            lines += self._graph(watched, metric, columns, small, True)
+            lines += self.graphs.graph(watched, metric, columns, small, True)
         return lines
 
     def _label_width(self, shown: list[Watched], width: int) -> int:
         longest = max(cell_len(self.watchlist.label(watched)) for watched in shown)
         return min(width // 2, longest) + 2 * bool(self.allocated)
+
+    def _row_width(self, room: int, beside_graph: bool = False) -> int:
+        has_activity = any(SM_ACTIVITY.of(device) is not None for device in self._figures.values())
+        return figures.row_width(room - _LEAST_GRAPH * beside_graph, has_activity)
 
     def _stack(self, shown: list[Watched], width: int, height: int) -> list[Line]:
         """For a few devices in a small pane: a line of figures each, over a graph of the whole width."""
@@ -164,74 +175,40 @@ class DevicesPane(ListPane):
         self.in_view(0, height)
         lines: list[Line] = []
         for place, watched in enumerate(shown):
-            row = figures.row(watched.device, watched.hue, figures.row_width(width - label_width - 1))
+            row = figures.row(self._figures[watched], watched.hue, self._row_width(width - label_width - 1))
             lines.append([*self._label(watched, place == self.cursor, label_width), (" ", "text"), *row])
-            lines += self._graph(watched, self.timeline.metric, width, each - 1, False)
-        return [*lines, self._axis(width, None)]
+            lines += self.graphs.graph(watched, self.timeline.metric, width, each - 1, False)
+        return [*lines, self.graphs.axis(width, shown)]
 
     def _rows(self, shown: list[Watched], width: int, height: int) -> list[Line]:
         label_width = self._label_width(shown, width)
         height -= (has_axis := height > 3)
         each = min(4, height // len(shown)) if width >= _WIDE and height >= len(shown) else 1
         self._cell = 1, width, each
-        figures_width = figures.row_width(width - label_width - 1)
+        figures_width = self._row_width(width - label_width - 1, beside_graph=True)
         name_width = 18 if width - label_width - figures_width > 60 else 0
         text_width = label_width + 1 + name_width + figures_width
         if each > 1:
             text_width = max(_HEADING_WIDTH, min(62, width // 2))
         columns = width - text_width - 1
         lines: list[Line] = []
-        for place in self.around(self.cursor, len(shown), height // each):
+        places = self.around(self.cursor, len(shown), height // each)
+        for place in places:
             watched = shown[place]
             label = self._label(watched, place == self.cursor, label_width if each == 1 else 0)
             if each > 1:
-                text = figures.heading(watched.device, label, watched.hue, text_width)
+                text = figures.heading(self._figures[watched], label, watched.hue, text_width)
                 text += [fit([], text_width)] * (each - 2)
             else:
                 name = " " + pad(figures.short_name(watched.device["name"]), name_width - 1) + " "
-                row = figures.row(watched.device, watched.hue, figures_width)
+                row = figures.row(self._figures[watched], watched.hue, figures_width)
                 text = [[*label, (name if name_width else " ", "muted"), *row]]
             metric = self.timeline.metric
-            drawn = self._graph(watched, metric, columns, each, False) if columns > 3 else [[]] * each
+            drawn = self.graphs.graph(watched, metric, columns, each, False) if columns > 3 else [[]] * each
             lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
         if has_axis and columns > 3:
-            lines.append([(" " * (text_width + 1), "text"), *self._axis(columns, None)])
+            lines.append([(" " * (text_width + 1), "text"), *self.graphs.axis(columns, [shown[place] for place in places])])
         return lines
-
-    def _end(self) -> float:
-        return self.watchlist.now if self.timeline.end is None else self.timeline.end
-
-    def _kept(self, key: Hashable, columns: int, make: Callable[[], list[Line]]) -> list[Line]:
-        """Graphs change less often than figures. A replay may stop between two such changes."""
-        pace_s = min(1, self.timeline.step_s(columns))
-        moment = self.watchlist.now // pace_s if self.live else self.watchlist.count
-        if key not in self._graphs or self._graphs[key][0] != moment:
-            self._graphs[key] = moment, make()
-        return self._graphs[key][1]
-
-    def _graph(
-        self, watched: Watched, metric: Metric, columns: int, height: int, with_axis: bool
-    ) -> list[Line]:
-        def make() -> list[Line]:
-            values = watched.history.columns(metric.key, self._end(), self.timeline.step_s(columns), columns)
-            ceiling = ceiling_of(metric, watched.device, max(values))
-            if with_axis:
-                return plot(values, metric, ceiling, height, watched.hue)
-            return graph(values, ceiling, height, watched.hue, stacked=True)
-
-        return self._kept((watched, metric, columns, height, with_axis), columns, make)
-
-    def _axis(self, columns: int, device: str | None) -> Line:
-        marks = tuple(mark for mark in self.marks if device is None or device in (mark.devices or [device]))
-
-        def make() -> list[Line]:
-            step_s, end = self.timeline.step_s(columns), self._end()
-            ends = f"-{format_span(step_s * columns)}", "now"
-            if self.timeline.end is not None or not self.live:
-                ends = ends[0], self.clock(end)
-            return [time_axis(int(end // step_s) - columns + 1, step_s, columns, ends, marks)]
-
-        return self._kept((columns, marks), columns, make)[0]
 
     def action_open(self) -> None:
         watched = next(iter(self.shown()[self.cursor :]), None)
@@ -243,9 +220,12 @@ class DevicesPane(ListPane):
         lines = facts(all_facts(watched.device).items(), width) if watched else []
         if watched and watched.device["core_utilization_percent"]:
             lines += [[], *figures.extras(watched.device, watched.hue, width, room=1000)]
-        for problem in self.watchlist.problems():
+        for problem in self._all_problems():
             lines += [[], *wrapped(problem["message"], width, "warn")]
         return lines or [[("None.", "muted")]]
+
+    def next_metric(self) -> None:
+        self.timeline.next_metric(lambda metric: any(w.history.has(metric.key) for w in self.shown()))
 
     def choose_devices(self) -> None:
         devices = self.watchlist.devices

@@ -11,7 +11,7 @@ from accelmon.jobs.records import observes
 from accelmon.reports.blocks import spaced
 from accelmon.reports.cells import describe_case, format_rate
 from accelmon.reports.summary import summary_sections
-from accelmon.tui.drawing.charts import gauge
+from accelmon.tui.drawing.charts import gauge, hue_of
 from accelmon.tui.drawing.lines import DOT, Line, Span, fit, joined, rendered, width_of, wrapped
 from accelmon.tui.panes.pane import FAR, Pane
 from accelmon.tui.state.jobs import Jobs, JobView
@@ -152,7 +152,8 @@ def _running(view: JobView, ink: str, width: int) -> list[Line]:
         began, latest = view.cases[-1]
         what, note = began["case"], printable(latest["note"])
         more = f" and {len(view.cases) - 1} more" if len(view.cases) > 1 else ""
-        left += [(printable(f"  {what['device']}{more}"), "accent")]
+        hue = hue_of(began["monitored"][0]) if began["monitored"] else "text"
+        left += [(printable(f"  {what['device']}{more}"), hue)]
         left += [
             ("  " + describe_case(what["workload"], what["params"]).removeprefix(job["title"] + " "), "text")
         ]

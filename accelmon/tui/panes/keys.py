@@ -19,6 +19,7 @@ _KEY_NAMES = {"comma": ",", "left": "←", "right": "→", "escape": "esc"}
 _MOVING = {"↑ ↓": "Move; also pageup, pagedown, home, end and the mouse"}
 _LEGEND = {
     "-": "not known; a gap in a graph",
+    "█ ░": "a graph's mean is solid, and its peak is faint",
     "✓": "the output was checked against a reference",
     "!": "slowed by heat or hardware, or ECC errors",
     "◆": "a card of this Slurm allocation",

@@ -125,6 +125,9 @@ class TablePane(ListPane):
         """A row, and by their titles the inks of any cells that do not take their tone's."""
         raise NotImplementedError
 
+    def shorten(self, rows: dict[int, list[Cell]], widths: dict[str, int]) -> None:
+        """A chance to do better, with the cells in view, than to cut their ends off."""
+
     def row_at(self, x: int, y: int) -> int | None:
         return self.top + y - 1 if y else None
 
@@ -135,6 +138,8 @@ class TablePane(ListPane):
         tight, widths = (next(table.layouts(room, gap, one_block=True)) for gap in (1, 2))
         if any(self.COLUMNS[at].spare <= _DEAR for at in tight.keys() - widths.keys()):
             widths = tight
+        titled = {self.COLUMNS[at].title: size for at, size in widths.items()}
+        self.shorten({place: cells for place, (cells, _) in rows.items()}, titled)
         gap = " " * min(3, (room - sum(widths.values())) // max(1, len(widths) - 1))
 
         def line(cells: list[Cell], inks: dict[str, str]) -> Line:
@@ -150,17 +155,17 @@ class TablePane(ListPane):
 class Tabs(Canvas):
     """Names the panes, where only one is shown."""
 
-    def __init__(self, panes: Sequence[Pane], go_to: Callable[[Pane], None]) -> None:
+    def __init__(self, panes: Callable[[], Sequence[Pane]], go_to: Callable[[Pane], None]) -> None:
         super().__init__("tabs")
         self._panes, self._go_to = panes, go_to
         self._each = 1
 
     def draw(self, width: int, height: int) -> list[Line]:
-        self._each = max(1, min(12, width // len(self._panes)))
+        self._each = max(1, min(12, width // len(self._panes())))
         inks = {True: "accent bold on-selection", False: "muted"}
-        line = [(p.HEADING[: self._each - 1].center(self._each), inks[p.current]) for p in self._panes]
+        line = [(p.HEADING[: self._each - 1].center(self._each), inks[p.current]) for p in self._panes()]
         return [fit(line, width)]
 
     def on_click(self, event: events.Click) -> None:
-        for pane in self._panes[event.x // self._each :][:1]:
+        for pane in self._panes()[event.x // self._each :][:1]:
             self._go_to(pane)

@@ -20,7 +20,8 @@ from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.dialogs.result import result_viewer
-from accelmon.tui.drawing.lines import DOT, Line, joined, rendered, wrapped
+from accelmon.tui.drawing.charts import hue_of
+from accelmon.tui.drawing.lines import DOT, Line, joined, rendered, told_apart, wrapped
 from accelmon.tui.panes.pane import TablePane
 from accelmon.tui.state.jobs import read_output
 
@@ -55,7 +56,7 @@ class ResultsPane(TablePane):
         # Those that the store could not take. None once it has.
         self._unsaved: dict[tuple[str, int], Result | None] = {}
         self._service, self._on_choose = service, on_choose
-        self._jobs: dict[int | None, Job] = {}
+        self.jobs: dict[int | None, Job] = {}
         self._marked: list[int] = []
         self._order, self._descending, self._filter = "id", True, ""
         self._limit = _PAGE
@@ -90,7 +91,7 @@ class ResultsPane(TablePane):
         rows, jobs, self._fault = page
         self._unsaved |= dict.fromkeys(self._unsaved.keys() & map(_identity, rows))
         self.rows = [*filter(None, reversed(self._unsaved.values())), *rows]
-        self._jobs = {job["id"]: job for job in jobs}
+        self.jobs = {job["id"]: job for job in jobs}
         same = (place for place, row in enumerate(self.rows) if chosen and row["id"] == chosen["id"])
         self.cursor = next(same, max(0, min(self.cursor, len(self.rows) - 1)))
         self._loads += 1
@@ -103,15 +104,21 @@ class ResultsPane(TablePane):
 
     def chosen_job(self) -> Job:
         result = self.chosen()
-        if result is None or result["job"] not in self._jobs:
+        if result is None or result["job"] not in self.jobs:
             raise AccelmonError("There is no stored result to choose.")
-        return self._jobs[result["job"]]
+        return self.jobs[result["job"]]
 
     def count(self) -> int:
         return len(self.rows)
 
     def state(self) -> Hashable:
         return self._loads
+
+    def wanted_height(self, width: int) -> int:
+        faults = len(wrapped(self._fault, width - 4)) if self._fault else 0
+        if self.rows or faults or self._filter:
+            return len(self.rows) + faults + 3
+        return 1  # a line, with no box
 
     def note(self) -> Line:
         parts = [
@@ -129,6 +136,7 @@ class ResultsPane(TablePane):
         titles, *lines = self.table(width, height - len(fault))
         if not self.rows:
             empty = "No result matches." if self._filter else _NONE_YET
+            empty = " " * (height == 1) + empty
             return fault or [[(empty if self._loads else "", "muted")]]
         for result, line in zip(self.rows[self.top :], lines, strict=False):
             if result["job"] in self._marked:
@@ -137,10 +145,17 @@ class ResultsPane(TablePane):
 
     def cells(self, place: int) -> tuple[list[Cell], dict[str, str]]:
         result = self.rows[place]
-        job = self._jobs.get(result["job"])
+        job = self.jobs.get(result["job"])
         name = f"{job['id']} {job['name'] or ''}".strip() if job else "not kept"
         cells = [*result_row(result), Cell(name, "dim"), Cell(format_date(result["started"]), "dim")]
-        return cells, {"device": "accent", "rate": "text bold"}
+        ran_on = result["ran_on"]
+        return cells, {"device": hue_of(ran_on[0]) if ran_on else "text", "rate": "text bold"}
+
+    def shorten(self, rows: dict[int, list[Cell]], widths: dict[str, int]) -> None:
+        at = [column.title for column in self.COLUMNS].index("case")
+        cases = [cells[at].text for cells in rows.values()]
+        for cells, text in zip(rows.values(), told_apart(cases, widths["case"]), strict=True):
+            cells[at] = Cell(text)
 
     def action_move(self, rows: int) -> None:
         super().action_move(rows)
@@ -174,7 +189,7 @@ class ResultsPane(TablePane):
 
     def action_open(self) -> None:
         if result := self.chosen():
-            viewer = partial(result_viewer, result, self._jobs.get(result["job"]))
+            viewer = partial(result_viewer, result, self.jobs.get(result["job"]))
             self.app.in_background(
                 lambda: None if result["id"] is None else self._service.evidence(result["id"])["trace"],
                 lambda trace: self.app.push_screen(viewer(trace)),

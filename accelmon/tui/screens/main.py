@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NoReturn
 
 from textual.binding import Binding
 
@@ -16,7 +17,10 @@ from accelmon.jobs.records import CommandPlan, observes
 from accelmon.jobs.service import JobService
 from accelmon.metering.records import Result
 from accelmon.metering.rules import is_worker
-from accelmon.telemetry.sample import Process
+from accelmon.telemetry.sample import Process, SampleStream
+from accelmon.tui.drawing.themes import Looks
+from accelmon.tui.panes.pane import Pane
+from accelmon.tui.state.past import DEPTH_OF_PAST_S, KeptStream, Past
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.panes.job import JobPane
 from accelmon.tui.panes.launcher import LauncherPane
@@ -33,6 +37,7 @@ class MainScreen(MonitorScreen):
         Binding("r", "again", "again", tooltip="Run the last job again; in Results, the chosen one"),
         Binding("x", "cancel", "cancel", tooltip="Cancel a job; finished results are kept"),
         Binding("!", "command", show=False, tooltip="Run your own command, and measure it"),
+        Binding("M", "monitor", "monitor", tooltip="Show only devices and processes, or go back"),
     ]
 
     def __init__(self, service: JobService, watchlist: Watchlist, settings: Settings) -> None:
@@ -48,6 +53,20 @@ class MainScreen(MonitorScreen):
         self._marks = Marks()
         self._marks_of: object = None
         self._leaving: Menu | None = None
+        self._monitoring = settings.monitor
+        self._stream: KeptStream | None = None
+
+    def show_with_history(self, stream: SampleStream, looks: Looks, keeps: bool) -> NoReturn:
+        self.devices.graphs.past, self.devices.timeline.depth_s = Past(), DEPTH_OF_PAST_S
+        self._stream = KeptStream(stream, keeps)
+        self.show(self._stream, looks)
+
+    def in_use(self) -> list[Pane]:
+        return [self.devices, self.processes] if self._monitoring else self.panes
+
+    def action_monitor(self) -> None:
+        self._monitoring, self.zoomed = not self._monitoring, False
+        self.go_to(self.devices if self._monitoring else self.launcher)
 
     def on_mount(self) -> None:
         self.launching.app = self.app
@@ -58,6 +77,7 @@ class MainScreen(MonitorScreen):
         self.jobs.close()
 
     def _started(self, follower: Follower) -> None:
+        self._monitoring = False
         self.jobs.add(follower)
         self.app.in_background(self.jobs.look)  # the next key may be about this job
 
@@ -75,18 +95,23 @@ class MainScreen(MonitorScreen):
 
     def each_second(self) -> None:
         super().each_second()
-        if self.watchlist.count:  # only now, so that it never delays the first frame
-            self.launching.look_for_devices()
+        self.devices.timeline.release(self.watchlist.now)
+        if self.watchlist.count:  # only now, so that none of this delays the first frame
+            if stream := self._stream:
+                self._stream = None
+                self.app.in_background(partial(stream.recall, self.watchlist.now), awaited=False)
+            if not self._monitoring:
+                self.launching.look_for_devices()
             inventory = self.launching.inventory
             sample = next(iter(self.watchlist.latest.values()))
             self.devices.allocated = (inventory.allocated if inventory else allocated_cards(sample)) or set()
 
     def gather(self) -> None:
         chosen = self.results.chosen() if self.here is self.results else None
-        sources = (self.jobs.views, self.results.rows, chosen, self.watchlist.since)
+        sources = (self.jobs.views, self.results.rows, self.results.jobs, chosen)
         if sources != self._marks_of:
             self._marks_of = sources
-            self.devices.marks = self._marks.all(*sources)
+            self.devices.graphs.marks = self._marks.all(*sources)
 
     def _show_span(self, result: Result) -> None:
         since, timeline = self.watchlist.since, self.devices.timeline
@@ -96,6 +121,8 @@ class MainScreen(MonitorScreen):
             timeline.release()
 
     def go_to(self, pane: object) -> None:
+        if pane in self.panes and pane not in self.in_use():  # as by a search for one of its actions
+            self._monitoring = False
         if pane is not self.results:
             self.devices.timeline.release()
         elif result := self.results.chosen():

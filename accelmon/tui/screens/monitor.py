@@ -36,8 +36,8 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         Binding("tab", "next_pane(1)", "pane", tooltip="Go to the next pane"),
         Binding("shift+tab", "next_pane(-1)", show=False, tooltip="Go to the previous pane"),
         Binding("z", "zoom", "zoom", tooltip="Fill the screen with this pane, or go back"),
-        Binding("g", "metric", "graph", tooltip="Graph load, memory, power, temperature or clock"),
-        Binding("-", "span(1)", "longer", tooltip="Graph a longer time, up to a day"),
+        Binding("g", "metric", "graph", tooltip="Graph load, memory, power, activity and so on"),
+        Binding("-", "span(1)", "longer", tooltip="Graph a longer time, up to 30 days"),
         Binding("+,=", "span(-1)", "shorter", tooltip="Graph a shorter time"),
         Binding("p", "pause", "pause", tooltip="Pause the graphs, or return to now"),
         Binding("[", "look(-1)", show=False, tooltip="Look back in the graphs"),
@@ -89,13 +89,17 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
     def in_tabs(self) -> bool:
         return needs_tabs(self.app.size.width, self.app.size.height - 1)
 
+    def in_use(self) -> list[Pane]:
+        """The panes that have a place, or can be given one."""
+        return self.panes
+
     def compose(self) -> ComposeResult:
-        self._canvases = [Tabs(self.panes, self.go_to), *self.panes, self._footer]
+        self._canvases = [Tabs(self.in_use, self.go_to), *self.panes, self._footer]
         yield from self._canvases
 
     def on_mount(self) -> None:
         self.take_processes()
-        self.go_to(self.devices if self.in_tabs else self.panes[0])
+        self.go_to(self.devices if self.in_tabs else self.in_use()[0])
         self.set_interval(1 / self.app.looks.redraws_per_second, self.tick)
         if faults := "\n".join(self.app.looks.faults):
             viewer = Viewer("A file was set aside", partial(wrapped, faults, tone="warn"))
@@ -130,7 +134,7 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         places = self._places
         for _ in range(2):  # the height that a pane wants depends on the width that it gets
             widths = {name: place.width for name, place in places.items()}
-            wanted = {str(p.id): p.wanted_height(widths.get(str(p.id), width)) for p in self.panes}
+            wanted = {str(p.id): p.wanted_height(widths.get(str(p.id), width)) for p in self.in_use()}
             places = arrange(width, height - keys, wanted, str(self.here.id), self.zoomed or self.in_tabs)
         places["footer"] = Region(0, height - keys, width, keys)
         if places != self._places:
@@ -172,9 +176,12 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
             self._arrange()
         for canvas in changed:
             canvas.redraw()
+        if (past := self.devices.graphs.past) and (read := past.next_read()):
+            self.app.in_background(read, awaited=False)
 
     def action_next_pane(self, step: int) -> None:
-        self.go_to(self.panes[(self.panes.index(self.here) + step) % len(self.panes)])
+        panes = self.in_use()
+        self.go_to(panes[(panes.index(self.here) + step) % len(panes)])
 
     def action_zoom(self) -> None:
         self.zoomed = not self.zoomed
@@ -183,14 +190,13 @@ class MonitorScreen(Screen[None], inherit_bindings=False):
         self.zoomed = False
 
     def action_metric(self) -> None:
-        self.devices.timeline.next_metric()
+        self.devices.next_metric()
 
     def action_span(self, steps: int) -> None:
         self.devices.timeline.zoom(steps)
 
     def action_pause(self) -> None:
-        timeline = self.devices.timeline
-        timeline.end = self.watchlist.now if timeline.end is None else None
+        self.devices.timeline.toggle_pause(self.watchlist.now)
 
     def action_look(self, direction: int) -> None:
         self.devices.timeline.look(direction, self.watchlist.now)

@@ -35,8 +35,8 @@ class ReplayScreen(MonitorScreen):
         super().__init__(Watchlist(interval_s=0))
         self._replay = replay
         self.panes.append(PlayerPane(replay))
-        self.devices.live = False
-        self.devices.clock = self._clock
+        self.devices.graphs.live = False
+        self.devices.graphs.clock = self._clock
 
     def samples(self, stream: SampleStream) -> Iterator[Sample]:
         """After a seek, the graphs hold nothing from before it."""

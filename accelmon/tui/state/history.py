@@ -1,56 +1,84 @@
-"""A day of one device's readings in a fixed amount of memory. Thinning keeps the peaks."""
+"""A day of one device's readings in a fixed amount of memory. Thinning keeps means and peaks."""
 
 import threading
 from array import array
-from operator import itemgetter
+from operator import add, itemgetter
+from typing import NamedTuple
 
+from accelmon.metering.trace import GAP, Series
 from accelmon.telemetry.metrics import TRACED
 from accelmon.telemetry.sample import Device
-from accelmon.tui.drawing.charts import GAP
 
 FINEST_S = 0.5
 DEPTH_S = 86400
 
 _TIERS = ((FINEST_S, 1200), (5, 1440), (60, 1440))  # seconds a bucket, and how many
 _traced = itemgetter(*TRACED)
-_KEYS = len(TRACED)
-_EMPTY = array("f", [GAP] * _KEYS)
+_INSTANT_S = 0.001  # the weight of a reading that bears the time of the one before
+
+
+class Sums(NamedTuple):
+    """Buckets, or columns. Each total is of readings times the seconds that they speak for."""
+
+    totals: list[float]
+    seconds: list[float]
+    peaks: list[float]
+
+    def join(self, other: "Sums") -> "Sums":
+        return Sums(
+            list(map(add, self.totals, other.totals)),
+            list(map(add, self.seconds, other.seconds)),
+            list(map(max, self.peaks, other.peaks)),
+        )
+
+    def series(self) -> Series:
+        return Series([t / s if s else GAP for t, s in zip(self.totals, self.seconds, strict=True)], self.peaks)
+
+
+_NOTHING = (0.0, 0.0, GAP)  # as the fields of Sums
 
 
 class _Ring:
+    """Of one metric."""
+
     def __init__(self, step_s: float, size: int) -> None:
         self.step_s, self.size = step_s, size
         self.newest: int | None = None
-        self._values = _EMPTY * size
+        self._fields = [array("f", [nothing]) * size for nothing in _NOTHING]
 
-    def put(self, start: float, end: float, readings: "array[float]") -> None:
+    def put(self, start: float, end: float, mean: float, weight_s: float, peak: float) -> None:
+        totals, seconds, peaks = self._fields
         first, last = int(start // self.step_s), int(end // self.step_s)
-        newest = first - 1 if self.newest is None else self.newest
-        if first <= newest:
-            slot = self._slot(newest)
-            self._values[slot] = array("f", map(max, self._values[slot], readings))
-        for bucket in range(max(newest, last - self.size) + 1, last + 1):
-            self._values[self._slot(bucket)] = readings if bucket >= first else _EMPTY
-        self.newest = last
-
-    def _slot(self, bucket: int) -> slice:
-        offset = bucket % self.size * _KEYS
-        return slice(offset, offset + _KEYS)
+        if last != self.newest:
+            for bucket in range(max(self.newest or 0, last - self.size) + 1, last + 1):
+                slot = bucket % self.size
+                totals[slot], seconds[slot], peaks[slot] = _NOTHING
+            self.newest = last
+        weight_s /= last - first + 1
+        for bucket in range(max(first, last - self.size + 1), last + 1):
+            slot = bucket % self.size
+            totals[slot] += mean * weight_s
+            seconds[slot] += weight_s
+            if peak > peaks[slot]:
+                peaks[slot] = peak
 
     def reaches(self, time: float) -> bool:
         return self.newest is None or time // self.step_s > self.newest - self.size
 
-    def buckets(self, key: int, first: int, count: int) -> list[float]:
-        newest = self.newest
-        if newest is None:
-            return [GAP] * count
+    def buckets(self, first: int, count: int) -> list[list[float]]:
+        """As the fields of Sums."""
+        newest = first - 1 if self.newest is None else self.newest
         start, stop = max(first, newest - self.size + 1), min(first + count, newest + 1)
         if start >= stop:
-            return [GAP] * count
-        offset, length = start % self.size * _KEYS + key, (stop - start) * _KEYS
-        held = self._values[offset : offset + length : _KEYS]
-        held += self._values[key : length - len(held) * _KEYS : _KEYS]  # what wrapped round
-        return [GAP] * (start - first) + held.tolist() + [GAP] * (first + count - stop)
+            return [[nothing] * count for nothing in _NOTHING]
+        slot, length = start % self.size, stop - start
+        wrapped = max(0, slot + length - self.size)
+        return [
+            [nothing] * (start - first)
+            + (field[slot : slot + length] + field[:wrapped]).tolist()
+            + [nothing] * (first + count - stop)
+            for field, nothing in zip(self._fields, _NOTHING, strict=True)
+        ]
 
 
 class History:
@@ -62,10 +90,14 @@ class History:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._rings = [_Ring(*tier) for tier in _TIERS]
+        self._rings: dict[str, list[_Ring]] = {}  # for each metric that has been read
         self._start = self._latest = float("nan")
         self._pace_s = float("inf")
         self._pending: list[tuple[float | None, ...]] = []  # of the newest bucket, which begins at `_start`
+        self._pending_s = 0.0
+
+    def has(self, key: str) -> bool:
+        return key in self._rings
 
     def add(self, time: float, device: Device) -> None:
         with self._lock:
@@ -73,37 +105,43 @@ class History:
                 self._start_over()
             time = max(time, self._latest)
             waited_s = time - self._latest
+            # Readings that come slowly but regularly join up. One that is late leaves a gap.
+            joins = waited_s <= max(FINEST_S, 1.6 * max(self._interval_s, self._pace_s))
             if time // FINEST_S != self._latest // FINEST_S:
                 self._settle()
-                # Readings that come slowly but regularly join up. One that is late leaves a gap.
-                joins = FINEST_S < waited_s <= 1.6 * max(self._interval_s, self._pace_s)
-                self._start = self._latest + FINEST_S if joins else time
+                self._start = self._latest + FINEST_S if joins and waited_s > FINEST_S else time
             if waited_s > 0:
                 self._pace_s = waited_s
             self._latest = time
             self._pending.append(_traced(device))
+            self._pending_s += (waited_s if joins else min(self._interval_s, FINEST_S)) or _INSTANT_S
 
     def _settle(self) -> None:
-        if self._pending:
-            known = (
-                [value for value in values if value is not None]
-                for values in zip(*self._pending, strict=True)
-            )
-            peaks = array("f", [max(values, default=GAP) for values in known])
-            self._pending = []
-            for ring in self._rings:
-                ring.put(self._start, self._latest, peaks)
+        pending, self._pending = self._pending, []
+        for key, readings in zip(TRACED, zip(*pending, strict=True), strict=False):
+            if known := [value for value in readings if value is not None]:
+                if key not in self._rings:
+                    self._rings[key] = [_Ring(*tier) for tier in _TIERS]
+                mean, weight_s = sum(known) / len(known), self._pending_s * len(known) / len(pending)
+                for ring in self._rings[key]:
+                    ring.put(self._start, self._latest, mean, weight_s, max(known))
+        self._pending_s = 0.0
 
-    def columns(self, key: str, end: float, step_s: float, count: int) -> list[float]:
-        """The peak in each of `count` steps, the last of which holds `end`."""
-        first, place = int(end // step_s) - count + 1, TRACED.index(key)
+    def columns(self, key: str, end: float, step_s: float, count: int) -> Sums:
+        """`count` steps, the last of which holds `end`."""
+        first = int(end // step_s) - count + 1
         with self._lock:
-            self._settle()
-            ring = next((ring for ring in self._rings if ring.reaches(first * step_s)), self._rings[-1])
+            if self._start < (first + count) * step_s:
+                self._settle()
+            rings = self._rings.get(key) or [_Ring(step_s, 1)]
+            ring = next((ring for ring in rings if ring.reaches(first * step_s)), rings[-1])
             if step_s < ring.step_s:
                 wanted = [int((first + column) * step_s // ring.step_s) for column in range(count)]
-                held = ring.buckets(place, wanted[0], wanted[-1] - wanted[0] + 1)
-                return [held[bucket - wanted[0]] for bucket in wanted]
+                fields = ring.buckets(wanted[0], wanted[-1] - wanted[0] + 1)
+                return Sums(*([field[bucket - wanted[0]] for bucket in wanted] for field in fields))
             each = int(step_s / ring.step_s)
-            held = ring.buckets(place, first * each, count * each)
-        return held if each == 1 else list(map(max, *(held[offset::each] for offset in range(each))))
+            fields = ring.buckets(first * each, count * each)
+        if each == 1:
+            return Sums(*fields)
+        totals, seconds, peaks = (zip(*[iter(field)] * each, strict=True) for field in fields)
+        return Sums(list(map(sum, totals)), list(map(sum, seconds)), list(map(max, peaks)))

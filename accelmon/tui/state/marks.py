@@ -1,8 +1,11 @@
 """The runs to mark under the graphs."""
 
+from collections.abc import Mapping
+
 from accelmon.common.machine import is_here
 from accelmon.common.text import printable
-from accelmon.metering.records import Result, is_command
+from accelmon.jobs.records import Job, observes
+from accelmon.metering.records import Result, is_command, ranks_of
 from accelmon.tui.drawing.charts import Mark
 from accelmon.tui.state.jobs import JobView
 
@@ -10,36 +13,50 @@ _KEPT = 400
 _JOIN_S = 1.5  # cases of one workload that follow this closely make one mark
 
 
-def mark_of(result: Result, chosen: bool = False) -> Mark | None:
-    if not is_here(result["host"]):
+def _label(job: Job | None, workload: str) -> str:
+    if job and job["name"]:
+        return printable(job["name"])
+    return printable(job["title"] if job and observes(job) else workload)
+
+
+def mark_of(result: Result, job: Job | None = None, chosen: bool = False) -> Mark | None:
+    # A command names monitored devices, and does so even where they are in doubt.
+    devices = result["ran_on"] or (ranks_of(result["device"]) if is_command(result) else ())
+    if not (devices and is_here(result["host"])):
         return None
-    label = f"#{result['id']}" if chosen and result["id"] else printable(result["workload"])
-    devices = () if is_command(result) else tuple(result["ran_on"] or ())
-    return Mark(result["started"], result["ended"], label, devices, chosen)
+    label = _label(job, result["workload"])
+    label = f"#{result['id']} {label}" if chosen and result["id"] else label
+    return Mark(result["started"], result["ended"], label, tuple(devices), chosen)
 
 
 class Marks:
+    """It remembers runs that have left the list of results, as a filter or a sort makes them."""
+
     def __init__(self) -> None:
-        self._ended: set[Mark] = set()
+        self._ended: dict[tuple[str, int], Mark] = {}
 
     def all(
-        self, views: list[JobView], stored: list[Result], chosen: Result | None, since: float | None
+        self, views: list[JobView], stored: list[Result], jobs: Mapping[int | None, Job], chosen: Result | None
     ) -> list[Mark]:
-        results = [*(result for view in views for result in view.results), *stored]
-        fresh = (mark_of(result) for result in results if since and result["ended"] >= since)
-        self._ended = set(sorted(self._ended.union(filter(None, fresh)))[-_KEPT:])
+        results = [(result, view.job) for view in views for result in view.results]
+        for result, job in [*results, *((result, jobs.get(result["job"])) for result in stored)]:
+            if mark := mark_of(result, job):
+                self._ended[result["job_uuid"], result["case"]] = mark
+        self._ended = dict(sorted(self._ended.items(), key=lambda item: item[1].start)[-_KEPT:])
         running = [
-            Mark(began["time"], None, printable(began["case"]["workload"]), tuple(began["monitored"]))
+            Mark(began["time"], None, _label(view.job, began["case"]["workload"]), tuple(devices))
             for view in views
             if view.follower.runs_here()
             for began, _ in view.cases
+            if (devices := began["monitored"] or ["cpu"] * observes(view.job))
         ]
         marks: list[Mark] = []
-        for mark in sorted([*self._ended, *running], key=lambda mark: (mark.devices, mark.start)):
+        for mark in sorted([*self._ended.values(), *running], key=lambda mark: (mark.devices, mark.start)):
             last = marks[-1] if marks else None
             alike = last and (last.label, last.devices) == (mark.label, mark.devices)
             if last and alike and last.end and mark.start - last.end < _JOIN_S:
-                marks[-1] = last._replace(end=mark.end)
+                marks[-1] = last._replace(end=mark.end and max(mark.end, last.end))
             else:
                 marks.append(mark)
-        return [*marks, own] if chosen and (own := mark_of(chosen, chosen=True)) else marks
+        own = chosen and mark_of(chosen, jobs.get(chosen["job"]), chosen=True)
+        return [*marks, own] if own else marks

@@ -3,10 +3,16 @@
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any, cast
 
 from accelmon.common.text import printable
 from accelmon.telemetry.sample import Device, Problem, Sample, all_devices, new_device
+from accelmon.tui.drawing.charts import hue_of
 from accelmon.tui.state.history import History
+
+_SMOOTHED_S, _MOST_SMOOTHED = 0.95, 100
+_FLICKERING = ("utilization_percent", "memory_activity_percent", "power_w")
+_CORES = "core_utilization_percent"
 
 
 @dataclass(eq=False)
@@ -16,6 +22,26 @@ class Watched:
     history: History
     hue: str
     seen: float = 0
+    recent: tuple[tuple[float, Device], ...] = ()  # the last second's readings, with their times
+
+    def take(self, time: float, device: Device) -> None:
+        recent = self.recent
+        while recent and not 0 <= time - recent[0][0] < _SMOOTHED_S:
+            recent = recent[1:]
+        self.device, self.seen, self.recent = device, time, (*recent[-_MOST_SMOOTHED:], (time, device))
+        self.history.add(time, device)
+
+    def smoothed(self) -> Device:
+        """The newest reading, with the figures that flicker as their means over the last second."""
+        readings: list[Any] = [device for _, device in self.recent]
+        device: Any = self.device.copy()
+        for key in _FLICKERING:
+            if device[key] is not None and (known := [r[key] for r in readings if r[key] is not None]):
+                device[key] = sum(known) / len(known)
+        if cores := device[_CORES]:
+            loads = [r[_CORES] for r in readings if len(r[_CORES] or ()) == len(cores)]
+            device[_CORES] = [sum(core) / len(loads) for core in zip(*loads, strict=True)] or cores
+        return cast(Device, device)
 
 
 class Watchlist:
@@ -55,15 +81,13 @@ class Watchlist:
         for device in devices:
             if device["id"] not in known:
                 known = self._welcome(host, device)
-            watched = known[device["id"]]
-            watched.device, watched.seen = device, time
-            watched.history.add(time, device)
+            known[device["id"]].take(time, device)
         if len(devices) < len(known):
             for watched in known.values():
                 if watched.seen != time:  # its last figures must not pass for new ones
                     old = watched.device
                     watched.device = new_device(
-                        old["id"], old["source"], name=old["name"], status="stale", age_s=time - watched.seen
+                        old["id"], old["source"], name=old["name"], uuid=old["uuid"], status="stale", age_s=time - watched.seen
                     )
         self.latest = self.latest | {host: sample}
         self.since = time if self.since is None else self.since
@@ -72,8 +96,7 @@ class Watchlist:
 
     def _welcome(self, host: str, device: Device) -> dict[str, Watched]:
         known = self._by_host.get(host, {})
-        hue = "accent" if device["id"] == "cpu" else f"graph{len(known.keys() - {'cpu'})}"
-        watched = Watched(host, device, History(self.interval_s), hue)
+        watched = Watched(host, device, History(self.interval_s), hue_of(device["id"]))
         self._by_host = self._by_host | {host: known | {device["id"]: watched}}
         self.devices = [
             each
