@@ -19,6 +19,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.rigs", description=__doc__)
     parser.add_argument("--nvidia", type=int, default=0, choices=range(81), metavar="0..80")
     parser.add_argument("--amd", type=int, default=0, choices=range(81), metavar="0..80")
+    parser.add_argument("--hopper", action="store_true", help="the NVIDIA cards tell their real activity")
     scripted = parser.add_mutually_exclusive_group()
     scripted.add_argument("--wave", action="store_true", help="no computing: load is a 6 s triangle wave")
     scripted.add_argument("--load", type=int, help="a constant load, beneath any work")
@@ -30,6 +31,8 @@ def main():
         computing = False
     with tempfile.TemporaryDirectory(prefix="accelmon-rig-") as folder:
         machine = Machine(folder, options.nvidia, options.amd, computing)
+        for card in machine.nvidia if options.hopper else ():
+            card.hopper()
         if options.load is not None:
             for card in machine.nvidia + machine.amd:
                 card.constant(options.load)

@@ -13,25 +13,27 @@
 
 typedef unsigned u32;
 typedef unsigned long long u64;
-enum { OK, BAD_ARGUMENT = 2, UNSUPPORTED, NO_PERMISSION, NOT_FOUND = 6, TOO_SMALL, NOT_LOADED = 9, LOST = 15 };
-enum { HEALTHY, FAULT_LOST, FAULT_HANG, FAULT_CRASH, FAULT_FORBIDDEN, FAULT_SENTINELS, FAULT_SLOW, FAULT_NO_ENERGY };
+enum { OK, BAD_ARGUMENT = 2, UNSUPPORTED, NO_PERMISSION, NOT_FOUND = 6, TOO_SMALL, NOT_LOADED = 9, LOST = 15, BAD_VERSION = 25 };
+enum { HEALTHY, FAULT_LOST, FAULT_HANG, FAULT_CRASH, FAULT_FORBIDDEN, FAULT_SENTINELS, FAULT_SLOW, FAULT_NO_ENERGY, FAULT_NO_COUNTS };
 /* The order of CALLS in nvml.py. */
 enum { IDENTITY, UTILIZATION, MEMORY, MEMORY_V2, TEMPERATURE, TEMPERATURE_V, POWER, INSTANT_POWER, LIMIT, CLOCK,
-       ENERGY, FAN, THROTTLE, EVENT_REASONS, PCIE, ECC, PROCESSES, PROCESS_LOAD, HISTORY, CALLS };
+       ENERGY, FAN, THROTTLE, EVENT_REASONS, PCIE, ECC, PROCESSES, PROCESS_LOAD, HISTORY, BYTE_COUNTERS, THROUGHPUT,
+       GPM_SUPPORT, GPM_SAMPLE, GPM_METRICS, GPM_TENSOR, GPM_PCIE, CALLS };
 
 typedef struct { int64_t pid, memory, load, graphics, slice, mps; } Holder;
 typedef struct {
     double since, energy_j, low, high, period_s, burst_s, idle_w, full_w, power_limit_w, default_power_limit_w,
         speed, load_refresh_s, load_window_s, power_refresh_s, power_window_s, energy_refresh_s, energy_call_s,
-        power_error_w;
+        power_error_w, born, busy_s, sm_share, tensor_share, memory_share, received_bytes_per_s, sent_bytes_per_s,
+        chatter_bytes_per_s, glimpse_s;
     int64_t fault, memory_used, memory_total, reserved, temperature_c, clock_mhz, max_clock_mhz, fan_percent,
         throttle, pcie_generation, pcie_width, corrected_errors, uncorrected_errors, slices, holders,
-        context_bytes, pid_offset, errors[CALLS];
+        context_bytes, pid_offset, gpm, compute_instances, layout, errors[CALLS];
     Holder holder[16];
     char name[96];
 } Card;
-typedef struct { int64_t current, calls; Card versions[4]; } Slot; /* a change is written aside, then made current */
-typedef struct { int64_t count, init_error, init_fault, init_ms, attached_all; Slot slots[80]; } State;
+typedef struct { int64_t current, calls, asked[CALLS]; Card versions[4]; } Slot; /* a change is written aside, then made current */
+typedef struct { int64_t count, init_error, init_fault, init_ms, attached_all, gpm_buffers; Slot slots[80]; } State;
 
 static State *state;
 
@@ -53,7 +55,7 @@ static double now(void) {
 static int enter(void *h, int call, Card **card) {
     if (!state || INDEX(h) < 0 || INDEX(h) >= state->count) return BAD_ARGUMENT;
     volatile Slot *slot = &state->slots[INDEX(h)];
-    slot->calls++;
+    slot->calls++, slot->asked[call]++;
     while (slot->versions[slot->current].fault == FAULT_HANG) usleep(50000);
     Card *c = *card = (Card *)&slot->versions[slot->current];
     if (c->fault == FAULT_CRASH) raise(SIGSEGV);
@@ -70,11 +72,16 @@ static double load_at(Card *c, double t) {
 
 static double watts_at(Card *c, double t) { return c->idle_w + (c->full_w - c->idle_w) * load_at(c, t) / 100; }
 
-static double joules_at(Card *c, double t) {
+/* The load's integral, since it was last changed. */
+static double load_seconds(Card *c, double t) {
     double elapsed = t - c->since, period = c->period_s, whole = floor(elapsed / period), phase = fmod(elapsed, period);
     double area = c->burst_s > 0 ? whole * c->burst_s + fmin(phase, c->burst_s)
         : whole * period / 2 + (phase < period / 2 ? phase * phase / period : period / 2 - pow(period - phase, 2) / period);
-    return c->energy_j + c->idle_w * elapsed + (c->full_w - c->idle_w) * (c->low * elapsed + (c->high - c->low) * area) / 100;
+    return c->low * elapsed + (c->high - c->low) * area;
+}
+
+static double joules_at(Card *c, double t) {
+    return c->energy_j + c->idle_w * (t - c->since) + (c->full_w - c->idle_w) * load_seconds(c, t) / 100;
 }
 
 #include "work.c"
@@ -88,6 +95,8 @@ FROM_WORK(watts, sensed(w, c->power_refresh_s, c->power_window_s).joules)
 FROM_WORK(mean_watts, sensed(w, c->power_refresh_s, 1).joules)
 FROM_WORK(joules, totals_at(w, refreshed(w, c->energy_refresh_s)).joules)
 FROM_WORK(bytes, bytes_held(w))
+
+#include "activity.c"
 
 int abandoned(int index) { HOLD(w, index, &state->slots[index].versions[state->slots[index].current]) return w->abandoned; }
 
@@ -137,7 +146,8 @@ int nvmlDeviceGetName(void *h, char *out, u32 size) {
 }
 int nvmlDeviceGetUUID(void *h, char *out, u32 size) {
     ENTER(h, IDENTITY)
-    snprintf(out, size, "%s-%08x-%04x-4000-8000-00000000cafe", INSTANCE(h) ? "MIG" : "GPU", INDEX(h), INSTANCE(h));
+    snprintf(out, size, "%s-%08x-%04x-4000-8000-00000000cafe", INSTANCE(h) ? "MIG" : "GPU", INDEX(h),
+             INSTANCE(h) ? INSTANCE(h) + 16 * (int)c->layout : 0);
     return OK;
 }
 typedef struct { char legacy[16]; u32 domain, bus, device, id, subsystem; char text[32]; } Pci;
@@ -168,14 +178,14 @@ int nvmlDeviceGetSamples(void *h, u32 which, u64 since, u32 *type, u32 *count, S
 }
 int nvmlDeviceGetMemoryInfo(void *h, u64 out[3]) { /* total, free, used; here the driver's reserve counts as used */
     ENTER(h, MEMORY)
-    int parts = INSTANCE(h) ? c->slices : 1;
+    int parts = INSTANCE(h) && c->slices ? c->slices / c->compute_instances : 1;
     out[0] = VALUE(c->memory_total / parts), out[2] = VALUE((c->memory_used + work_bytes(h, c) + c->reserved) / parts);
     out[1] = out[0] - out[2];
     return OK;
 }
 int nvmlDeviceGetMemoryInfo_v2(void *h, u64 out[5]) { /* version, total, reserved, free, used */
     ENTER(h, MEMORY_V2)
-    int parts = INSTANCE(h) ? c->slices : 1;
+    int parts = INSTANCE(h) && c->slices ? c->slices / c->compute_instances : 1;
     out[1] = VALUE(c->memory_total / parts), out[2] = c->reserved / parts, out[4] = VALUE((c->memory_used + work_bytes(h, c)) / parts);
     out[3] = out[1] - out[2] - out[4];
     return OK;
@@ -184,6 +194,11 @@ typedef struct { u32 id, scope; int64_t time, latency; u32 type, status; union {
 int nvmlDeviceGetFieldValues(void *h, int count, Field *fields) {
     ENTER(h, IDENTITY)
     for (Field *f = fields; f < fields + count; f++) {
+        if (f->id == 197 || f->id == 198) {
+            state->slots[INDEX(h)].asked[BYTE_COUNTERS]++;
+            f->status = c->errors[BYTE_COUNTERS], f->type = 1, f->value.whole = VALUE(link_count(h, c, f->id == 198));
+            continue;
+        }
         f->status = f->id == 186 ? c->errors[INSTANT_POWER] : UNSUPPORTED;
         f->type = c->fault != FAULT_SENTINELS;
         if (f->type) f->value.whole = lround(1000 * (watts_at(c, now()) + work_watts(h, c) + c->power_error_w));
@@ -229,7 +244,7 @@ GET_OF(MaxClockInfo, CLOCK, c->max_clock_mhz)
 int nvmlDeviceGetEncoderUtilization(void *h, u32 *out, u32 *period) { *out = 0, *period = 167000; return OK; }
 int nvmlDeviceGetDecoderUtilization(void *h, u32 *out, u32 *period) { *out = 0, *period = 167000; return OK; }
 #define REFUSE(name) int nvmlDeviceGet##name(void) { return UNSUPPORTED; }
-REFUSE(DriverModel) REFUSE(DriverModel_v2) REFUSE(DisplayMode) REFUSE(BAR1MemoryInfo) REFUSE(PcieThroughput) REFUSE(Serial)
+REFUSE(DriverModel) REFUSE(DriverModel_v2) REFUSE(DisplayMode) REFUSE(BAR1MemoryInfo) REFUSE(Serial)
 REFUSE(CudaComputeCapability) REFUSE(RunningProcessDetailList) REFUSE(ConfComputeMemSizeInfo)
 
 int nvmlDeviceGetMigMode(void *h, u32 *current, u32 *pending) { ENTER(h, IDENTITY) *current = *pending = c->slices > 0; return OK; }

@@ -12,17 +12,19 @@ from typing import NamedTuple
 from tests.rigs.building import built
 
 COMPILER = shutil.which("cc")
-SOURCES = [Path(__file__).with_name(name) for name in ("nvml.c", "work.c")]
+SOURCES = [Path(__file__).with_name(name) for name in ("nvml.c", "work.c", "activity.c")]
 FLAGS = ("-O1", "-pthread", "-lm")
 GIB = 2**30
 CONTEXT_BYTES = 518 * 2**20  # an H200's
 ENERGY_CALL_S = 0.0033  # an H200's, which cards that compute have too
+IN_USE = 19
 UNSUPPORTED, NO_SUCH_FUNCTION, DRIVER_NOT_LOADED, MISMATCH, UNKNOWN_ERROR = 3, 13, 9, 18, 999
-FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow", "no-energy")
+FAULTS = (None, "lost", "hang", "crash", "forbidden", "sentinels", "slow", "no-energy", "no-counts")
 CALLS = (
     "identity", "utilization", "memory", "memory_v2", "temperature", "temperature_v", "power",
     "instant_power", "limit", "clock", "energy", "fan", "throttle", "event_reasons", "pcie", "ecc",
-    "processes", "process_load", "history",
+    "processes", "process_load", "history", "byte_counters", "throughput",
+    "gpm_support", "gpm_sample", "gpm_metrics", "gpm_tensor", "gpm_pcie",
 )  # fmt: skip
 THROTTLES = {"idle": 0x1, "power-cap": 0x4, "hardware-slowdown": 0x8, "thermal": 0x20, "power-brake": 0x80}
 
@@ -35,6 +37,12 @@ _REALS = {
     "energy_refresh_s": 0.1,
     "energy_call_s": 0,  # of CPU time, for each read of the counter
     "power_error_w": 0,  # added to the instant power alone
+    "born": 0, "busy_s": 0,
+    # At full load, and less in step with it. Work brings its own use of the memory and the link.
+    "sm_share": 0.9, "tensor_share": 0.6, "memory_share": 0.4,
+    "received_bytes_per_s": 2e9, "sent_bytes_per_s": 5e8,
+    "chatter_bytes_per_s": 4e5,  # each way, at any load
+    "glimpse_s": 0.02,  # how long nvmlDeviceGetPcieThroughput blocks
 }  # fmt: skip
 _WHOLES = {
     "fault": 0, "memory_used": 3 * GIB, "memory_total": 24 * GIB, "reserved": GIB // 2, "temperature_c": 61,
@@ -42,6 +50,9 @@ _WHOLES = {
     "pcie_width": 16, "corrected_errors": 0, "uncorrected_errors": 0, "slices": 0, "holders": 0,
     "context_bytes": CONTEXT_BYTES,
     "pid_offset": 0,  # added to the PID of each process that computes, as a container's host would
+    "gpm": 0,
+    "compute_instances": 1,  # how many slices share each GPU instance
+    "layout": 0,  # another number makes the slices anew, with the same ids and other UUIDs
 }  # fmt: skip
 
 
@@ -67,20 +78,25 @@ class _Card(ctypes.Structure):
 
 
 class _Slot(ctypes.Structure):
-    _fields_ = (("current", ctypes.c_int64), ("calls", ctypes.c_int64), ("versions", _Card * 4))
+    _fields_ = (
+        ("current", ctypes.c_int64),
+        ("calls", ctypes.c_int64),
+        ("asked", ctypes.c_int64 * len(CALLS)),
+        ("versions", _Card * 4),
+    )
 
 
 class _State(ctypes.Structure):
     _fields_ = (
         *(
             (name, ctypes.c_int64)
-            for name in ("count", "init_error", "init_fault", "init_ms", "attached_all")
+            for name in ("count", "init_error", "init_fault", "init_ms", "attached_all", "gpm_buffers")
         ),
         ("slots", _Slot * 80),
     )
 
 
-def _joules(card, moment):
+def _load_seconds(card, moment):
     elapsed = moment - card.since
     whole, phase = divmod(elapsed, card.period_s)
     if card.burst_s:
@@ -88,8 +104,12 @@ def _joules(card, moment):
     else:
         rising, falling = min(phase, card.period_s / 2), max(0, phase - card.period_s / 2)
         area = whole * card.period_s / 2 + (rising**2 - falling**2) / card.period_s + falling
-    load_seconds = card.low * elapsed + (card.high - card.low) * area
-    return card.energy_j + card.idle_w * elapsed + (card.full_w - card.idle_w) * load_seconds / 100
+    return card.low * elapsed + (card.high - card.low) * area
+
+
+def _joules(card, moment):
+    busy_j = (card.full_w - card.idle_w) * _load_seconds(card, moment) / 100
+    return card.energy_j + card.idle_w * (moment - card.since) + busy_j
 
 
 class NvidiaCard:
@@ -104,12 +124,17 @@ class NvidiaCard:
         self._history = []
         first = _Card(**_REALS | _WHOLES, name=b"Simulated RTX 24G")
         first.since, first.energy_j = time.time() - 60 - 0.7 * index, 1000  # out of step with its neighbours
+        first.born = first.since
         self._publish(first)
 
     @property
     def calls(self):
         """How many times the driver has been asked about this card."""
         return self._slot.calls
+
+    def asked(self, call):
+        """How many times one of CALLS has been made."""
+        return self._slot.asked[CALLS.index(call)]
 
     def _publish(self, card):
         self._history.append(card)
@@ -125,6 +150,7 @@ class NvidiaCard:
         card = self._draft()
         if values.keys() & {"low", "high", "period_s", "burst_s", "idle_w", "full_w"}:
             now = time.time()
+            card.busy_s += _load_seconds(card, now) / 100
             card.energy_j, card.since = _joules(card, now), now
         if fault is not ...:
             card.fault = FAULTS.index(fault)
@@ -157,6 +183,10 @@ class NvidiaCard:
         for call in calls:
             card.errors[CALLS.index(call)] = error
         self._publish(card)
+
+    def hopper(self, **values):
+        """It has GPM. `hopper(sm_share=0.05, tensor_share=0, memory_share=0.02)` is busy but barely used."""
+        self.set(name="Simulated H100 24G", gpm=1, **values)
 
     def gb10(self):
         self.set(name="NVIDIA GB10")
@@ -193,6 +223,11 @@ class NvidiaDriver:
     @property
     def woke_every_card(self):
         return bool(self._state.attached_all)
+
+    @property
+    def gpm_buffers(self):
+        """How many have been allocated and not freed, by all processes."""
+        return self._state.gpm_buffers
 
     def start_slowly(self, seconds):
         """In every process, as with no persistence mode."""

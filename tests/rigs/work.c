@@ -5,7 +5,7 @@
 #define TICK_S 0.005
 enum { CONTEXTS = 16, TICKS = 1 << 17, CONTEXT_TICKS = 1 << 9 }; /* eleven minutes, and two seconds */
 
-typedef struct { double busy_s, memory_s, joules; } Totals; /* the joules are those above the scripted load's */
+typedef struct { double busy_s, memory_s, joules, received, sent; } Totals; /* all above the scripted load's */
 typedef struct {
     int64_t pid, bytes, computing; /* a pid of 0 is a vacancy */
     double done_at, memory_share, busy_s, past_busy_s[CONTEXT_TICKS];
@@ -87,7 +87,8 @@ static Totals totals_at(Work *w, double t) {
     Totals a = w->past[tick % TICKS], b = w->past[(tick + 1) % TICKS];
     double span = fmin((tick + 1) * TICK_S, w->at) - tick * TICK_S, part = span > 0 ? (t - tick * TICK_S) / span : 0;
     return (Totals){a.busy_s + part * (b.busy_s - a.busy_s), a.memory_s + part * (b.memory_s - a.memory_s),
-                    a.joules + part * (b.joules - a.joules)};
+                    a.joules + part * (b.joules - a.joules), a.received + part * (b.received - a.received),
+                    a.sent + part * (b.sent - a.sent)};
 }
 
 /* When a sensor that refreshes so often last did. */

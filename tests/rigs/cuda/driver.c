@@ -48,6 +48,9 @@ int take(int index, int64_t bytes) {
 /* The host has begun to work out a kernel's values. The card is busy from now until that kernel is done. */
 void begin(int index) { HOLD(w, index, card(index)) if (own(w)) own(w)->computing = 1; }
 
+/* Bytes cross the link. They count as the copy is launched. */
+void carry(int index, double received, double sent) { HOLD(w, index, card(index)) w->totals.received += received, w->totals.sent += sent; }
+
 /* Queues the kernel, and returns when it will be done. It takes turns with the other busy contexts' kernels. */
 double queue(int index, double seconds, double memory_s) {
     HOLD(w, index, card(index))

@@ -11,6 +11,7 @@ _SIGNATURES = {
     "own_bytes": [c_int64],
     "joules": [c_double, c_double],
     "take": [c_int, c_int64],
+    "carry": [None, c_double, c_double],
     "queue": [c_double, c_double, c_double],
 }
 

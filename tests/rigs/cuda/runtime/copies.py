@@ -4,7 +4,7 @@ import weakref
 from functools import partial
 
 from . import contents
-from .context import context_of
+from .context import context_of, driver
 from .hardware import LINK_BYTES_PER_S, memory_seconds
 
 _LATENCY_S = 1e-5
@@ -41,6 +41,7 @@ def _with_host(target, source, non_blocking):
         finish = (_to_card if target.is_cuda else _to_host)(target, source, later)
         kernel.seconds = _LATENCY_S + target.nbytes / LINK_BYTES_PER_S
         kernel.memory_s = memory_seconds(target.nbytes)
+        driver.carry(context.card, target.nbytes * target.is_cuda, target.nbytes * source.is_cuda)
     if finish:
         context.when_waited_for((target.data_ptr(), target.shape, target.stride()), finish)
     elif not non_blocking or there is source:
