@@ -46,12 +46,16 @@ class Link(TypedDict):
 
 
 class Slice(TypedDict):
-    """A MIG instance."""
+    """A MIG instance. Those with one `gpu_instance` share their memory and activity: do not sum them."""
 
     name: str | None
     uuid: str | None
     memory_used_bytes: int | None
     memory_total_bytes: int | None
+    gpu_instance: int | None
+    sm_activity_percent: float | None
+    tensor_activity_percent: float | None
+    memory_activity_percent: float | None
 
 
 class Device(Readings):
@@ -112,6 +116,10 @@ def new_device(id: str, source: str, **known: Any) -> Device:
 
 def new_process(pid: int, **known: Any) -> Process:
     return cast(Process, {**_BLANK_PROCESS, "pid": pid, **known})
+
+
+def new_slice(**known: Any) -> Slice:
+    return cast(Slice, dict.fromkeys(Slice.__annotations__) | known)
 
 
 def all_devices(sample: Sample) -> list[Device]:

@@ -16,7 +16,7 @@ from accelmon.telemetry.formats.values import (
     text,
     throttle_from_states,
 )
-from accelmon.telemetry.sample import Device, Process, Sample, Slice, new_device, new_process
+from accelmon.telemetry.sample import Device, Process, Sample, Slice, new_device, new_process, new_slice
 
 ROOT = "nvidia_smi_log"
 
@@ -79,15 +79,13 @@ def _processes(gpu: Element) -> list[Process] | None:
 
 
 def _slices(gpu: Element) -> list[Slice] | None:
-    memories = [readings(_MEMORY, mig.findtext) for mig in gpu.iterfind("mig_devices/mig_device")]
     return [
-        Slice(
+        new_slice(
             name=f"MIG {place}",
-            uuid=None,
-            memory_used_bytes=memory["memory_used_bytes"],
-            memory_total_bytes=memory["memory_total_bytes"],
+            gpu_instance=index(mig.findtext("gpu_instance_id")),
+            **readings(_MEMORY, mig.findtext),
         )
-        for place, memory in enumerate(memories)
+        for place, mig in enumerate(gpu.iterfind("mig_devices/mig_device"))
     ] or None
 
 

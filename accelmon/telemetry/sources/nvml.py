@@ -9,7 +9,16 @@ import pynvml
 
 from accelmon.common.text import printable
 from accelmon.telemetry.formats.values import throttle_reasons
-from accelmon.telemetry.sample import Device, Link, Process, Slice, new_device, new_problem, without_readings
+from accelmon.telemetry.sample import (
+    Device,
+    Link,
+    Process,
+    Slice,
+    new_device,
+    new_problem,
+    new_slice,
+    without_readings,
+)
 from accelmon.telemetry.sources.base import (
     ABSENT,
     DeviceLostError,
@@ -20,6 +29,7 @@ from accelmon.telemetry.sources.base import (
     scaled,
 )
 from accelmon.telemetry.sources.holders import describe, is_wsl
+from accelmon.telemetry.sources.nvml_activity import Activity
 from accelmon.telemetry.sources.nvml_calls import Calls, driver_version, known, open_card, start
 from accelmon.telemetry.sources.nvml_gauges import GRAPHICS_CLOCK, Gauges
 from accelmon.telemetry.sources.pace import LoadPace
@@ -57,28 +67,45 @@ class Card(Probe):
             self._row.update({"pci": folder.name, "name": pci_name(folder)})
         self.expected = [self._row.copy()]
         self._calls: Calls | None = None
+        self._activity: Activity | None = None
         self._pace = LoadPace()
 
     def read(self) -> list[Device]:
         if self._folder and is_asleep(self._folder):
+            self._close_activity()  # its counters may not outlast the sleep
             return [without_readings(self._row, "asleep")]
         try:
             calls = self._calls or self._open()
             if calls is None:
                 return []
+            activity = self._activity = self._activity or Activity(calls, self._sliced, self.thrifty)
             self._read_gauges(self._gauges)
             if self._health.due():
                 self._read_health(calls)
                 self._read_link(calls)
+                self._read_slices(calls, activity)
                 if not self._pace.told:
                     self._pace.take_history(_load_stamps(calls))
                     self._row["load_lag_s"] = self._pace.lag_s
-            if self._activity.due():
-                self._read_activity(calls)
+            if self._use.due():
+                self._read_use(calls)
+            activity.fill(self._row)
         except DeviceLostError:
-            self._calls = None
+            self.close()
             raise
+        if self._calls is None:
+            self.close()
         return [self._row.copy()]
+
+    def _close_activity(self) -> None:
+        if self._activity:
+            self._activity.close()
+        self._activity = None
+
+    def close(self) -> None:
+        """The next read opens the card anew."""
+        self._close_activity()
+        self._calls = None
 
     def _open(self) -> Calls | None:
         start(attach=False)
@@ -101,7 +128,8 @@ class Card(Probe):
         row["memory_shared"] = is_integrated(name)
         row["max_clock_mhz"] = calls.number("MaxClockInfo", GRAPHICS_CLOCK)
         row["default_power_limit_w"] = scaled(calls.number("PowerManagementDefaultLimit") or None, 1000)
-        self._activity, self._health, self._counter = Every(0.5), Every(1.0), Every(2.0)
+        self._sliced = _is_sliced(calls)
+        self._use, self._health, self._counter = Every(0.5), Every(1.0), Every(2.0)
         self._gauges = Gauges(calls)
         return calls
 
@@ -133,12 +161,16 @@ class Card(Probe):
         row["fan_percent"] = calls.number("FanSpeed")
         row["corrected_errors"] = calls.number("TotalEccErrors", 0, _SINCE_LOAD)
         row["uncorrected_errors"] = calls.number("TotalEccErrors", 1, _SINCE_LOAD)
-        slices = _slices(calls)
-        if (slices is None) != (row["slices"] is None):
-            self._calls = None  # MIG decides what is supported, so the card is opened anew
-        row["slices"] = slices
 
-    def _read_activity(self, calls: Calls) -> None:
+    def _read_slices(self, calls: Calls, activity: Activity) -> None:
+        sliced = _is_sliced(calls)
+        if sliced != self._sliced:
+            self._calls = None  # MIG decides what is supported, so the card is opened anew
+        self._row["slices"] = slices = list(map(_slice, _instances(calls))) if sliced else None
+        if slices is not None:
+            activity.fill_slices(slices)
+
+    def _read_use(self, calls: Calls) -> None:
         row = self._row
         degrees = known(calls.newest("TemperatureV", "Temperature", _DIE_SENSOR))
         row["temperature_c"] = None if degrees == -1 else degrees
@@ -169,15 +201,20 @@ def _instances(calls: Calls) -> list[Calls]:
     return [Calls(handle) for handle in handles if handle is not None]
 
 
-def _slices(calls: Calls) -> list[Slice] | None:
+def _is_sliced(calls: Calls) -> bool:
     mode = calls.ask("MigMode")
-    if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
-        return None
-    slices: list[Slice] = []
-    for instance in _instances(calls):
-        name, uuid, (used, total) = instance.ask("Name"), instance.ask("UUID"), instance.memory()
-        slices.append({"name": name, "uuid": uuid, "memory_used_bytes": used, "memory_total_bytes": total})
-    return slices
+    return bool(mode and mode[0] == pynvml.NVML_DEVICE_MIG_ENABLE)
+
+
+def _slice(instance: Calls) -> Slice:
+    used, total = instance.memory()
+    return new_slice(
+        name=instance.ask("Name"),
+        uuid=instance.ask("UUID"),
+        memory_used_bytes=used,
+        memory_total_bytes=total,
+        gpu_instance=instance.number("GpuInstanceId"),
+    )
 
 
 def _holders(calls: Calls) -> dict[int, tuple[str, int | None]] | None:

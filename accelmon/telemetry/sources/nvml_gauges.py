@@ -15,6 +15,7 @@ from accelmon.telemetry.sources.nvml_calls import Calls, is_lasting, known
 from accelmon.telemetry.sources.pace import INSTANT_POWER_LAG_S, MEAN_POWER_LAG_S
 
 _INSTANT_POWER = 186  # a field's id; nvmlDeviceGetPowerUsage is a 1 s mean on most cards
+_BYTES_SENT, _BYTES_RECEIVED = 197, 198
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal")
 GRAPHICS_CLOCK = 0
 
@@ -58,6 +59,35 @@ class _Call:
     def number(self) -> Any:
         answer = self()
         return known(getattr(answer, "value", answer))
+
+
+def _value(field: Any) -> Any:
+    if field.nvmlReturn or field.valueType >= len(_VALUE_MEMBERS):
+        return None
+    return known(getattr(field.value, _VALUE_MEMBERS[field.valueType]))
+
+
+class ByteCounters:
+    """Of the PCIe link. They wrap."""
+
+    def __init__(self, calls: Calls) -> None:
+        ids = (_BYTES_SENT, _BYTES_RECEIVED)
+        fields = (_Field * 2)(*(_Field(fieldId=id) for id in ids))
+        self._call = _Call(calls, "FieldValues", fields, 2, public=partial(calls.ask, "FieldValues", ids))
+
+    @property
+    def refused(self) -> bool:
+        return self._call.refused
+
+    def read(self) -> tuple[int, int] | None:
+        """Sent and received. The driver's own talk crosses the link, so counters at 0 do not count."""
+        if (fields := self._call()) is None:
+            return None
+        sent, received = _value(fields[0]), _value(fields[1])
+        if sent is None or received is None:
+            self._call.refused = any(is_lasting(field.nvmlReturn) for field in fields)
+            return None
+        return (sent, received) if sent or received else None
 
 
 class Gauges:
