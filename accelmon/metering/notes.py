@@ -8,7 +8,7 @@ from accelmon.metering.energy import MIN_ENERGY_SPAN_S
 from accelmon.metering.records import Telemetry
 from accelmon.metering.spans import Coverage
 from accelmon.metering.tally import Tally
-from accelmon.telemetry.metrics import FOLDED, LOAD, POWER, Metric
+from accelmon.telemetry.metrics import FOLDED, LOAD, POWER, SM, TENSOR, TRAFFIC, Metric
 from accelmon.telemetry.sample import Process
 
 # For a command. A benchmark does the same work throughout, so any part of it will do.
@@ -42,11 +42,14 @@ def _gaps(device: str, tally: Tally, kept: Telemetry, span_s: float) -> Iterator
         bridged = ", but its energy counter covers that time" if kept["energy_j"] is not None else ""
         yield f"{device} gave no reading for {_share(missed_s, span_s)}, {effect}{bridged}."
         return
+    unread: dict[str, list[str]] = {}  # labels, by how long
     for metric in (metric for metric in FOLDED if metric.fold == "mean"):
         read_s = tally.coverage[metric.key].read_s
         by_counter = metric is POWER and kept["energy_j"] is not None
         if read_s and not by_counter and (missed_s := tally.missed_s(span_s, read_s)):
-            yield f"{device}'s {metric.label} could not be read for {_share(missed_s, span_s)}."
+            unread.setdefault(_share(missed_s, span_s), []).append(metric.label)
+    for share, labels in unread.items():
+        yield f"{device}'s {_listed(labels)} could not be read for {share}."
 
 
 def _is_rough(metric: Metric, seen: Coverage, kept: Telemetry, span_s: float) -> bool:
@@ -58,6 +61,17 @@ def _is_rough(metric: Metric, seen: Coverage, kept: Telemetry, span_s: float) ->
     )
 
 
+def _too_brief(tally: Tally, kept: Telemetry, span_s: float) -> dict[str, float]:
+    """The lags of the activity that was read throughout and is still unknown."""
+    return {
+        metric.label: seen.lag_s
+        for metric in (SM, TENSOR, *TRAFFIC)
+        if (seen := tally.coverage[metric.key]).read_s
+        and metric.kept_in(kept) is None
+        and not tally.missed_s(span_s, seen.read_s)
+    }
+
+
 def _lags(device: str, tally: Tally, kept: Telemetry, span_s: float, steady: bool) -> Iterator[str]:
     read = {metric: tally.coverage[metric.key] for metric in (LOAD, POWER)}
     read = {metric: seen for metric, seen in read.items() if not tally.missed_s(span_s, seen.read_s)}
@@ -67,6 +81,8 @@ def _lags(device: str, tally: Tally, kept: Telemetry, span_s: float, steady: boo
     }
     if POWER in read and span_s < MIN_ENERGY_SPAN_S:
         unknown["energy"] = 0.0
+    if not unknown:  # else the one sentence covers these too
+        unknown = _too_brief(tally, kept, span_s)
     if unknown:
         needed_s = math.ceil(1.5 * max(unknown.values()) + 0.5)
         yield f"It was too brief to tell {device}'s {_listed(list(unknown))}. About {needed_s} s would do."

@@ -154,10 +154,10 @@ def _all_known(values: list[float | None]) -> list[float]:
 
 
 def figure(result: Result, metric: Metric) -> float | None:
-    """Over the devices that ran the case: watts and bytes add up, and shares and degrees do not."""
+    """Over the devices that ran the case: watts, bytes and traffic add up, and shares and degrees do not."""
     if not (values := _all_known([metric.kept_in(entry) for entry in case_telemetry(result).values()])):
         return None
-    if metric.unit in ("W", "B"):
+    if metric.unit in ("W", "B", "B/s"):
         return sum(values)
     return max(values) if metric.fold == "peak" else sum(values) / len(values)
 

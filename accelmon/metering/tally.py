@@ -10,7 +10,7 @@ from accelmon.metering.energy import MIN_ENERGY_SPAN_S, Energy
 from accelmon.metering.records import Telemetry
 from accelmon.metering.rules import Pids
 from accelmon.metering.spans import Coverage, Mean, Spans, is_enough, is_whole
-from accelmon.telemetry.metrics import FOLDED, LOAD, POWER, Metric
+from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY_ACTIVITY, POWER, SM, Metric
 from accelmon.telemetry.sample import (
     WORST_LAG_S,
     Device,
@@ -41,6 +41,8 @@ def _rounded(value: float | None) -> float | None:
 
 
 def _lag_s(readings: Mapping[str, Any], metric: Metric) -> float:
+    if metric is MEMORY_ACTIVITY and readings[SM.key] is not None:  # the same counters give both
+        return max(_lag_s(readings, SM), _lag_s(readings, LOAD))
     lag_s: float | None = readings[metric.lag]
     return WORST_LAG_S if lag_s is None else lag_s
 

@@ -7,12 +7,13 @@ from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_quantity, format_seconds
 from accelmon.metering.flags import advice
 from accelmon.metering.records import CommandDetails, Result
-from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER
+from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER, SM, TENSOR, TRAFFIC
 
 if TYPE_CHECKING:
     from accelmon.reports.blocks import Block
 
-_TITLES = {metric: f"peak {metric.label}" if metric.fold == "peak" else metric.label for metric in FOLDED}
+_IN_WORDS = (SM, TENSOR, *TRAFFIC)  # the table has no room for them
+_TITLES = {m: f"peak {m.label}" if m.fold == "peak" else m.label for m in FOLDED if m not in _IN_WORDS}
 _SPARE = {title for metric, title in _TITLES.items() if metric not in (LOAD, MEMORY, POWER)}
 
 
@@ -27,6 +28,7 @@ def observed_summary(result: Result) -> "list[Block]":
         middle = [Column(title, right=True, spare=int(title in _SPARE)) for title in figures]
         columns = [Column(first), *middle, Column(last)]
         blocks.append(Table("Devices while it ran", columns, [[*map(Cell, row)] for row in rows[1:]]))
+    blocks += map(Note, _activity(result))
     blocks += [Note(line, "bad") for line in _failure(result, details)]
     return blocks + [Note(line, "warn") for line in _findings(details)]
 
@@ -40,6 +42,7 @@ def observed_text(result: Result) -> str:
         *filter(None, [result["message"]]),
         *_totals(details),
         *_aligned(_device_rows(result)),
+        *_activity(result),
         *filter(None, [result["telemetry_note"]]),
         *_failure(result, details),
         *_findings(details),
@@ -86,13 +89,22 @@ def _device_rows(result: Result) -> list[tuple[str, ...]]:
     """With their titles first, if there are any. A figure that no device gave has no column."""
     rows = [("device", *_TITLES.values(), "energy", "throttled", "figures of")]
     for device, telemetry in (result["telemetry"] or {}).items():
-        figures = [metric.text(metric.kept_in(telemetry)) for metric in FOLDED]
+        figures = [metric.text(metric.kept_in(telemetry)) for metric in _TITLES]
         figures += [format_quantity(telemetry["energy_j"], "J"), _duration(telemetry["throttled_s"])]
         whole = "the whole machine" if device == "cpu" else "the whole device"
         if set(figures) != {UNKNOWN}:
             rows.append((device, *figures, "this job alone" if telemetry["scope"] == "process" else whole))
     columns = [column for column in zip(*rows, strict=True) if set(column[1:]) - {UNKNOWN}]
     return list(zip(*columns, strict=True))
+
+
+def _activity(result: Result) -> Iterator[str]:
+    for device, telemetry in (result["telemetry"] or {}).items():
+        known = [
+            f"{m.label} {m.text(value)}" for m in _IN_WORDS if (value := m.kept_in(telemetry)) is not None
+        ]
+        if known:
+            yield f"{device}: {', '.join(known)}"
 
 
 def _aligned(rows: list[tuple[str, ...]]) -> Iterator[str]:

@@ -10,8 +10,19 @@ from accelmon.metering.rules import slowdowns
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.exchange.spreadsheet import csv_line
 from accelmon.reports.processes import process_blocks
-from accelmon.telemetry.metrics import LOAD, MEMORY, METRICS, POWER, TEMPERATURE, Metric
-from accelmon.telemetry.sample import Device, Link, Sample, all_devices
+from accelmon.telemetry.metrics import (
+    LOAD,
+    MEMORY,
+    MEMORY_ACTIVITY,
+    METRICS,
+    POWER,
+    SM,
+    TEMPERATURE,
+    TENSOR,
+    TRAFFIC,
+    Metric,
+)
+from accelmon.telemetry.sample import Device, Link, Sample, Slice, all_devices
 
 _MIB = 2**20
 _FIRST_KEYS = (
@@ -33,6 +44,23 @@ _ERRORS = (METRICS["uncorrected_errors"], METRICS["corrected_errors"])
 _CEILINGS = [METRICS[metric.limit] for metric in METRICS.values() if metric.limit]
 # Any metric with no place of its own, such as a new one, is shown where there is room to spare.
 _OTHERS = [m for m in METRICS.values() if m not in (*_HEADLINE, *_RARELY_WANTED, *_ERRORS, *_CEILINGS, _GTT)]
+_ACTIVITY = (SM, TENSOR, MEMORY_ACTIVITY)
+_LOAD_AVERAGE, _SWAP = METRICS["load_average"], METRICS["swap_used_bytes"]  # on a line under the CPU's
+_COLUMNS = {
+    LOAD: Column("load", right=True),
+    SM: Column("SM", right=True, spare=1),
+    TENSOR: Column("tensor", right=True, spare=3),
+    MEMORY: Column("memory", right=True),
+    MEMORY_ACTIVITY: Column("mem busy", right=True, spare=4),
+    TEMPERATURE: Column("temp", right=True),
+    POWER: Column("power", right=True),
+    CLOCK: Column("clock", right=True, spare=2),
+}
+_COLUMNS |= {
+    metric: Column(metric.label, right=True, spare=5 if metric in TRAFFIC else 6)
+    for metric in _OTHERS
+    if metric not in (*_COLUMNS, _LOAD_AVERAGE, _SWAP)
+}
 
 
 def _local_time(sample: Sample) -> datetime | None:
@@ -117,6 +145,19 @@ def particulars(device: Device) -> dict[str, str]:
     return {name: str(text) for name, text in found.items() if text and text != UNKNOWN}
 
 
+def _sharing(part: Slice, device: Device) -> str:
+    """Says that its figures are not its alone."""
+    id = part["gpu_instance"]
+    count = sum(other["gpu_instance"] == id for other in device["slices"] or ())
+    return f"{count} share GI {id}" if count > 1 and id is not None else ""
+
+
+def _slice_facts(part: Slice, device: Device) -> str:
+    activity = [f"{m.label} {m.text(value)}" for m in _ACTIVITY if (value := m.of(part)) is not None]
+    figures = filter(None, [_reading(part, MEMORY), *activity, _sharing(part, device)])
+    return f"{part['name'] or UNKNOWN}  {', '.join(figures)}"
+
+
 def all_facts(device: Device) -> dict[str, str]:
     throttle, slices = device["throttle"], enumerate(device["slices"] or ())
     return {
@@ -125,7 +166,7 @@ def all_facts(device: Device) -> dict[str, str]:
         **{metric.label: _reading(device, metric) for metric in (*_HEADLINE, *_RARELY_WANTED)},
         "held back by": UNKNOWN if throttle is None else ", ".join(throttle) or "nothing",
         **particulars(device),
-        **{f"slice {n}": f"{part['name'] or UNKNOWN}  {_reading(part, MEMORY)}" for n, part in slices},
+        **{f"slice {n}": _slice_facts(part, device) for n, part in slices},
         "PCI address": device["pci"] or UNKNOWN,
         "UUID": device["uuid"] or UNKNOWN,
         "driver": device["driver"] or UNKNOWN,
@@ -146,27 +187,36 @@ def _notes(device: Device) -> Cell:
     return Cell(", ".join(notes), "warn" if is_troubled(device) else "dim")
 
 
-def _device_rows(device: Device) -> Iterator[list[Cell]]:
-    figures = [_reading(device, metric) for metric in (*_HEADLINE, *_OTHERS)]
+def _host_line(cpu: Device) -> Iterator[Note]:
+    known = {_LOAD_AVERAGE: cpu["load_average"] is not None, _SWAP: cpu["swap_total_bytes"]}
+    if facts := [f"{metric.label} {_reading(cpu, metric)}" for metric in known if known[metric]]:
+        yield Note(f"host: {', '.join(facts)}", "dim")
+
+
+def _device_rows(device: Device) -> Iterator[list[Cell] | Note]:
+    figures = [_reading(device, metric) for metric in _COLUMNS]
     figures += [_link(device["pcie"]), device["source"]]
     yield [Cell(device["id"], "strong"), Cell(device["name"] or UNKNOWN), *map(Cell, figures), _notes(device)]
     for part in device["slices"] or ():
         name = (part["name"] or UNKNOWN).removeprefix(f"{device['name']} ")
-        yield [Cell(text) for text in ["  slice", name, "", _reading(part, MEMORY), *[""] * len(figures[1:])]]
+        figures = [_reading(part, metric) if metric.key in part else "" for metric in _COLUMNS]
+        yield [*map(Cell, ["  slice", name, *figures, "", ""]), Cell(_sharing(part, device), "dim")]
+    yield from _host_line(device)
 
 
 def _devices(sample: Sample) -> Table:
     moment = _local_time(sample)
     when = moment.strftime("%Y-%m-%d %H:%M:%S") if moment else None
     title = "  ".join(filter(None, [sample["host"], when]))
+    parts = [part for card in sample["devices"] for part in (card, *(card["slices"] or ()))]
+    has_sm = any(SM.of(part) is not None for part in parts)  # then the load alone would mislead
+    figures = _COLUMNS | ({SM: Column("SM", right=True)} if has_sm else {})
     columns = [
         Column("device"),
         Column("name", wrap_at=18),
-        *(Column(title, right=True) for title in ("load", "memory", "temp", "power")),
-        Column("clock", right=True, spare=2),
-        *(Column(metric.label, right=True, spare=3) for metric in _OTHERS),
-        Column("PCIe", spare=4),
-        Column("source", spare=5),
+        *figures.values(),
+        Column("PCIe", spare=7),
+        Column("source", spare=8),
         Column("", wrap_at=12),
     ]
     return Table(title, columns, [row for device in all_devices(sample) for row in _device_rows(device)])

@@ -6,11 +6,11 @@ from accelmon.jobs.records import Job
 from accelmon.metering.records import Result, figure
 from accelmon.reports.blocks import Cell, Column, Note, Table
 from accelmon.reports.cells import describe_job, format_date, result_cells
-from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER
+from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER, SM, TRAFFIC
 
 # A metric that is not named here is shown where there is room to spare.
-_SHOWN = {LOAD: 3, POWER: 4, MEMORY: 5}
-_SHOWN |= {metric: 9 for metric in FOLDED if metric not in _SHOWN}
+_SHOWN = {LOAD: 3, SM: 6, POWER: 4, MEMORY: 5}
+_SHOWN |= {metric: 10 if metric in TRAFFIC else 9 for metric in FOLDED if metric not in _SHOWN}
 RESULT_COLUMNS = [
     Column("#", right=True),
     Column("case", wrap_at=24),

@@ -55,7 +55,7 @@ class Readings(TypedDict):
     memory_total_bytes: Annotated[_Whole, Metric(
         "memory size", "B", "memory_size_bytes", "Memory that the device has.")]
     memory_activity_percent: Annotated[_Real, Metric(
-        "memory activity", "%", "memory_activity_ratio", "Share of the time that memory was read or written.",
+        "memory activity", "%", "memory_activity_ratio", "How busy memory was with reads and writes.",
         "mean_memory_activity_percent", traced=True, lag="load_lag_s")]
     gtt_used_bytes: Annotated[_Whole, Metric(
         "GTT", "B", "gtt_used_bytes", "Host memory that an AMD device has mapped.", limit="gtt_total_bytes")]
@@ -111,3 +111,5 @@ FOLDED = tuple(metric for metric in METRICS.values() if metric.folded)
 TRACED = tuple(key for key, metric in METRICS.items() if metric.traced)
 LOAD, MEMORY, POWER = (METRICS[key] for key in ("utilization_percent", "memory_used_bytes", "power_w"))
 TEMPERATURE = METRICS["temperature_c"]
+SM, TENSOR, MEMORY_ACTIVITY = (METRICS[f"{part}_activity_percent"] for part in ("sm", "tensor", "memory"))
+TRAFFIC = (METRICS["pcie_received_bytes_per_s"], METRICS["pcie_sent_bytes_per_s"])

@@ -1,6 +1,7 @@
 """The sampler beside its peers, on simulated cards: `python -m tests.perf.sampler [SECONDS]`.
 
 Our side is a program that takes 10 samples a second and does nothing with them, with its sampler process.
+It reads as a benchmark does, or where it is `thrifty` as the screen does.
 """
 
 import os
@@ -14,12 +15,14 @@ from tests.perf.screen import NVITOP, cards, costs, opened, show, wait_for
 from tests.rigs.nvml import Holder
 
 READER = """
+import sys
 from accelmon.telemetry.sampler import Sampler
-for count, sample in enumerate(Sampler(0.1)):
+for count, sample in enumerate(Sampler(0.1, thrifty="thrifty" in sys.argv)):
     if count == 10:
         print("ready", flush=True)
 """
 OURS = [sys.executable, "-c", READER]
+THRIFTY = [*OURS, "thrifty"]
 
 
 def side_by_side(contenders, seconds):
@@ -37,7 +40,9 @@ def side_by_side(contenders, seconds):
 
 
 def nvidia(seconds):
-    with cards(8) as eight, cards(80) as eighty, cards(8) as held:
+    with cards(8) as eight, cards(80) as eighty, cards(8) as held, cards(8) as hopper:
+        for card in hopper.nvidia:
+            card.hopper()
         for card in held.nvidia:
             card.set(processes=[Holder(os.getpid())])
         contenders = {
@@ -45,8 +50,11 @@ def nvidia(seconds):
             "nvitop --interval 0.25": (NVITOP, eight, b"320W"),
             "80 cards": (OURS, eighty, b"ready"),
             "8, a process on each": (OURS, held, b"ready"),
+            "8 Hopper cards": (OURS, hopper, b"ready"),
+            "8, thrifty": (THRIFTY, eight, b"ready"),
+            "8 Hopper, thrifty": (THRIFTY, hopper, b"ready"),
         }
-        ours, peer, many, _ = side_by_side(contenders, seconds)
+        ours, peer, many, *_ = side_by_side(contenders, seconds)
     print(f"  {ours / peer:.2f} of nvitop; 80 cards cost {many / ours:.1f} times 8")
 
 

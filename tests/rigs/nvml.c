@@ -178,14 +178,14 @@ int nvmlDeviceGetSamples(void *h, u32 which, u64 since, u32 *type, u32 *count, S
 }
 int nvmlDeviceGetMemoryInfo(void *h, u64 out[3]) { /* total, free, used; here the driver's reserve counts as used */
     ENTER(h, MEMORY)
-    int parts = INSTANCE(h) && c->slices ? c->slices / c->compute_instances : 1;
+    int parts = INSTANCE(h) && c->slices ? 1 + (c->slices - 1) / c->compute_instances : 1;
     out[0] = VALUE(c->memory_total / parts), out[2] = VALUE((c->memory_used + work_bytes(h, c) + c->reserved) / parts);
     out[1] = out[0] - out[2];
     return OK;
 }
 int nvmlDeviceGetMemoryInfo_v2(void *h, u64 out[5]) { /* version, total, reserved, free, used */
     ENTER(h, MEMORY_V2)
-    int parts = INSTANCE(h) && c->slices ? c->slices / c->compute_instances : 1;
+    int parts = INSTANCE(h) && c->slices ? 1 + (c->slices - 1) / c->compute_instances : 1;
     out[1] = VALUE(c->memory_total / parts), out[2] = c->reserved / parts, out[4] = VALUE((c->memory_used + work_bytes(h, c)) / parts);
     out[3] = out[1] - out[2] - out[4];
     return OK;

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from accelmon.common.units import format_bytes, format_clock
 from accelmon.metering.diagnosis.cards import Cards
-from accelmon.metering.diagnosis.window import Usage, Window
+from accelmon.metering.diagnosis.window import BARELY_USED, Usage, Window
 from accelmon.metering.records import Finding
 from accelmon.metering.rules import Pids
 from accelmon.telemetry.sample import Sample
@@ -63,6 +63,7 @@ class Diagnosis:
         self._latest: dict[_Key, Finding] = {}
         self._seconds: dict[_Key, float] = defaultdict(float)
         self._current: set[_Key] = set()
+        self._maybe_start_up: set[_Key] = set()  # warming up runs small kernels, so one window proves little
         self._host, self._gpu = _Growth(), _Growth()
 
     def add_sample(self, time: float, sample: Sample, pids: Pids) -> None:
@@ -77,7 +78,11 @@ class Diagnosis:
             self._gpu.add(time, self._cards.memory_bytes)
         if time - self._judged_s < self.window_s:
             return False
+        is_first = not self._judged_s
         self._judge(time)
+        for key in self._maybe_start_up - self._current:
+            del self._latest[key], self._seconds[key]
+        self._maybe_start_up = {key for key in self._current if is_first and key[0] == BARELY_USED}
         return True
 
     def _judge(self, time: float) -> None:
@@ -91,14 +96,15 @@ class Diagnosis:
     def finish(self, time: float) -> list[Finding]:
         if time - self._judged_s >= self.window_s / 4:
             self._judge(time)
-        self._current = set()
+        self._current, self._maybe_start_up = set(), set()
         return self.findings() if self._judged_s else []
 
     def findings(self) -> list[Finding]:
         found = list(self._unused())
         for key, finding in self._latest.items():
             seconds = self._seconds[key]
-            if key in self._current or seconds >= _LASTING_SHARE * self._judged_s:
+            lasts = key in self._current or seconds >= _LASTING_SHARE * self._judged_s
+            if lasts and key not in self._maybe_start_up:
                 when = f"seen over {format_clock(seconds)} of {format_clock(self._judged_s)}"
                 found.append({**finding, "evidence": f"{finding['evidence']}; {when}"})
         return [*found, *self._growing()]

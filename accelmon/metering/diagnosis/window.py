@@ -11,10 +11,14 @@ from accelmon.metering.notes import name_of
 from accelmon.metering.records import Finding
 from accelmon.metering.rules import Pids, holders, slowdowns
 from accelmon.metering.tally import Tally
-from accelmon.telemetry.metrics import LOAD, TEMPERATURE
+from accelmon.telemetry.metrics import LOAD, MEMORY_ACTIVITY, SM, TEMPERATURE
 from accelmon.telemetry.sample import Sample, all_devices
 
+BARELY_USED = "barely-used"
+
 _STARVED_PERCENT = 70  # a GPU that is fed stays above this
+_FEW_SMS_PERCENT = 20
+_MEMORY_BOUND_PERCENT = 30  # from here up, few SMs may be all that the memory can feed
 _LOAD_GAP_PERCENT = 25
 _SLOW_CLOCK = 0.8
 _FULL_CORE = 0.8
@@ -46,6 +50,8 @@ class Window:
     def __init__(self) -> None:
         self._tallies: dict[str, Tally] = defaultdict(Tally)
         self._busy_clocks: dict[str, list[float]] = defaultdict(list)  # an idle card lowers its clock
+        self._busy_uses: dict[str, list[tuple[float, float, float]]] = defaultdict(list)  # load, SM, memory
+        self._samples = 0
         self._holders: set[int] = set()
         self._looks: list[Sequence[Member]] = []
         self._core_limit: float | None = None
@@ -58,7 +64,12 @@ class Window:
             self._tallies[device["id"]].add(time, device, pids)
             if (device["utilization_percent"] or 0) >= _STARVED_PERCENT and device["clock_mhz"]:
                 self._busy_clocks[device["id"]].append(device["clock_mhz"])
+        self._samples += 1
         for card in sample["devices"]:
+            load, sm, memory = card["utilization_percent"] or 0, SM.of(card), MEMORY_ACTIVITY.of(card)
+            # Any kernel needs an SM, so exactly 0 beside a load is a counter that does not count.
+            if load >= _STARVED_PERCENT and sm and memory is not None:
+                self._busy_uses[card["id"]].append((load, sm, memory))
             self._holders.update(process["pid"] for process in holders(card) if process["pid"] in pids.own)
         self._core_limit = sample["cpu"]["core_limit"] if sample["cpu"] else None
 
@@ -73,6 +84,8 @@ class Window:
         yield from self._lagging(loads)
         for card, tally in seen.items():
             yield from _shared(card, tally)
+            if not tally.shared:  # else the figures are not the job's
+                yield from self._barely_used(card, alone=len(seen) == 1)
         for device in seen or ["cpu"]:
             yield from _throttled(device, self._tallies[device])
 
@@ -127,6 +140,21 @@ class Window:
             evidence=f"GPU load {load:.0f}%; {counted(count, 'worker')} never idle, "
             f"on {cores:.1f}{f' of {limit:g}' if limit else ''} cores",
         )
+
+    def _barely_used(self, card: str, alone: bool) -> Iterator[Finding]:
+        uses = self._busy_uses[card]
+        if len(uses) < self._samples / 2:
+            return
+        load, sm, memory = map(fmean, zip(*uses, strict=True))
+        if sm < _FEW_SMS_PERCENT and memory < _MEMORY_BOUND_PERCENT:
+            remedy = "Try a larger batch, or fuse small kernels, as torch.compile does."
+            waits = "" if alone else " It may also be waiting for the job's other cards."
+            yield Finding(
+                code=BARELY_USED,
+                device=card,
+                message=f"{card} was busy but barely used: its kernels left most of it idle. {remedy}{waits}",
+                evidence=f"load {load:.0f}%, but SM activity {sm:.2g}% and memory activity {memory:.0f}%",
+            )
 
     def _lagging(self, loads: dict[str, float]) -> Iterator[Finding]:
         names = {card: tally.latest["name"] for card, tally in self._tallies.items() if tally.latest}

@@ -12,12 +12,13 @@ from accelmon.common.text import printable
 from accelmon.jobs.records import ACTIVE, Job
 from accelmon.jobs.service import JobService
 from accelmon.metering.records import Result, is_command
-from accelmon.telemetry.metrics import FOLDED, METRICS
+from accelmon.telemetry.metrics import FOLDED, MEMORY, MEMORY_ACTIVITY, METRICS, SM, TENSOR
 from accelmon.telemetry.sample import SLOWDOWNS, Device, Sample, Status, all_devices
 
 NEWEST_RESULTS = 500  # the latest of each case is looked for among these
 
 _SCALES = {"%": 0.01, "MHz": 1e6}  # to base units
+_OF_SLICES = (MEMORY, METRICS[MEMORY.limit], SM, TENSOR, MEMORY_ACTIVITY)
 _RATE_NAMES = {"FLOP/s": "flop", "B/s": "bytes"}
 
 
@@ -58,10 +59,25 @@ def _add_device(families: _Families, device: Device) -> None:
         add("device_processes", "Processes that hold the device.", which, len(device["processes"]))
 
 
+def _add_slices(families: _Families, device: Device) -> None:
+    """Figures go by GPU instance, so that a sum counts nothing twice."""
+    seen = set()
+    for part in device["slices"] or ():
+        which = {"device": device["id"], "gpu_instance": part["gpu_instance"]}
+        families.add("slice_info", "A MIG slice.", which | {"name": part["name"], "uuid": part["uuid"]}, 1)
+        if part["gpu_instance"] is None or part["gpu_instance"] in seen:
+            continue
+        seen.add(part["gpu_instance"])
+        for metric in _OF_SLICES:
+            scale = _SCALES.get(metric.unit, 1)
+            families.add(f"slice_{metric.prometheus}", metric.help, which, metric.of(part), scale)
+
+
 def _add_sample(families: _Families, sample: Sample) -> None:
     families.add("reading_timestamp_seconds", "When the devices were last read.", {}, sample["time"])
     for device in all_devices(sample):
         _add_device(families, device)
+        _add_slices(families, device)
     for code, id in {(problem["code"], problem["device"]) for problem in sample["problems"]}:
         families.add("problem", "A fault that `accelmon doctor` explains.", {"code": code, "device": id}, 1)
 

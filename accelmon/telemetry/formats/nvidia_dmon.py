@@ -11,6 +11,10 @@ from accelmon.telemetry.sample import Sample, new_device
 _READINGS = (
     Field("utilization_percent", "sm"),
     Field("memory_activity_percent", "mem"),
+    Field("sm_activity_percent", "smutil"),
+    Field("tensor_activity_percent", "mmaact"),
+    Field("pcie_received_bytes_per_s", "rxpci", "mbs"),
+    Field("pcie_sent_bytes_per_s", "txpci", "mbs"),
     Field("memory_used_bytes", "fb", "mib"),
     Field("temperature_c", "gtemp"),
     Field("temperature_c", "temp"),

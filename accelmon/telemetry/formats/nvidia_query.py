@@ -21,6 +21,8 @@ _TAGS = {
     "gpu_power_readings/instantaneous_power_draw": "instant_power_draw",
     "clocks/graphics": "graphics_clock",
     "max_clocks/graphics": "graphics_clock",
+    "pci/rx_throughput": "rx_util",
+    "pci/tx_throughput": "tx_util",
     "pci/gpu_link_info": "pci_gpu_link_info",
     "pci_gpu_link_info/pcie_generation": "pcie_gen",
     "pci_gpu_link_info/link_width": "link_widths",

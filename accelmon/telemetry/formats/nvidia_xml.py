@@ -30,6 +30,8 @@ _READINGS = (
     Field("memory_total_bytes", "memory_usage/total", "mib"),
     Field("utilization_percent", "utilization/gpu_util"),
     Field("memory_activity_percent", "utilization/memory_util"),
+    Field("pcie_received_bytes_per_s", "pci/rx_util", "kbs"),
+    Field("pcie_sent_bytes_per_s", "pci/tx_util", "kbs"),
     Field("temperature_c", "temperature/gpu_temp"),
     *(
         Field(key, f"{block}/{tag}")

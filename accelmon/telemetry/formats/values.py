@@ -38,6 +38,8 @@ _KINDS = {  # by the last word of a Device's key
     "w": _Kind({"w": 1, "mw": 1e-3}, 0, 20_000),
     "mhz": _Kind({"mhz": 1, "ghz": 1e3}, 0, 20_000),
     "j": _Kind({"j": 1, "mj": 1e-3, "uj": 1e-6}, 1e-6, 1e13),  # a counter at 0 is one that does not count
+    "s": _Kind({f"{unit}s": size for unit, size in _BYTES.items()}, 0, 2**40, whole=True),  # bytes a second
+    "average": _Kind({}, 0, 1e6),  # the host's load
     "errors": _Kind({}, 0, 2**32 - 2, whole=True),
     "generation": _Kind({}, 1, 15, whole=True),
     "width": _Kind({"x": 1}, 1, 32, whole=True),

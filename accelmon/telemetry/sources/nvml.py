@@ -3,6 +3,7 @@
 import time
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 import psutil
 import pynvml
@@ -89,13 +90,13 @@ class Card(Probe):
                     self._row["load_lag_s"] = self._pace.lag_s
             if self._use.due():
                 self._read_use(calls)
-            activity.fill(self._row)
+            row = cast(Device, {**self._row, **activity.read(self._row["pcie"])})
         except DeviceLostError:
             self.close()
             raise
         if self._calls is None:
             self.close()
-        return [self._row.copy()]
+        return [row]
 
     def _close_activity(self) -> None:
         if self._activity:
@@ -129,7 +130,9 @@ class Card(Probe):
         row["max_clock_mhz"] = calls.number("MaxClockInfo", GRAPHICS_CLOCK)
         row["default_power_limit_w"] = scaled(calls.number("PowerManagementDefaultLimit") or None, 1000)
         self._sliced = _is_sliced(calls)
-        self._use, self._health, self._counter = Every(0.5), Every(1.0), Every(2.0)
+        self._best_link = (None, None)
+        # The processes' loads are of the last second, so the slower pace too misses none of it.
+        self._use, self._health, self._counter = Every(0.9 if self.thrifty else 0.5), Every(1.0), Every(2.0)
         self._gauges = Gauges(calls)
         return calls
 
@@ -180,11 +183,13 @@ class Card(Probe):
         row["processes"] = _processes(calls, row["slices"] is not None)
 
     def _read_link(self, calls: Calls) -> None:
+        if not all(self._best_link):  # it does not change
+            self._best_link = (calls.number("MaxPcieLinkGeneration"), calls.number("MaxPcieLinkWidth"))
         link: Link = {
             "generation": calls.number("CurrPcieLinkGeneration") or None,
             "width": calls.number("CurrPcieLinkWidth") or None,
-            "max_generation": calls.number("MaxPcieLinkGeneration") or None,
-            "max_width": calls.number("MaxPcieLinkWidth") or None,
+            "max_generation": self._best_link[0] or None,
+            "max_width": self._best_link[1] or None,
         }
         self._row["pcie"] = link if any(link.values()) else None
 

@@ -2,16 +2,22 @@
 
 import math
 import time
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-from accelmon.telemetry.sample import Device, Slice
+from accelmon.telemetry.sample import Link, Slice
+from accelmon.telemetry.sources.base import Every
 from accelmon.telemetry.sources.nvml_calls import Calls
-from accelmon.telemetry.sources.nvml_gpm import SHARES, TRAFFIC, Gpm, has_gpm
+from accelmon.telemetry.sources.nvml_gpm import TRAFFIC, Gpm, has_gpm
 from accelmon.telemetry.sources.nvml_traffic import Traffic
 
-# The time between GPM's samples, and the least lag that is claimed, so that it seldom changes.
-_PACE, _THRIFTY_PACE = (0.15, 0.4), (0.95, 2.4)
-_NOTHING = dict.fromkeys(["sm_activity_percent", "tensor_activity_percent", *TRAFFIC, "activity_lag_s"])
+
+class _Pace(NamedTuple):
+    rest_s: float  # between looks at the sources
+    period_s: float  # between GPM's samples
+    lag_s: float  # the least that is claimed, so that it seldom changes
+
+
+_PROMPT, _THRIFTY = _Pace(0.0, 0.15, 0.4), _Pace(0.5, 0.9, 2.7)
 
 
 class Activity:
@@ -19,32 +25,37 @@ class Activity:
 
     def __init__(self, calls: Calls, sliced: bool, thrifty: bool) -> None:
         self._calls, self._thrifty = calls, thrifty
-        self._period_s, self._least_lag_s = _THRIFTY_PACE if thrifty else _PACE
+        self._pace = _THRIFTY if thrifty else _PROMPT
+        self._look = Every(self._pace.rest_s)
         self._has_gpm = has_gpm(calls.handle)
         self._gpm = Gpm(calls.handle) if self._has_gpm and not sliced else None
         self._traffic: Traffic | None = None
         self._instances: dict[tuple[int, tuple[str | None, ...]], Gpm] = {}  # by id, and its slices' UUIDs
+        self._figures: dict[str, float] = {}
 
-    def fill(self, row: Device) -> None:
-        now, since, figures = time.monotonic(), math.inf, cast(dict[str, Any], row)
-        figures |= _NOTHING
-        if gpm := self._gpm:
-            gpm.update(now, self._period_s)
-            plain_memory, since = row["memory_activity_percent"], gpm.since
-            figures |= gpm.figures
-            if row["sm_activity_percent"] is None or row["memory_activity_percent"] is None:
-                row["memory_activity_percent"] = plain_memory
-        if not gpm or (gpm.figures and row["pcie_received_bytes_per_s"] is None):
-            self._traffic = traffic = self._traffic or Traffic(self._calls, row["pcie"], self._thrifty)
+    def read(self, link: Link | None) -> dict[str, float]:
+        """Those of a Device's keys that are known."""
+        if not self._look.due():
+            return self._figures
+        now, since, gpm = time.monotonic(), math.inf, self._gpm
+        figures: dict[str, float] = {}
+        if gpm:
+            gpm.update(now, self._pace.period_s)
+            figures, since = gpm.figures.copy(), gpm.since
+            if "sm_activity_percent" not in figures:  # the sign of which lag memory activity has
+                figures.pop("memory_activity_percent", None)
+        if not gpm or (gpm.has_tried and not figures.keys() >= TRAFFIC.keys()):
+            self._traffic = traffic = self._traffic or Traffic(self._calls, link, self._thrifty)
             traffic.update(now)
             figures |= traffic.figures
             since = min(since, traffic.since)
-        elif self._traffic:
+        else:
             self._close_traffic()
-        if since < math.inf:
-            reach_s = now - since
-            is_usual = reach_s <= self._least_lag_s
-            row["activity_lag_s"] = self._least_lag_s if is_usual else math.ceil(10 * reach_s) / 10
+        if figures:
+            reach_s = now + self._pace.rest_s - since
+            figures["activity_lag_s"] = max(self._pace.lag_s, math.ceil(10 * reach_s) / 10)
+        self._figures = figures
+        return figures
 
     def fill_slices(self, slices: list[Slice]) -> None:
         """Compute instances share their GPU instance's counters, as they do its memory."""
@@ -62,7 +73,7 @@ class Activity:
             gpm = self._instances[key]
             gpm.update(time.monotonic())
             for part in parts:
-                cast(dict[str, Any], part).update({share: gpm.figures.get(share) for share in SHARES})
+                cast(dict[str, Any], part).update(gpm.figures)
 
     def _close_traffic(self) -> None:
         if self._traffic:

@@ -15,7 +15,7 @@ _MIB = 2**20
 _MOST_PERCENT, _MOST_MIB_PER_S = 101, 2**20  # two counters that are read in turn can give a little over 100
 
 # NVML's id of the metric for each key.
-SHARES = {"sm_activity_percent": 2, "tensor_activity_percent": 5, "memory_activity_percent": 10}
+_SHARES = {"sm_activity_percent": 2, "tensor_activity_percent": 5, "memory_activity_percent": 10}
 TRAFFIC = {"pcie_sent_bytes_per_s": 20, "pcie_received_bytes_per_s": 21}
 
 
@@ -41,10 +41,11 @@ class Gpm:
     """Of a whole card, or of one of its GPU instances. The figures are means between the last two samples."""
 
     def __init__(self, handle: Any, instance: int | None = None) -> None:
-        self.figures: dict[str, float | None] = {}  # empty until there have been two samples
+        self.figures: dict[str, float] = {}  # those that are known
+        self.has_tried = False  # it has compared two samples, or failed
         self.since = math.inf  # the earliest moment that they may tell of, by the monotonic clock
         self._handle, self._instance = handle, instance
-        self._ids = SHARES | TRAFFIC if instance is None else SHARES
+        self._ids = _SHARES | TRAFFIC if instance is None else _SHARES
         self._buffers: list[Any] = []  # the spare one, then the last sample
         self._asked_at: float | None = None  # for the last sample
         self._due = 0.0
@@ -62,9 +63,10 @@ class Gpm:
             self._sample()
             if self._asked_at is not None:
                 self.figures, self.since = self._compare(), self._asked_at - _REFRESH_S
+                self.has_tried = True
         except pynvml.NVMLError as error:
             is_lasting(error.value)  # raises if the card is lost. A refusal may end, as when a profiler does
-            self.figures, self.since = dict.fromkeys(self._ids), math.inf
+            self.figures, self.since, self.has_tried = {}, math.inf, True
             self._asked_at, self._due = None, now + _RETRY_S
             return
         self._due = time.monotonic() + (_REFRESH_S if self._asked_at is None else period_s)
@@ -79,10 +81,11 @@ class Gpm:
             pynvml.nvmlGpmMigSampleGet(self._handle, self._instance, self._buffers[0])
         self._buffers.reverse()
 
-    def _compare(self) -> dict[str, float | None]:
+    def _compare(self) -> dict[str, float]:
         self._request.sample1, self._request.sample2 = self._buffers
         pynvml.nvmlGpmMetricsGet(self._request)
-        return {key: _figure(key, metric) for key, metric in self._metrics.items()}
+        figures = {key: _figure(key, metric) for key, metric in self._metrics.items()}
+        return {key: figure for key, figure in figures.items() if figure is not None}
 
     def close(self) -> None:
         while self._buffers:

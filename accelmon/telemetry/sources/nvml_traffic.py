@@ -23,7 +23,7 @@ _SENT, _RECEIVED = 0, 1
 _GLIMPSE_S = 0.02
 _FIRST_STEP_S, _LONGEST_STEP_S = 0.04, 0.1  # the first ends in time for a snapshot
 _WATCH_S = 1.2  # after a read. No longer, or a card that is seldom read could never fall asleep
-_THRIFTY_PERIOD_S = 2.0
+_THRIFTY_PERIOD_S = _RETRY_S = 1.9
 _HOLD_S = 0.5  # how long a figure stands once the next is overdue
 
 
@@ -46,7 +46,7 @@ class Traffic:
     """Its figures are means since the last update. For the thrifty they are of one step, now and then."""
 
     def __init__(self, calls: Calls, link: Link | None, thrifty: bool) -> None:
-        self.figures: dict[str, float | None] = dict.fromkeys(TRAFFIC)
+        self.figures: dict[str, float] = {}  # empty while they are unknown
         self.since = math.inf  # the earliest moment that they may tell of
         self._calls, self._counters = calls, ByteCounters(calls)
         self._wrap_s = wrap_s(link)
@@ -66,7 +66,7 @@ class Traffic:
             self.figures = {key: round(size / seconds) for key, size in zip(TRAFFIC, grown, strict=True)}
             self.since, self._taken, self._expires = taken.until, totals, now + self._period_s + _HOLD_S
         elif now > self._expires:
-            self.figures, self.since = dict.fromkeys(TRAFFIC), math.inf
+            self.figures, self.since = {}, math.inf
         self._watch_until = now + self._watch_s
         if not self._is_watching and now >= self._due:
             self._is_watching, self._due = True, now + self._period_s
@@ -83,7 +83,7 @@ class Traffic:
                 if not (self._count() or self._glimpse()):
                     if self._counters.refused and self._calls.refuses("PcieThroughput", _SENT):
                         return
-                    self._due = time.monotonic() + _THRIFTY_PERIOD_S
+                    self._due = time.monotonic() + _RETRY_S
                 self._is_watching = False
 
     def _add(self, sent: float, received: float, seconds: float) -> None:
