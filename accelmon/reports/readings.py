@@ -149,7 +149,7 @@ def _sharing(part: Slice, device: Device) -> str:
     """Says that its figures are not its alone."""
     id = part["gpu_instance"]
     count = sum(other["gpu_instance"] == id for other in device["slices"] or ())
-    return f"{count} share GI {id}" if count > 1 and id is not None else ""
+    return f"shared GI {id}" if count > 1 and id is not None else ""
 
 
 def _slice_facts(part: Slice, device: Device) -> str:

@@ -130,3 +130,37 @@ def test_the_check_fails_a_slow_card_beside_a_sound_one(simulate, hardware):
     assert [(v["uuid"], len(v["results"])) for v in (first, second)] == [(sound.uuid, 5), (slow.uuid, 5)]
     assert first["verdict"] != "fail", first["reasons"]
     assert second["verdict"] == "fail" and {"slow", "ecc"} <= {reason["code"] for reason in second["reasons"]}
+
+
+@pytest.mark.parametrize("gpm", [False, True], ids=["as it is", "Hopper"])
+def test_pcie_traffic_is_what_a_transfer_moved_and_in_its_direction(accelmon, gpus, gpm):
+    if gpm and not gpus:
+        pytest.skip("a real card is what it is")
+    if gpm:
+        gpus.nvidia[0].hopper()
+    results = accelmon("run", "transfer", "-d", "cuda:0", "--json").records
+    ways = {"to-device": ("received", "sent"), "to-host": ("sent", "received")}
+    assert {result["params"]["direction"] for result in results} == set(ways)
+    for result in results:
+        telemetry = result["telemetry"][result["ran_on"][0]]
+        along, back = (
+            telemetry[f"mean_pcie_{way}_bytes_per_s"] for way in ways[result["params"]["direction"]]
+        )
+        # The link's own headers count too.
+        assert 0.5 < along / result["rate"]["value"] < 1.5 and back < along / 3
+
+
+def test_a_matmul_fills_the_sms_and_a_kernel_of_one_thread_does_not(accelmon, gpus):
+    if gpus:
+        gpus.nvidia[0].hopper(speed=0.05)
+    size = given(n=1024 if gpus else 8192, precision="bf16")
+    (result,) = accelmon("run", "matmul", "-d", "cuda:0", *size, "--json").records
+    (card,) = result["ran_on"]
+    telemetry = result["telemetry"][card]
+    if not gpus and telemetry["mean_sm_activity_percent"] is None:
+        pytest.skip("the card has no GPM")
+    assert telemetry["mean_sm_activity_percent"] > 60 and telemetry["mean_tensor_activity_percent"] > 30
+    if gpus:
+        gpus.nvidia[0].set(speed=1, sm_share=0.01, tensor_share=0)
+    script = "import torch; torch.cuda._sleep(30 * 10**9); torch.cuda.synchronize()"
+    assert "busy but barely used" in accelmon("exec", "-d", card, "--", sys.executable, "-c", script).stderr

@@ -64,6 +64,32 @@ def test_the_power_is_never_that_of_the_time_before(span_s, watts):
     assert ("too brief" in (result["telemetry_note"] or "")) == (span_s < 1)
 
 
+@given(st.floats(0.05, 4), st.sampled_from([0.4, 1.2]))
+def test_activity_is_never_that_of_the_time_before_or_says_why_not(span_s, lag_s):
+    def reading(time):
+        share = 100 * busy_share(time, span_s, lag_s / 2)
+        figures = dict.fromkeys(["sm_activity_percent", "memory_activity_percent"], share)
+        return figures | {"utilization_percent": 100, "load_lag_s": 0.1, "activity_lag_s": lag_s}
+
+    kept, result = measured(span_s, reading)
+    assert kept["mean_sm_activity_percent"] == kept["mean_memory_activity_percent"]
+    if kept["mean_sm_activity_percent"] is None:
+        assert "too brief" in result["telemetry_note"] and span_s < 1.5 * lag_s + 0.4
+    else:
+        assert (kept["mean_sm_activity_percent"], result["telemetry_note"]) == (pytest.approx(100), None)
+
+
+def test_activity_that_fails_for_a_time_gets_one_sentence():
+    def reading(time):
+        share = None if START + 2 < time < START + 8 else 50
+        return {"sm_activity_percent": share, "tensor_activity_percent": share, "activity_lag_s": 0.4}
+
+    kept, result = measured(10, reading)
+    assert kept["mean_sm_activity_percent"] is None
+    assert result["telemetry_note"].startswith("nvidia:0's SM activity and tensor activity could not be read")
+    assert result["telemetry_note"].count("nvidia:0") == 1
+
+
 def test_a_short_command_is_told_that_its_means_are_rough():
     _, result = measured(4, lambda t: {"utilization_percent": 50, "load_lag_s": 1}, steady=False)
     assert "lag by up to 1 s" in result["telemetry_note"]

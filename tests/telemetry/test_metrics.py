@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from accelmon.jobs.service import JobService
 from accelmon.reports.exchange.prometheus import Exporter
+from accelmon.reports.readings import all_facts
 from accelmon.telemetry.metrics import FOLDED, METRICS
 from accelmon.telemetry.sampler import read_once
 
@@ -44,3 +45,19 @@ def test_a_reading_reaches_results_csv_and_prometheus(accelmon, simulate):
         for kind in ("device", "result")
         for device, value in (("nvidia:0", 0.3), ("amd:0", 0.12))
     }
+
+
+@pytest.mark.slow
+def test_each_slices_activity_is_shown_and_none_is_exported_twice(accelmon, simulate, monkeypatch):
+    [card] = simulate(nvidia=1).nvidia
+    card.constant(100)
+    card.hopper(slices=3, compute_instances=2)
+    monkeypatch.setenv("COLUMNS", "80")
+    rows = [line for line in accelmon("snapshot").stdout.splitlines() if line.startswith("  slice")]
+    assert [(" 90% " in row, "shared GI 3" in row) for row in rows] == [(True, True)] * 2 + [(False, False)]
+    sample = read_once()
+    assert "SM activity 45%, tensor activity 30%" in all_facts(sample["devices"][0])["slice 2"]
+    series = {family.name: family.samples for family in Exporter(JobService(), sample).collect()}
+    shares = [(one.labels["gpu_instance"], one.value) for one in series["accelmon_slice_sm_activity_ratio"]]
+    assert shares == [("3", 0.9), ("4", 0.45)]
+    assert len(series["accelmon_slice_info"]) == 3 and "accelmon_device_sm_activity_ratio" not in series

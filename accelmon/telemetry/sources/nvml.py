@@ -132,7 +132,8 @@ class Card(Probe):
         self._sliced = _is_sliced(calls)
         self._best_link = (None, None)
         # The processes' loads are of the last second, so the slower pace too misses none of it.
-        self._use, self._health, self._counter = Every(0.9 if self.thrifty else 0.5), Every(1.0), Every(2.0)
+        self._use = Every(0.9 if self.thrifty else 0.5)
+        self._health, self._counter = Every(2.0 if self.thrifty and not self._sliced else 1.0), Every(2.0)
         self._gauges = Gauges(calls)
         return calls
 

@@ -1,4 +1,4 @@
-"""PCIe traffic on a card without GPM. Both ways of telling it need time, so they have a thread to themselves.
+"""PCIe traffic on a card without GPM. Both ways of telling it need time, so they have a thread.
 
 The driver's byte counters have 32 bits, and a Gen4 x16 link can wrap them in 0.13 s: they must be read more
 often than that, whatever the pace of the samples. Where there are none, a call blocks for 20 ms a direction.
@@ -36,7 +36,14 @@ class _Totals(NamedTuple):
     until: float = 0.0  # by the monotonic clock
 
 
-def wrap_s(link: Link | None) -> float:
+class _Counts(NamedTuple):
+    sent: int
+    received: int
+    asked: float
+    answered: float
+
+
+def _wrap_s(link: Link | None) -> float:
     """The least time in which the link can wrap a counter. An idle link may speed up at any moment."""
     generation, width = (link and link["max_generation"]) or 5, (link and link["max_width"]) or 16
     return _WRAP / (_FIRST_LANE_BYTES_PER_S * 2.0 ** (generation - 1) * width)
@@ -49,16 +56,23 @@ class Traffic:
         self.figures: dict[str, float] = {}  # empty while they are unknown
         self.since = math.inf  # the earliest moment that they may tell of
         self._calls, self._counters = calls, ByteCounters(calls)
-        self._wrap_s = wrap_s(link)
+        self._wrap_s = _wrap_s(link)
         self._period_s, self._watch_s = (_THRIFTY_PERIOD_S, 0.0) if thrifty else (0.0, _WATCH_S)
         self._totals = self._taken = _Totals(until=time.monotonic())  # the thread replaces the first
-        self._due = self._watch_until = self._expires = 0.0
+        self._last: _Counts | None = None
+        self._due = self._watch_until = self._expires = self._updated_at = 0.0
         self._is_watching = False
         self._orders: SimpleQueue[bool] = SimpleQueue()
         threading.Thread(target=self._work, daemon=True).start()
 
     def update(self, now: float) -> None:
-        """Never waits."""
+        """Never waits. Updates that come often enough read the counters themselves, which is far cheaper."""
+        keeps_up = (
+            self._last is not None and now - self._updated_at < 0.85 * self._wrap_s and not self._period_s
+        )
+        self._updated_at, self._watch_until = now, 0.0 if keeps_up else now + self._watch_s
+        if keeps_up and not self._is_watching:
+            self._step()
         totals, taken = self._totals, self._taken
         if totals is not taken:
             seconds = totals.seconds - taken.seconds
@@ -67,8 +81,7 @@ class Traffic:
             self.since, self._taken, self._expires = taken.until, totals, now + self._period_s + _HOLD_S
         elif now > self._expires:
             self.figures, self.since = {}, math.inf
-        self._watch_until = now + self._watch_s
-        if not self._is_watching and now >= self._due:
+        if not (keeps_up or self._is_watching) and now >= self._due:
             self._is_watching, self._due = True, now + self._period_s
             self._taken = self._totals = self._totals._replace(until=now)
             self._orders.put(True)
@@ -92,19 +105,27 @@ class Traffic:
             old.sent + sent, old.received + received, old.seconds + seconds, time.monotonic()
         )
 
+    def _step(self) -> bool:
+        """Reads the counters, and adds what they grew by. False if they do not answer."""
+        last, asked = self._last, time.monotonic()
+        counts, now = self._counters.read(), time.monotonic()
+        self._last = counts and _Counts(*counts, asked, now)
+        if counts and last and now - last.asked < self._wrap_s:  # a step that came late may hide a wrap
+            self._add(
+                (counts[0] - last.sent) % _WRAP, (counts[1] - last.received) % _WRAP, now - last.answered
+            )
+        return bool(counts)
+
     def _count(self) -> bool:
         """False if the counters do not answer."""
-        step_s = min(0.6 * self._wrap_s, _LONGEST_STEP_S)
-        asked, before, then = time.monotonic(), self._counters.read(), time.monotonic()
-        while before:
+        step_s = min(0.7 * self._wrap_s, _LONGEST_STEP_S)
+        self._last = None
+        answers = self._step()
+        while answers:
             time.sleep(step_s if self._totals.seconds else min(step_s, _FIRST_STEP_S))
-            asking, counts, now = time.monotonic(), self._counters.read(), time.monotonic()
-            if counts and now - asked < self._wrap_s:  # a step that came late may hide a wrap
-                self._add((counts[0] - before[0]) % _WRAP, (counts[1] - before[1]) % _WRAP, now - then)
-            if now >= self._watch_until:
-                return True
-            asked, before, then = asking, counts, now
-        return False
+            if (answers := self._step()) and time.monotonic() >= self._watch_until:
+                break
+        return answers
 
     def _glimpse(self) -> bool:
         """False if the driver does not answer."""

@@ -155,6 +155,17 @@ def test_throttled(simulate, program):
 
 
 @pytest.mark.slow
+def test_a_card_that_is_busy_but_barely_used(simulate, accelmon):
+    [card] = simulate(nvidia=1).nvidia
+    card.constant(100)
+    card.hopper(sm_share=0.05, tensor_share=0, memory_share=0.02)
+    summary = accelmon("exec", "-d", "nvidia:0", "sleep", 5.5).stderr
+    assert "nvidia:0: SM activity 5%, tensor activity 0%, PCIe in 2.00 GB/s, PCIe out 500 MB/s" in summary
+    assert "nvidia:0 was busy but barely used" in summary and "larger batch" in summary
+    assert "load 100%, but SM activity 5% and memory activity 2%" in summary
+
+
+@pytest.mark.slow
 def test_memory_keeps_growing(simulate, program):
     simulate()
     pid = program("""
@@ -173,7 +184,7 @@ def test_memory_keeps_growing(simulate, program):
 # What a short test cannot stage: long histories, swap, and drivers that name nobody.
 
 
-def replay(seconds, card=lambda t: {}, members=lambda t: [], host_bytes=lambda t: GIB):
+def replay(seconds, card=lambda t: {}, members=lambda t: [], host_bytes=lambda t: GIB, live=False):
     cards = Cards()
     diagnosis = Diagnosis(cards)
     for second in range(1, seconds + 1):
@@ -182,7 +193,7 @@ def replay(seconds, card=lambda t: {}, members=lambda t: [], host_bytes=lambda t
         cards.add(sample["devices"], Pids({1, 2}))
         diagnosis.add_sample(second, sample, Pids({1, 2}))
         diagnosis.add_look(second, Usage(members(second), host_bytes(second), 0))
-    return [finding["code"] for finding in diagnosis.finish(seconds)]
+    return [finding["code"] for finding in (diagnosis.findings() if live else diagnosis.finish(seconds))]
 
 
 def member(pid=1, cores=0.0, running=0, blocked=0, disk=0, swapped=False):
@@ -225,6 +236,37 @@ def test_a_slow_start_is_forgotten():
 )
 def test_growth_over_an_hour(host_bytes, expected):
     assert replay(3600, host_bytes=host_bytes) == expected
+
+
+def activity(sm, memory=2, **others):
+    return {"sm_activity_percent": sm, "memory_activity_percent": memory, **others}
+
+
+@pytest.mark.parametrize(
+    ("reading", "expected"),
+    [
+        (activity(5), ["barely-used"]),
+        (activity(60), []),
+        (activity(15, memory=85), []),
+        (activity(None), []),
+        (activity(0), []),
+        (activity(5, utilization_percent=30), []),
+        (activity(5, processes=[new_process(pid, started=1.0) for pid in (1, 77)]), ["shared"]),
+    ],
+    ids=["tiny kernels", "healthy", "memory-bound", "no GPM", "dead counter", "not busy", "not the job's"],
+)
+def test_barely_used_needs_a_busy_card_with_idle_sms_and_idle_memory(reading, expected):
+    assert replay(60, lambda t: reading) == expected
+
+
+def test_barely_used_is_not_said_of_a_start_up():
+    def warming_up(t):
+        return activity(5 if t <= 20 else 90)
+
+    assert replay(25, warming_up, live=True) == replay(60, warming_up) == []
+    assert replay(45, lambda t: activity(5), live=True) == ["barely-used"]
+    assert replay(22, lambda t: activity(5)) == ["barely-used"]
+    assert replay(10, lambda t: activity(5) if t <= 3 else activity(None, utilization_percent=20)) == []
 
 
 def test_gpu_memory_growth():

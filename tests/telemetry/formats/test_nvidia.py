@@ -38,6 +38,30 @@ def test_csv_throttle_reasons(heading, cell, reasons):
     assert read_devices(f"temperature.gpu, {heading}\n50, {cell}")[0]["throttle"] == reasons
 
 
+@pytest.mark.parametrize(
+    "log",
+    [
+        "# gpu  sm  rxpci  txpci\n# Idx   %   MB/s   MB/s\n    0  99   3000      2\n",
+        "<nvidia_smi_log><gpu><pci><tx_util>2048 KB/s</tx_util><rx_util>3072000 KB/s</rx_util></pci></gpu>"
+        "</nvidia_smi_log>\n",
+        "GPU 00000000:4B:00.0\n    PCI\n"
+        "        Tx Throughput : 2048 KB/s\n        Rx Throughput : 3072000 KB/s\n",
+        f"id,pcie_received_bytes_per_s,pcie_sent_bytes_per_s,load_average\n"
+        f"nvidia:0,{3000 * MIB},{2 * MIB},\n",
+    ],
+    ids=["dmon", "xml", "query", "watch"],
+)
+def test_pcie_traffic(log):
+    [card] = read_devices(log)
+    assert (card["pcie_received_bytes_per_s"], card["pcie_sent_bytes_per_s"]) == (3000 * MIB, 2 * MIB)
+
+
+def test_dmon_with_gpm_columns():
+    cards = read_devices("# gpu sm smutil smocc mmaact\n# Idx % GPM:% GPM:% GPM:%\n0 99 7 3 1\n1 98 - - -\n")
+    keys = ("utilization_percent", "sm_activity_percent", "tensor_activity_percent")
+    assert [[card[key] for key in keys] for card in cards] == [[99, 7, 1], [98, None, None]]
+
+
 def test_csv_marks_a_lost_card():
     devices = read_devices("index, power.draw [W]\n0, 50.00 W\n1, [GPU is lost]\n")
     assert [device["status"] for device in devices] == ["ok", "lost"]
