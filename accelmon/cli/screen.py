@@ -19,10 +19,20 @@ def has_terminal() -> bool:
 
 
 def open_screen(
-    interval: float | None, theme: str | None, ascii_only: bool, python: str | None, hosts: Sequence[str], monitor: bool
+    interval: float | None,
+    theme: str | None,
+    ascii_only: bool,
+    python: str | None,
+    hosts: Sequence[str],
+    monitor: bool,
 ) -> None:
     settings = load_settings()
-    settings = replace(settings, interval=interval or settings.interval, python=python or settings.python, monitor=monitor or settings.monitor)
+    settings = replace(
+        settings,
+        interval=interval or settings.interval,
+        python=python or settings.python,
+        monitor=monitor or settings.monitor,
+    )
     looks = choose_looks(settings, theme, ascii_only)
     if not has_terminal():
         from accelmon.cli.readings import print_snapshot

@@ -1,23 +1,20 @@
 """One result, with its trace."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_clock, format_number, format_quantity, format_seconds
 from accelmon.jobs.records import Job
 from accelmon.metering.records import Result, Trace, energy, figure, is_command
+from accelmon.metering.trace import GAP, PEAKS_ONLY, columns_of, has_means
 from accelmon.reports.cells import describe_case, describe_job, format_date, labelled_details, result_cells
 from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
-from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER, SM_ACTIVITY
+from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER, SM
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, hue_of, plot, time_axis
 from accelmon.tui.drawing.lines import Line, facts, rendered, wrapped
-from accelmon.metering.trace import GAP, PEAKS_ONLY, columns_of, has_means
-from accelmon.tui.state.timeline import GRAPHED
 
 
 def result_viewer(result: Result, job: Job | None, trace: Trace | None) -> Viewer:
@@ -71,7 +68,7 @@ def _traces(result: Result, trace: Trace, width: int) -> Iterator[list[Line]]:
         yield wrapped(PEAKS_ONLY, width, "warn")
     for number, name in enumerate(order):
         lines: list[Line] = []
-        for metric in (LOAD, SM_ACTIVITY, MEMORY, POWER) if number == 0 else (LOAD,):
+        for metric in (LOAD, SM, MEMORY, POWER) if number == 0 else (LOAD,):
             series, hue = columns_of(trace, name, metric.key, step_s, columns), hue_of(name)
             if (peak := max(series.peaks)) > GAP:
                 title = [(printable(name), f"{hue} bold"), (f" {metric.label}  ", "text")]

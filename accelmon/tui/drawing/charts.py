@@ -1,8 +1,7 @@
 """Gauges, graphs and their axes."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable
 from itertools import groupby, repeat
 from typing import NamedTuple
 
@@ -42,7 +41,10 @@ def graph(series: Series, ceiling: float, height: int, hue: str, stacked: bool =
     top = 8 * height - stacked * min(height, 2)  # so that it does not touch the one above
     scale = (top - 1) / ceiling
     means, peaks = (
-        [top if value >= ceiling else 1 + round(value * scale) if value > 0 else value != GAP for value in each]
+        [
+            top if value >= ceiling else 1 + round(value * scale) if value > 0 else value != GAP
+            for value in each
+        ]
         for each in series
     )
     rows = zip(*map(column, means, peaks, repeat(height)), strict=True)

@@ -7,18 +7,14 @@ from accelmon.common.units import UNKNOWN
 from accelmon.metering.rules import slowdowns
 from accelmon.metering.trace import Series
 from accelmon.reports.readings import CLOCK, is_troubled, particulars, status_cell
-from accelmon.telemetry.metrics import LOAD, METRICS, POWER, SM_ACTIVITY, TEMPERATURE, Metric
+from accelmon.telemetry.metrics import LOAD, MEMORY_ACTIVITY, POWER, SM, TEMPERATURE, TENSOR, Metric
 from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.charts import gauge, graph
 from accelmon.tui.drawing.lines import TONES, Line, Span, cut, fit, joined, pad, spread, width_of
 
 _GIB = 2**30
 _GAP = ("  ", "text")
-_ACTIVITY = {
-    "SM": SM_ACTIVITY,
-    "tensor": METRICS["tensor_activity_percent"],
-    "DRAM": METRICS["memory_activity_percent"],
-}
+_ACTIVITY = {"SM": SM, "tensor": TENSOR, "DRAM": MEMORY_ACTIVITY}
 _LEAST_NAME, _LEAST_BAR, _SM_WIDTH = 5, 6, 8
 _ROW_WIDTHS = (49, 28, 14, 4)
 _MAKERS = ("NVIDIA ", "GeForce ", "AMD ", "Intel(R) ", "(R)", "(TM)", " Processor")
@@ -107,7 +103,7 @@ def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
 def _activity(device: Device, room: int) -> Line:
     """As many as fit, for a card that tells how much of it works."""
     line: Line = []
-    for name, metric in _ACTIVITY.items() if SM_ACTIVITY.of(device) is not None else ():
+    for name, metric in _ACTIVITY.items() if SM.of(device) is not None else ():
         room -= len(name) + 6
         if room >= 0:
             line += [(f"  {name}", "muted"), (f"{metric.text(metric.of(device)):>4}", "text")]
@@ -153,7 +149,7 @@ def row(device: Device, hue: str, width: int) -> Line:
 
 def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
     """At most `room` lines: each core's load, or the particulars."""
-    above = [metric.label for metric in _ACTIVITY.values()] if SM_ACTIVITY.of(device) is not None else []
+    above = [metric.label for metric in _ACTIVITY.values()] if SM.of(device) is not None else []
     known = [(name, text) for name, text in particulars(device).items() if name not in above]
     facts = joined([(f"{name} ", "muted"), (f"{text:>4}", "text")] for name, text in known)
     cores = device["core_utilization_percent"]

@@ -1,7 +1,7 @@
 """Inks, in the colours of one theme on one terminal.
 
 An ink is some words: a key of the theme or `graph<N>`, which `/<percent>` fades towards the surface;
-`on-<key>` for the background; `bold`; `reverse`; and `graph`, for a row that holds the stand-ins of `shading.py`.
+`on-<key>` for the background; `bold`; `reverse`; and `graph`, for a row of stand-ins from `shading.py`.
 """
 
 from functools import cache
@@ -37,7 +37,9 @@ def _of_256(rgb: ColorTriplet, shade: int) -> Color:
 
 
 class Palette:
-    def __init__(self, theme: Theme, color_system: str | None, no_color: bool = False, ascii_only: bool = False) -> None:
+    def __init__(
+        self, theme: Theme, color_system: str | None, no_color: bool = False, ascii_only: bool = False
+    ) -> None:
         self._theme = theme
         self._system = _SYSTEMS.get(color_system or "", ColorSystem.STANDARD)
         self._no_color = no_color

@@ -1,24 +1,21 @@
 """The live devices: a tile each where there is room, then two lines each, then one."""
 
-import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import partial
 
 from textual.binding import Binding
 
 from accelmon.common.text import counted, printable
-from accelmon.common.units import format_span
 from accelmon.reports.readings import all_facts
-from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, SM_ACTIVITY
+from accelmon.telemetry.metrics import LOAD, MEMORY, POWER, SM
 from accelmon.telemetry.sample import Device, Problem, new_problem
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.menu import Checklist
 from accelmon.tui.drawing import figures
-from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, graph, plot, time_axis
+from accelmon.tui.drawing.charts import AXIS_WIDTH
 from accelmon.tui.drawing.lines import DOT, Line, cell_len, facts, fit, joined, pad, restyled, wrapped
 from accelmon.tui.panes.graphs import Graphs
 from accelmon.tui.panes.pane import ListPane
-from accelmon.tui.state.timeline import GRAPHED, Timeline
 from accelmon.tui.state.watchlist import Watched, Watchlist
 
 _CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # problems that are no fault
@@ -150,10 +147,14 @@ class DevicesPane(ListPane):
             lines += [fit(line, width) for line in figures.extras(device, watched.hue, width, height // 4)]
         columns, room = width - AXIS_WIDTH, height - len(lines) - 1
         # A tall tile has room for small graphs of other readings too.
-        others = [m for m in (LOAD, SM_ACTIVITY, MEMORY, POWER) if m != self.timeline.metric and m.of(device) is not None]
+        others = [
+            m for m in (LOAD, SM, MEMORY, POWER) if m != self.timeline.metric and m.of(device) is not None
+        ]
         others, small = others[: max(0, room - 6) // 5], max(2, room // 7)
         margin = (" " * AXIS_WIDTH, "text")
-        lines += self.graphs.graph(watched, self.timeline.metric, columns, room - len(others) * (small + 1), True)
+        lines += self.graphs.graph(
+            watched, self.timeline.metric, columns, room - len(others) * (small + 1), True
+        )
         lines.append([margin, *self.graphs.axis(columns, [watched])])
         for metric in others:
             lines.append([margin, (pad(metric.label, columns), "muted")])
@@ -165,7 +166,7 @@ class DevicesPane(ListPane):
         return min(width // 2, longest) + 2 * bool(self.allocated)
 
     def _row_width(self, room: int, beside_graph: bool = False) -> int:
-        has_activity = any(SM_ACTIVITY.of(device) is not None for device in self._figures.values())
+        has_activity = any(SM.of(device) is not None for device in self._figures.values())
         return figures.row_width(room - _LEAST_GRAPH * beside_graph, has_activity)
 
     def _stack(self, shown: list[Watched], width: int, height: int) -> list[Line]:
@@ -207,7 +208,12 @@ class DevicesPane(ListPane):
             drawn = self.graphs.graph(watched, metric, columns, each, False) if columns > 3 else [[]] * each
             lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
         if has_axis and columns > 3:
-            lines.append([(" " * (text_width + 1), "text"), *self.graphs.axis(columns, [shown[place] for place in places])])
+            lines.append(
+                [
+                    (" " * (text_width + 1), "text"),
+                    *self.graphs.axis(columns, [shown[place] for place in places]),
+                ]
+            )
         return lines
 
     def action_open(self) -> None:

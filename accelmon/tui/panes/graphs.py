@@ -45,7 +45,7 @@ class Graphs:
         return self.past.version if self.past else 0
 
     def _keep(self, key: Hashable, columns: int, make: Callable[[float, float], list[Line]]) -> list[Line]:
-        """`make` takes the end and the step. A live graph ends on a whole second, so a column is drawn once."""
+        """`make` takes the end and the step. A live graph ends on a whole second, to draw a column once."""
         step_s = self.timeline.step_s(columns)
         pace_s = min(1, step_s)
         moment = self._now // pace_s if self.live else self._watchlist.count
@@ -64,7 +64,9 @@ class Graphs:
                 sums = sums.join(earlier)
         return sums.series()
 
-    def graph(self, watched: Watched, metric: Metric, columns: int, height: int, with_axis: bool) -> list[Line]:
+    def graph(
+        self, watched: Watched, metric: Metric, columns: int, height: int, with_axis: bool
+    ) -> list[Line]:
         def make(end: float, step_s: float) -> list[Line]:
             series = self._series(watched, metric.key, end, step_s, columns)
             ceiling = ceiling_of(metric, watched.device, max(series.peaks))

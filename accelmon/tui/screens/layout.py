@@ -48,7 +48,7 @@ def arrange(
 
 
 def _monitor(width: int, height: int, asked: Mapping[str, int]) -> dict[str, Region]:
-    """The devices, and under them the rest. The processes take up to half, or what the devices do not want."""
+    """The devices on top. The processes take up to half, or all that the devices do not want."""
     places, left = {}, height
     for name in sorted(asked.keys() - {"devices"}, key=lambda name: name == "processes"):
         if rows := min(asked[name], max(left // 2, left - max(_LEAST_TOP, asked["devices"]))):

@@ -18,17 +18,17 @@ from accelmon.jobs.service import JobService
 from accelmon.metering.records import Result
 from accelmon.metering.rules import is_worker
 from accelmon.telemetry.sample import Process, SampleStream
-from accelmon.tui.drawing.themes import Looks
-from accelmon.tui.panes.pane import Pane
-from accelmon.tui.state.past import DEPTH_OF_PAST_S, KeptStream, Past
 from accelmon.tui.dialogs.menu import Menu
+from accelmon.tui.drawing.themes import Looks
 from accelmon.tui.panes.job import JobPane
 from accelmon.tui.panes.launcher import LauncherPane
+from accelmon.tui.panes.pane import Pane
 from accelmon.tui.panes.results import ResultsPane
 from accelmon.tui.screens.monitor import MonitorScreen
 from accelmon.tui.state.jobs import Jobs, JobView
 from accelmon.tui.state.launching import Launching
 from accelmon.tui.state.marks import Marks, mark_of
+from accelmon.tui.state.past import DEPTH_OF_PAST_S, KeptStream, Past
 from accelmon.tui.state.watchlist import Watchlist
 
 

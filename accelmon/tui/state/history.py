@@ -32,7 +32,9 @@ class Sums(NamedTuple):
         )
 
     def series(self) -> Series:
-        return Series([t / s if s else GAP for t, s in zip(self.totals, self.seconds, strict=True)], self.peaks)
+        return Series(
+            [t / s if s else GAP for t, s in zip(self.totals, self.seconds, strict=True)], self.peaks
+        )
 
 
 _NOTHING = (0.0, 0.0, GAP)  # as the fields of Sums

@@ -36,7 +36,11 @@ class Marks:
         self._ended: dict[tuple[str, int], Mark] = {}
 
     def all(
-        self, views: list[JobView], stored: list[Result], jobs: Mapping[int | None, Job], chosen: Result | None
+        self,
+        views: list[JobView],
+        stored: list[Result],
+        jobs: Mapping[int | None, Job],
+        chosen: Result | None,
     ) -> list[Mark]:
         results = [(result, view.job) for view in views for result in view.results]
         for result, job in [*results, *((result, jobs.get(result["job"])) for result in stored)]:

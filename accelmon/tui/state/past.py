@@ -75,7 +75,9 @@ class KeptStream:
         return {
             **sample,
             "devices": [
-                {**card, "processes": known[card["id"]]} if card["processes"] and known.get(card["id"]) else card
+                {**card, "processes": known[card["id"]]}
+                if card["processes"] and known.get(card["id"])
+                else card
                 for card in sample["devices"]
             ],
         }

@@ -11,7 +11,28 @@ from accelmon.tui.state.history import DEPTH_S
 _HOUR_S, _DAY_S = 3600, 86400
 SPANS_S = (60, 300, 900, _HOUR_S, 4 * _HOUR_S, _DAY_S, 7 * _DAY_S, 30 * _DAY_S)
 # Each is a whole number of the history's buckets, so that a column keeps its height as it moves left.
-_STEPS_S = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+_STEPS_S = (
+    0.5,
+    1,
+    2,
+    5,
+    10,
+    15,
+    30,
+    60,
+    120,
+    180,
+    300,
+    600,
+    900,
+    1800,
+    3600,
+    7200,
+    10800,
+    21600,
+    43200,
+    86400,
+)
 _FIRST = ("utilization_percent", "memory_used_bytes", "power_w", "temperature_c", "clock_mhz")
 GRAPHED = tuple(METRICS[key] for key in dict.fromkeys([*_FIRST, *TRACED]))
 VISIT_S = 15  # how long a chosen result keeps the graphs in the past

@@ -87,7 +87,12 @@ class Watchlist:
                 if watched.seen != time:  # its last figures must not pass for new ones
                     old = watched.device
                     watched.device = new_device(
-                        old["id"], old["source"], name=old["name"], uuid=old["uuid"], status="stale", age_s=time - watched.seen
+                        old["id"],
+                        old["source"],
+                        name=old["name"],
+                        uuid=old["uuid"],
+                        status="stale",
+                        age_s=time - watched.seen,
                     )
         self.latest = self.latest | {host: sample}
         self.since = time if self.since is None else self.since
