@@ -48,12 +48,7 @@ def graph(series: Series, ceiling: float, height: int, hue: str, stacked: bool =
         for each in series
     )
     rows = zip(*map(column, means, peaks, repeat(height)), strict=True)
-    return [[("".join(cells), f"{hue}/{_brightness(row, height)} graph")] for row, cells in enumerate(rows)]
-
-
-def _brightness(row: int, height: int) -> int:
-    """It falls towards the foot, in few steps, and stays well clear of a peak's."""
-    return 90 if height < 3 else 100 - 5 * round(min(5, height) * row / (height - 1))
+    return [[("".join(cells), f"{hue} graph")] for cells in rows]
 
 
 def hue_of(device: str) -> str:

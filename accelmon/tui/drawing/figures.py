@@ -1,21 +1,22 @@
 """One device's newest reading, as lines. Every figure has a fixed width, so that nothing jumps."""
 
 from functools import lru_cache
+from itertools import accumulate
 
 from accelmon.common.text import counted, printable
 from accelmon.common.units import UNKNOWN
-from accelmon.metering.rules import slowdowns
+from accelmon.metering.rules import is_barely_used, slowdowns
 from accelmon.metering.trace import Series
 from accelmon.reports.readings import CLOCK, is_troubled, particulars, status_cell
-from accelmon.telemetry.metrics import LOAD, MEMORY_ACTIVITY, POWER, SM, TEMPERATURE, TENSOR, Metric
+from accelmon.telemetry.metrics import LOAD, MEMORY_ACTIVITY, POWER, SM, TEMPERATURE, TENSOR, TRAFFIC, Metric
 from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.charts import gauge, graph
 from accelmon.tui.drawing.lines import TONES, Line, Span, cut, fit, joined, pad, spread, width_of
 
 _GIB = 2**30
 _GAP = ("  ", "text")
-_ACTIVITY = {"SM": SM, "tensor": TENSOR, "DRAM": MEMORY_ACTIVITY}
-_LEAST_NAME, _LEAST_BAR, _SM_WIDTH = 5, 6, 8
+_ACTIVITY = {SM: "SM", TENSOR: "tensor", MEMORY_ACTIVITY: "mem busy"}
+_LEAST_BAR, _SM_WIDTH = 6, 8
 _ROW_WIDTHS = (49, 28, 14, 4)
 _MAKERS = ("NVIDIA ", "GeForce ", "AMD ", "Intel(R) ", "(R)", "(TM)", " Processor")
 
@@ -83,31 +84,39 @@ def alerts(device: Device) -> Line:
 
 
 def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
-    """Two lines: name, activity and load, then the rest."""
+    """Two lines: name, load and activity, then the rest."""
     name = [*label, (" " + short_name(device["name"]), "text")]
     if device["status"] != "ok":
         return [fit(name, width), _absence(device, width)]
     bar = min(40, width // 4 + max(0, width - 60) // 4)
-    trouble = alerts(device)
-    activity = _activity(device, width - width_of(label) - width_of(trouble) - _LEAST_NAME - _LEAST_BAR - 6)
-    if activity:
-        bar = max(_LEAST_BAR, min(bar, width - width_of(name) - width_of(activity) - 6))
+    trouble, activity = alerts(device), _activity(device)
+    if activity:  # the first is worth part of the name, and the others only part of the gauge
+        spare = width - width_of(name) - width_of(trouble) - 6
+        activity = _whole(activity, max(_SM_WIDTH * (width >= 34), spare - _LEAST_BAR), gap=0)
+        bar = min(bar, max(_LEAST_BAR, spare - sum(map(width_of, activity))))
+    after = [span for part in activity for span in part]
     load = [(" ", "text"), *gauge(_share(device["utilization_percent"], 100), bar, hue), (" ", "text")]
-    room = width - bar - 6 - width_of(activity)
+    room = width - bar - 6 - width_of(after)
     if trouble:
         name = [*fit(name, max(width_of(label), room - width_of(trouble) - 1)), (" ", "text"), *trouble]
-    first = [*fit(name, room), *load, _load(device, f"{hue} bold"), *activity]
-    return [first, _second_line(device, hue, width)]
+    return [[*fit(name, room), *load, _load(device, f"{hue} bold"), *after], _second_line(device, hue, width)]
 
 
-def _activity(device: Device, room: int) -> Line:
-    """As many as fit, for a card that tells how much of it works."""
-    line: Line = []
-    for name, metric in _ACTIVITY.items() if SM.of(device) is not None else ():
-        room -= len(name) + 6
-        if room >= 0:
-            line += [(f"  {name}", "muted"), (f"{metric.text(metric.of(device)):>4}", "text")]
-    return line
+def _activity(device: Device) -> list[Line]:
+    """Of a card that tells how much of it works."""
+    if (sm := SM.of(device)) is None:
+        return []
+    inks = {SM: "warning bold"} if is_barely_used(LOAD.of(device), sm) else {}
+    return [
+        [(f"  {name}", "muted"), (f"{metric.text(metric.of(device)):>4}", inks.get(metric, "text"))]
+        for metric, name in _ACTIVITY.items()
+    ]
+
+
+def _whole(parts: list[Line], room: int, gap: int) -> list[Line]:
+    """The first that fit. A figure that is cut short would read as another."""
+    ends = accumulate(width_of(part) + gap for part in parts)
+    return [part for part, end in zip(parts, ends, strict=True) if end - gap <= room]
 
 
 def _second_line(device: Device, hue: str, width: int) -> Line:
@@ -136,8 +145,8 @@ def row(device: Device, hue: str, width: int) -> Line:
     line = [_load(device, hue), ("!" if is_troubled(device) else " ", "bad")]
     rest = width if width in _ROW_WIDTHS else width - _SM_WIDTH
     if rest < width:
-        activity = _activity(device, _SM_WIDTH)
-        line += [("SM", "muted"), activity[1], _GAP] if activity else [(" " * _SM_WIDTH, "text")]
+        activity = _activity(device)
+        line += [("SM", "muted"), activity[0][1], _GAP] if activity else [(" " * _SM_WIDTH, "text")]
     if rest >= 49:
         line += [*_memory(device, " GiB"), *_temperature(device), (" ", "text"), *_power(device), _GAP]
         line += _figure(device, CLOCK)
@@ -147,11 +156,24 @@ def row(device: Device, hue: str, width: int) -> Line:
     return fit(line, width) if rest > 4 else line[:1] if rest == width else fit(line[:-1], width)
 
 
-def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
+def _facts(device: Device, above: Line) -> list[Line]:
+    """Its particulars in short, less those in the line `above`."""
+    known, shown = particulars(device), {text.strip() for text, _ in above}
+    parts = [(name, known.pop(metric.label, None), 4) for metric, name in _ACTIVITY.items()]
+    parts += [(name, known.pop(name, None), 0) for name in ("MIG", "GTT", "PCIe")]
+    parts += [(m.label.removeprefix("PCIe " * bool(device["pcie"])), known.pop(m.label, None), 9) for m in TRAFFIC]
+    parts += [(name, text, 4) for name, text in known.items()]
+    return [
+        [(f"{name} ", "muted"), (text.rjust(width), "text")]
+        for name, text, width in parts
+        if text and name not in shown
+    ]
+
+
+def extras(device: Device, hue: str, width: int, room: int, above: Line) -> list[Line]:
     """At most `room` lines: each core's load, or the particulars."""
-    above = [metric.label for metric in _ACTIVITY.values()] if SM.of(device) is not None else []
-    known = [(name, text) for name, text in particulars(device).items() if name not in above]
-    facts = joined([(f"{name} ", "muted"), (f"{text:>4}", "text")] for name, text in known)
+    particular = _facts(device, above)
+    facts = joined(_whole(particular, width, gap=2))
     cores = device["core_utilization_percent"]
     if not cores:
         return [facts] if facts and room else []
@@ -165,6 +187,7 @@ def extras(device: Device, hue: str, width: int, room: int) -> list[Line]:
     groups = [cores[at : at + merged] for at in range(0, len(cores), merged)]
     series = Series([sum(group) / len(group) for group in groups], list(map(max, groups)))
     (loads,) = graph(series, 100, 1, hue, stacked=True)
+    facts = joined(_whole(particular, width - 12 - len(groups), gap=2))
     return [[(pad(counted(len(cores), "core"), 10), "muted"), *loads, _GAP, *facts]]
 
 

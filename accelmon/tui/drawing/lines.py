@@ -59,7 +59,7 @@ def told_apart(texts: list[str], width: int) -> list[str]:
                 word: sum(1 + len(others) * (len(set(words) - o) == nearest) for o in others if word not in o)
                 for word in words
             }
-            for word in sorted(words[::-1], key=worth.__getitem__)[:-1]:
+            for word in sorted(words, key=worth.__getitem__, reverse=True)[:0:-1]:
                 if cell_len(text) > width:
                     words[words.index(word)] = "…"
                     text = " ".join([first, *(word for word, _ in groupby(words))])

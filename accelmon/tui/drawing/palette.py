@@ -20,7 +20,7 @@ from accelmon.tui.drawing.widths import steady
 
 _LEVELS = (0, 95, 135, 175, 215, 255)
 _SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
-_FAINT = 28  # percent
+_SOLID, _FAINT = 85, 24  # percent
 _PLAIN = str.maketrans({char: cell.plain for char, cell in STAND_INS.items()})
 _BLOCKS = str.maketrans({char: cell.block for char, cell in STAND_INS.items()})
 _SHADES = {char: cell.shade for char, cell in STAND_INS.items()}
@@ -61,10 +61,9 @@ class Palette:
         return [("".join(run).translate(_BLOCKS), inks[shade]) for shade, run in groupby(text, _SHADES.get)]
 
     def _inks_of_graph(self, ink: str) -> dict[str | None, str]:
-        """By shade. Only true colour has a gradient: with fewer, its bands would look like data."""
-        name = ink.split()[0]
-        hue = name.partition("/")[0]
-        solid = name if self._system == ColorSystem.TRUECOLOR else hue
+        """By shade. There is no gradient, as its bands would look like data."""
+        hue = ink.split()[0]
+        solid = f"{hue}/{_SOLID}"
         inks: dict[str | None, str] = {None: f"{solid} on-surface"}
         faint = f"{hue}/{_FAINT}"
         can_fade = self._color(faint) not in (self._color(hue), self._color("surface"))
@@ -110,6 +109,9 @@ class Palette:
             return color.downgrade(self._system)
         strength = int(percent or 100) / 100
         surface = self._parsed("surface").triplet
+        if self._system == ColorSystem.EIGHT_BIT and surface and strength < 0.5:
+            grey = sum(blend_rgb(surface, color.triplet, strength)) // 3  # none of the hues is so faint
+            return _of_256(ColorTriplet(grey, grey, grey), 0)
         if self._system == ColorSystem.EIGHT_BIT:
             towards = 0 if surface is None else 1 if sum(surface) > 384 else -1
             return _of_256(color.triplet, towards * round(3 * (1 - strength)))

@@ -35,6 +35,13 @@ def tile_columns(count: int, width: int, height: int) -> int | None:
     return best if best and heights[best] >= _LEAST_TILE[1] else None
 
 
+def _rows_each(shown: list[Watched], height: int) -> int:
+    """The cards come first: the CPU, if it is last, makes do with what they leave."""
+    if len(shown) > 2 and shown[-1].device["id"] == "cpu":
+        return (height - 1) // (len(shown) - 1) if height < 4 * len(shown) else height // len(shown)
+    return height // len(shown)
+
+
 class DevicesPane(ListPane):
     HEADING = "Devices"
     BINDINGS = [Binding("enter", "open", "details", tooltip="Show all that the device reports")]
@@ -144,7 +151,8 @@ class DevicesPane(ListPane):
         device = self._figures[watched]
         lines = figures.heading(device, self._label(watched, chosen), watched.hue, width)
         if height >= 8 or device["core_utilization_percent"]:
-            lines += [fit(line, width) for line in figures.extras(device, watched.hue, width, height // 4)]
+            extras = figures.extras(device, watched.hue, width, height // 4, lines[0])
+            lines += [fit(line, width) for line in extras]
         columns, room = width - AXIS_WIDTH, height - len(lines) - 1
         # A tall tile has room for small graphs of other readings too.
         others = [
@@ -171,41 +179,43 @@ class DevicesPane(ListPane):
 
     def _stack(self, shown: list[Watched], width: int, height: int) -> list[Line]:
         """For a few devices in a small pane: a line of figures each, over a graph of the whole width."""
-        label_width, each = self._label_width(shown, width), (height - 1) // len(shown)
+        label_width, each = self._label_width(shown, width), _rows_each(shown, height - 1)
         self._cell = 1, width, each
         self.in_view(0, height)
         lines: list[Line] = []
         for place, watched in enumerate(shown):
             row = figures.row(self._figures[watched], watched.hue, self._row_width(width - label_width - 1))
             lines.append([*self._label(watched, place == self.cursor, label_width), (" ", "text"), *row])
-            lines += self.graphs.graph(watched, self.timeline.metric, width, each - 1, False)
+            if rows := min(each - 1, height - 1 - len(lines)):
+                lines += self.graphs.graph(watched, self.timeline.metric, width, rows, False)
         return [*lines, self.graphs.axis(width, shown)]
 
     def _rows(self, shown: list[Watched], width: int, height: int) -> list[Line]:
         label_width = self._label_width(shown, width)
         height -= (has_axis := height > 3)
-        each = min(4, height // len(shown)) if width >= _WIDE and height >= len(shown) else 1
+        each = min(4, _rows_each(shown, height)) if width >= _WIDE and height >= len(shown) else 1
         self._cell = 1, width, each
         figures_width = self._row_width(width - label_width - 1, beside_graph=True)
         name_width = 18 if width - label_width - figures_width > 60 else 0
         text_width = label_width + 1 + name_width + figures_width
         if each > 1:
             text_width = max(_HEADING_WIDTH, min(62, width // 2))
+            name_width, figures_width = 0, figures.row_width(text_width - label_width - 1, False)
         columns = width - text_width - 1
         lines: list[Line] = []
-        places = self.around(self.cursor, len(shown), height // each)
+        places = self.around(self.cursor, len(shown), len(shown) if each > 1 else height)
         for place in places:
-            watched = shown[place]
-            label = self._label(watched, place == self.cursor, label_width if each == 1 else 0)
-            if each > 1:
-                text = figures.heading(self._figures[watched], label, watched.hue, text_width)
-                text += [fit([], text_width)] * (each - 2)
+            watched, rows = shown[place], min(each, height - len(lines))
+            device = self._figures[watched]
+            label = self._label(watched, place == self.cursor, label_width if rows == 1 else 0)
+            if rows > 1:
+                text = figures.heading(device, label, watched.hue, text_width)
+                text += [fit([], text_width)] * (rows - 2)
             else:
-                name = " " + pad(figures.short_name(watched.device["name"]), name_width - 1) + " "
-                row = figures.row(self._figures[watched], watched.hue, figures_width)
-                text = [[*label, (name if name_width else " ", "muted"), *row]]
+                name = " " + pad(figures.short_name(device["name"]), name_width - 1) + " " if name_width else " "
+                text = [fit([*label, (name, "muted"), *figures.row(device, watched.hue, figures_width)], text_width)]
             metric = self.timeline.metric
-            drawn = self.graphs.graph(watched, metric, columns, each, False) if columns > 3 else [[]] * each
+            drawn = self.graphs.graph(watched, metric, columns, rows, False) if columns > 3 else [[]] * rows
             lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
         if has_axis and columns > 3:
             lines.append(
@@ -225,7 +235,7 @@ class DevicesPane(ListPane):
         """All that it reports, and every problem in full."""
         lines = facts(all_facts(watched.device).items(), width) if watched else []
         if watched and watched.device["core_utilization_percent"]:
-            lines += [[], *figures.extras(watched.device, watched.hue, width, room=1000)]
+            lines += [[], *figures.extras(watched.device, watched.hue, width, room=1000, above=[])]
         for problem in self._all_problems():
             lines += [[], *wrapped(problem["message"], width, "warn")]
         return lines or [[("None.", "muted")]]
