@@ -16,12 +16,14 @@ def test_a_snapshot_shows_devices_processes_and_problems_as_text(accelmon, simul
     busy, lost, sliced = simulate(nvidia=3).nvidia
     busy.set(low=50, high=50, name="[/b] RTX\x1b[2J", throttle=["thermal"], processes=[Holder(os.getpid())])
     lost.set(fault="lost")
+    for card in (busy, sliced):  # on a busy host, their traffic may not be known in time
+        card.refuse("byte_counters", "throughput")
     sliced.set(slices=2)
     lines = [" ".join(line.split()) for line in accelmon("snapshot").stdout.splitlines()]
-    figures = "50% 3.00/24.0 GiB 61°C 165/320 W 1860/2100 MHz 25% 45% Gen4 x16"
+    figures = "50% 3.00/24.0 GiB 25% 61°C 165/320 W 1860/2100 MHz 45% Gen4 x16"
     assert lines[2] == f"nvidia:0 [/b] RTX?[2J {figures} nvml thermal"
     assert lines[3].startswith("nvidia:1 - - - - - - - - - nvml lost")
-    assert lines[5] == "slice MIG 1g.3gb 1.50/12.0 GiB"
+    assert lines[5] == "slice MIG 1g.3gb 1.50/12.0 GiB -"
     assert any(line.startswith(str(os.getpid())) and "nvidia:0 1.00 GiB 50%" in line for line in lines)
     assert lines[-1].startswith("nvidia:1 has fallen off the bus")
 

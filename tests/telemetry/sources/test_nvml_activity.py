@@ -168,6 +168,9 @@ def test_the_link_of_a_card_that_is_seldom_read_is_left_alone_meanwhile(machine)
     [card] = machine().nvidia
     with Sampler(60, complete=True) as stream:
         next(iter(stream))
+        time.sleep(0.3)
+        stream.read_now()  # too late to follow on from the last, so the link is watched
+        next(iter(stream))
         time.sleep(2)
         asked = card.calls
         time.sleep(0.3)
