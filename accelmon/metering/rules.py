@@ -9,6 +9,10 @@ from accelmon.telemetry.sample import SLOWDOWNS, Device, Process, Sample, bare_u
 
 Holder = Literal["free", "benchmarking", "yours", "someone else's", "in use", "unknown"]
 
+STARVED_PERCENT = 70  # a GPU that is fed stays above this
+
+_FEW_SMS_PERCENT = 20
+_MEMORY_BOUND_PERCENT = 30  # from here up, few SMs may be all that the memory can feed
 _LASTING_SHARE, _LASTING_S, _LEAST_SHARE = 0.05, 1.0, 0.01
 _MOMENT_S = 0.25  # NVIDIA's drivers report a moment's slowdown whenever the clock changes
 _BUSY_DRAWING_PERCENT = 20  # a game or a video, and not a desktop
@@ -28,6 +32,11 @@ def lasts(seconds: float, span_s: float) -> bool:
 def slowdowns(reasons: Collection[str] | None) -> list[str]:
     """Those of a device's reasons for holding its clock down that spoil a measurement."""
     return sorted(SLOWDOWNS.intersection(reasons or ()))
+
+
+def is_barely_used(load: float | None, sm: float, memory: float | None) -> bool:
+    """Some kernel is nearly always running, but on little of the card."""
+    return (load or 0) >= STARVED_PERCENT and sm < _FEW_SMS_PERCENT and (memory or 0) < _MEMORY_BOUND_PERCENT
 
 
 def users(card: Device) -> list[Process]:

@@ -1,6 +1,6 @@
 """The screen beside its peers, on simulated cards at 160x48: `python -m tests.perf.screen [PART...]`.
 
-Parts: cost, bursts, amd, start, end, store, busy, rate, day, scale. With none named, all of them run.
+Parts: cost, steady, bursts, amd, start, end, store, busy, rate, day, scale. With none named, all of them run.
 CPU and memory are those of the whole process tree, once the devices have been listed.
 """
 
@@ -35,7 +35,10 @@ NVITOP = [sys.executable, "-m", "nvitop", "--interval", "0.25"]
 @contextmanager
 def cards(nvidia=0, amd=0):
     with tempfile.TemporaryDirectory() as folder:
-        yield Machine(folder, nvidia, amd)
+        machine = Machine(folder, nvidia, amd)
+        for each in machine.nvidia:
+            each.hopper()  # so that there is the most to read and show
+        yield machine
 
 
 def opened(command, machine, **env):
@@ -99,13 +102,26 @@ def show(name, cost):
 
 
 def cost(seconds):
-    """8 NVIDIA cards"""
-    with cards(8) as machine, opened(ACCELMON, machine) as ours, opened(NVITOP, machine) as peer:
+    """8 NVIDIA cards whose load moves"""
+    with cards(8) as machine:
+        beside_nvitop(machine, seconds)
+
+
+def steady(seconds):
+    """8 NVIDIA cards at a steady load"""
+    with cards(8) as machine:
+        for each in machine.nvidia:
+            each.constant(98)
+        beside_nvitop(machine, seconds)
+
+
+def beside_nvitop(machine, seconds):
+    with opened(ACCELMON, machine) as ours, opened(NVITOP, machine) as peer:
         settle(ours)
         mine, theirs = costs([ours, peer], seconds)
     show("accelmon", mine)
     show("nvitop --interval 0.25", theirs)
-    print(f"  CPU: {mine[0] / theirs[0]:.2f} of nvitop's")
+    print(f"  CPU: {mine[0] / theirs[0]:.2f} of nvitop's; bytes: {mine[1] / theirs[1]:.2f}")
 
 
 def bursts(_):
@@ -296,13 +312,15 @@ def scale(seconds):
     print(f"  CPU: {eighty[0] / eight[0]:.1f} times as much for 10 times the cards")
 
 
-PARTS = {part.__name__: part for part in (cost, bursts, amd, start, end, store, busy, rate, day, scale)}
+PARTS = {
+    part.__name__: part for part in (cost, steady, bursts, amd, start, end, store, busy, rate, day, scale)
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART")
-    parser.add_argument("--seconds", type=float, default=18)
+    parser.add_argument("--seconds", type=float, default=30)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(ACCELMON_HOME=home, ACCELMON_CONFIG=home, ACCELMON_TURNS=f"{home}/turns")

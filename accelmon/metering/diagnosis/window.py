@@ -9,16 +9,13 @@ from accelmon.common.text import counted
 from accelmon.common.units import format_bytes
 from accelmon.metering.notes import name_of
 from accelmon.metering.records import Finding
-from accelmon.metering.rules import Pids, holders, slowdowns
+from accelmon.metering.rules import STARVED_PERCENT, Pids, holders, is_barely_used, slowdowns
 from accelmon.metering.tally import Tally
 from accelmon.telemetry.metrics import LOAD, MEMORY_ACTIVITY, SM, TEMPERATURE
 from accelmon.telemetry.sample import Sample, all_devices
 
 BARELY_USED = "barely-used"
 
-_STARVED_PERCENT = 70  # a GPU that is fed stays above this
-_FEW_SMS_PERCENT = 20
-_MEMORY_BOUND_PERCENT = 30  # from here up, few SMs may be all that the memory can feed
 _LOAD_GAP_PERCENT = 25
 _SLOW_CLOCK = 0.8
 _FULL_CORE = 0.8
@@ -62,13 +59,13 @@ class Window:
     def add_sample(self, time: float, sample: Sample, pids: Pids) -> None:
         for device in all_devices(sample):
             self._tallies[device["id"]].add(time, device, pids)
-            if (device["utilization_percent"] or 0) >= _STARVED_PERCENT and device["clock_mhz"]:
+            if (device["utilization_percent"] or 0) >= STARVED_PERCENT and device["clock_mhz"]:
                 self._busy_clocks[device["id"]].append(device["clock_mhz"])
         self._samples += 1
         for card in sample["devices"]:
             load, sm, memory = card["utilization_percent"] or 0, SM.of(card), MEMORY_ACTIVITY.of(card)
             # Any kernel needs an SM, so exactly 0 beside a load is a counter that does not count.
-            if load >= _STARVED_PERCENT and sm and memory is not None:
+            if load >= STARVED_PERCENT and sm and memory is not None:
                 self._busy_uses[card["id"]].append((load, sm, memory))
             self._holders.update(process["pid"] for process in holders(card) if process["pid"] in pids.own)
         self._core_limit = sample["cpu"]["core_limit"] if sample["cpu"] else None
@@ -77,7 +74,7 @@ class Window:
         """`cards` are the job's."""
         seen = {card: self._tallies[card] for card in cards if self._tallies[card].latest}
         loads = {card: load for card, tally in seen.items() if (load := tally.mean(LOAD)) is not None}
-        if len(self._looks) >= _MIN_LOOKS and not (loads and fmean(loads.values()) >= _STARVED_PERCENT):
+        if len(self._looks) >= _MIN_LOOKS and not (loads and fmean(loads.values()) >= STARVED_PERCENT):
             yield from self._disk_wait(on_gpu=bool(loads))
             if any(loads.values()):
                 yield from self._loader_bound(fmean(loads.values()))
@@ -146,7 +143,7 @@ class Window:
         if len(uses) < self._samples / 2:
             return
         load, sm, memory = map(fmean, zip(*uses, strict=True))
-        if sm < _FEW_SMS_PERCENT and memory < _MEMORY_BOUND_PERCENT:
+        if is_barely_used(load, sm, memory):
             remedy = "Try a larger batch, or fuse small kernels, as torch.compile does."
             waits = "" if alone else " It may also be waiting for the job's other cards."
             yield Finding(

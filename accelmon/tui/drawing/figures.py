@@ -106,7 +106,7 @@ def _activity(device: Device) -> list[Line]:
     """Of a card that tells how much of it works."""
     if (sm := SM.of(device)) is None:
         return []
-    inks = {SM: "warning bold"} if is_barely_used(LOAD.of(device), sm) else {}
+    inks = {SM: "warning bold"} if is_barely_used(LOAD.of(device), sm, MEMORY_ACTIVITY.of(device)) else {}
     return [
         [(f"  {name}", "muted"), (f"{metric.text(metric.of(device)):>4}", inks.get(metric, "text"))]
         for metric, name in _ACTIVITY.items()
@@ -161,7 +161,9 @@ def _facts(device: Device, above: Line) -> list[Line]:
     known, shown = particulars(device), {text.strip() for text, _ in above}
     parts = [(name, known.pop(metric.label, None), 4) for metric, name in _ACTIVITY.items()]
     parts += [(name, known.pop(name, None), 0) for name in ("MIG", "GTT", "PCIe")]
-    parts += [(m.label.removeprefix("PCIe " * bool(device["pcie"])), known.pop(m.label, None), 9) for m in TRAFFIC]
+    parts += [
+        (m.label.removeprefix("PCIe " * bool(device["pcie"])), known.pop(m.label, None), 9) for m in TRAFFIC
+    ]
     parts += [(name, text, 4) for name, text in known.items()]
     return [
         [(f"{name} ", "muted"), (text.rjust(width), "text")]

@@ -212,8 +212,15 @@ class DevicesPane(ListPane):
                 text = figures.heading(device, label, watched.hue, text_width)
                 text += [fit([], text_width)] * (rows - 2)
             else:
-                name = " " + pad(figures.short_name(device["name"]), name_width - 1) + " " if name_width else " "
-                text = [fit([*label, (name, "muted"), *figures.row(device, watched.hue, figures_width)], text_width)]
+                name = (
+                    " " + pad(figures.short_name(device["name"]), name_width - 1) + " " if name_width else " "
+                )
+                text = [
+                    fit(
+                        [*label, (name, "muted"), *figures.row(device, watched.hue, figures_width)],
+                        text_width,
+                    )
+                ]
             metric = self.timeline.metric
             drawn = self.graphs.graph(watched, metric, columns, rows, False) if columns > 3 else [[]] * rows
             lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
