@@ -13,7 +13,16 @@ from accelmon.reports.observed import observed_summary
 from accelmon.reports.summary import result_notes
 from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER, SM
 from accelmon.tui.dialogs.dialog import Viewer
-from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, hue_of, plot, time_axis
+from accelmon.tui.drawing.charts import (
+    AXIS_WIDTH,
+    Mark,
+    ceiling_over,
+    fixed_ceiling,
+    graph_rows,
+    hue_of,
+    plot,
+    time_axis,
+)
 from accelmon.tui.drawing.lines import Line, facts, rendered, wrapped
 
 
@@ -73,9 +82,10 @@ def _traces(result: Result, trace: Trace, width: int) -> Iterator[list[Line]]:
             if (peak := max(series.peaks)) > GAP:
                 title = [(printable(name), f"{hue} bold"), (f" {metric.label}  ", "text")]
                 lines.append([*title, (f"peak {metric.text(peak)}", "muted")])
-                lines += plot(series, metric, ceiling_of(metric, None, peak), 3, hue)
+                ceiling = fixed_ceiling(metric, None) or ceiling_over(metric, peak)
+                lines += plot(graph_rows(series, ceiling, 3), hue, metric, ceiling)
         marks = [
             Mark(start, min(end, step_s * (columns - 0.5)), "timed", ()) for start, end in trace["spans_s"]
         ]
-        axis = time_axis(0, step_s, columns, ("0:00", format_clock(step_s * columns)), marks)
+        axis = time_axis(0, step_s, columns, ("0:00", format_clock(step_s * columns)), tuple(marks))
         yield [*lines, [(" " * AXIS_WIDTH, "text"), *axis]] if lines else []

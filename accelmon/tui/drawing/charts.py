@@ -1,7 +1,7 @@
 """Gauges, graphs and their axes."""
 
 import math
-from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby, repeat
 from typing import NamedTuple
 
@@ -33,10 +33,10 @@ def gauge(fraction: float | None, width: int, ink: str) -> Line:
     if fraction is None:
         return [("┄" * width, "border")]
     whole, half = divmod(round(min(1, max(0, fraction)) * width * 2), 2)
-    return [("━" * whole + "╸" * half, ink), ("─" * (width - whole - half), "border")]
+    return [(("━" * whole + "╸" * half).ljust(width, "─"), f"{ink} gauge")]
 
 
-def graph(series: Series, ceiling: float, height: int, hue: str, stacked: bool = False) -> list[Line]:
+def graph_rows(series: Series, ceiling: float, height: int, stacked: bool = False) -> list[str]:
     """A column for each mean and peak. Zero is a thin line, so that it differs from a gap."""
     top = 8 * height - stacked * min(height, 2)  # so that it does not touch the one above
     scale = (top - 1) / ceiling
@@ -47,8 +47,7 @@ def graph(series: Series, ceiling: float, height: int, hue: str, stacked: bool =
         ]
         for each in series
     )
-    rows = zip(*map(column, means, peaks, repeat(height)), strict=True)
-    return [[("".join(cells), f"{hue} graph")] for cells in rows]
+    return list(map("".join, zip(*map(column, means, peaks, repeat(height)), strict=True)))
 
 
 def hue_of(device: str) -> str:
@@ -57,19 +56,33 @@ def hue_of(device: str) -> str:
     return f"graph{_FIRST_HUES.get(vendor, 0) + int(number)}" if number.isdecimal() else "accent"
 
 
-def ceiling_of(metric: Metric, device: Device | None, peak: float) -> float:
-    """The top of the axis: the device's own limit, else the next power of two."""
+def fixed_ceiling(metric: Metric, device: Device | None) -> float | None:
+    """The top of the axis, if the unit or the device's own limit gives one."""
     if metric.unit in ("%", "°C"):
         return 100
     limit = device and device.get(metric.limit)
-    if isinstance(limit, int | float) and limit > 0:
-        return limit
+    return limit if isinstance(limit, int | float) and limit > 0 else None
+
+
+def ceiling_over(metric: Metric, peak: float) -> float:
+    """The next power of two."""
     _, scale = _AXIS_UNITS.get(metric.unit, ("", 1))
     return scale * 2.0 ** math.ceil(math.log2(max(peak / scale, 1)))
 
 
-def plot(series: Series, metric: Metric, ceiling: float, height: int, hue: str) -> list[Line]:
-    sign, scale = _AXIS_UNITS.get(metric.unit, (metric.unit, 1))
+def plot(rows: list[str], hue: str, metric: Metric | None = None, ceiling: float = 0) -> list[Line]:
+    """With a metric, it has an axis on the left."""
+    ink = f"{hue} graph"
+    if metric is None:
+        return [[(row, ink)] for row in rows]
+    return [
+        [label, (row, ink)] for label, row in zip(_axis(metric.unit, ceiling, len(rows)), rows, strict=True)
+    ]
+
+
+@lru_cache(64)
+def _axis(unit: str, ceiling: float, height: int) -> Line:
+    sign, scale = _AXIS_UNITS.get(unit, (unit, 1))
 
     def label(value: float) -> str:
         return f"{round(value, 1 if value < 9.95 else 0):g}{sign}"[:4]
@@ -77,11 +90,11 @@ def plot(series: Series, metric: Metric, ceiling: float, height: int, hue: str) 
     labels = {height - 1: "0", 0: label(ceiling / scale)}
     if height >= 7:
         labels[height // 2] = label(ceiling / scale / 2)
-    rows = graph(series, ceiling, height, hue)
-    return [[(f"{labels.get(y, ''):>4} ", "muted"), *row] for y, row in enumerate(rows)]
+    return [(f"{labels.get(y, ''):>4} ", "muted") for y in range(height)]
 
 
-def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], marks: Iterable[Mark]) -> Line:
+@lru_cache(16)
+def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], marks: tuple[Mark, ...]) -> Line:
     """`first` is the number of the leftmost step. The labels at the `ends` give way to marks."""
     cells = [(" ", "muted")] * width
 

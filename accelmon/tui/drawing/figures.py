@@ -1,19 +1,54 @@
 """One device's newest reading, as lines. Every figure has a fixed width, so that nothing jumps."""
 
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import accumulate
+from operator import itemgetter
+from typing import Any, TypeVar
 
 from accelmon.common.text import counted, printable
 from accelmon.common.units import UNKNOWN
 from accelmon.metering.rules import is_barely_used, slowdowns
 from accelmon.metering.trace import Series
 from accelmon.reports.readings import CLOCK, is_troubled, particulars, status_cell
-from accelmon.telemetry.metrics import LOAD, MEMORY_ACTIVITY, POWER, SM, TEMPERATURE, TENSOR, TRAFFIC, Metric
+from accelmon.telemetry.metrics import (
+    LOAD,
+    MEMORY,
+    MEMORY_ACTIVITY,
+    POWER,
+    SM,
+    TEMPERATURE,
+    TENSOR,
+    TRAFFIC,
+    Metric,
+)
 from accelmon.telemetry.sample import Device
-from accelmon.tui.drawing.charts import gauge, graph
-from accelmon.tui.drawing.lines import TONES, Line, Span, cut, fit, joined, pad, spread, width_of
+from accelmon.tui.drawing.charts import gauge, graph_rows, plot
+from accelmon.tui.drawing.lines import (
+    TONES,
+    Line,
+    Span,
+    Spans,
+    cell_len,
+    cut,
+    fit,
+    joined,
+    pad,
+    spread,
+    width_of,
+)
+
+T = TypeVar("T")
 
 _GIB = 2**30
+_MOST_REMEMBERED = 1000
+_NO_PARTICULARS = {  # the keys that change often, and are not among them or are drawn apart
+    *(
+        metric.key
+        for metric in (LOAD, MEMORY, POWER, TEMPERATURE, CLOCK, SM, TENSOR, MEMORY_ACTIVITY, *TRAFFIC)
+    ),
+    *("age_s", "energy_counter_j", "activity_lag_s", "processes", "core_utilization_percent"),
+}
 _GAP = ("  ", "text")
 _ACTIVITY = {SM: "SM", TENSOR: "tensor", MEMORY_ACTIVITY: "mem busy"}
 _LEAST_BAR, _SM_WIDTH = 6, 8
@@ -29,19 +64,39 @@ def short_name(name: str | None) -> str:
     return name
 
 
+def _remembered(*keys: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """For what draws from these readings alone: it is called again only when one of them has changed."""
+    read = itemgetter(*keys)
+
+    def remembering(draw: Callable[..., T]) -> Callable[..., T]:
+        last: dict[object, tuple[object, T]] = {}
+
+        def recall(device: Device, *options: object) -> T:
+            values, slot = read(device), (device["id"], device["uuid"], options)
+            kept = last.get(slot)
+            if kept is None or kept[0] != values:
+                if len(last) > _MOST_REMEMBERED:
+                    last.clear()
+                kept = last[slot] = values, draw(device, *options)
+            return kept[1]
+
+        return recall
+
+    return remembering
+
+
 def _share(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
 
 
-def _figure(device: Device, metric: Metric, ink: str = "text", unit: str | None = None) -> Line:
+def _figure(device: Mapping[str, Any], metric: Metric, ink: str = "text", unit: str | None = None) -> Line:
     """The unit is a span of its own, so that it is not sent again when the number changes."""
     value = metric.of(device)
     number = metric.text(value).removesuffix(metric.unit).strip()
     return [(f"{number:>4}", "muted" if value is None else ink), (unit or f" {metric.unit}", "muted")]
 
 
-def _load(device: Device, hue: str) -> Span:
-    load = LOAD.of(device)
+def _load(load: float | None, hue: str) -> Span:
     return f"{LOAD.text(load):>4}", "muted" if load is None else hue
 
 
@@ -83,54 +138,88 @@ def alerts(device: Device) -> Line:
     return joined(found, (" ", "text"))
 
 
-def heading(device: Device, label: Line, hue: str, width: int) -> list[Line]:
+def heading(device: Device, label: Spans, hue: str, width: int) -> list[Line]:
     """Two lines: name, load and activity, then the rest."""
-    name = [*label, (" " + short_name(device["name"]), "text")]
     if device["status"] != "ok":
-        return [fit(name, width), _absence(device, width)]
+        return [fit([*label, (" " + short_name(device["name"]), "text")], width), _absence(device, width)]
+    activity = _activity(device)
+    name, bar, fitting = _name(device, label, width, bool(activity))
+    load = device["utilization_percent"]
+    first = name + _load_gauge(None if load is None else round(load), bar, hue) + activity[: 2 * fitting]
+    before, bar, after = _beside_power(device, hue, width)
+    watts, limit = device["power_w"], device["power_limit_w"]
+    drawn = gauge(_share(watts, limit), bar, f"{hue}/70") if bar else []
+    return [first, before + drawn + _watts(watts and round(watts, 1 if watts < 9.95 else 0)) + after]
+
+
+@_remembered("name", "throttle", "uncorrected_errors")
+def _name(device: Device, label: Spans, width: int, has_activity: bool) -> tuple[Line, int, int]:
+    """With the width that it leaves for the gauge, and how many kinds of activity fit."""
+    name, trouble = [*label, (" " + short_name(device["name"]), "text")], alerts(device)
+    spare = width - width_of(name) - width_of(trouble) - 6
+    # The first is worth part of the name, and the others only part of the gauge.
+    ends = accumulate(len(words) + 6 for words in _ACTIVITY.values() if has_activity)
+    fitting = [0, *(end for end in ends if end <= max(_SM_WIDTH, spare - _LEAST_BAR))]
     bar = min(40, width // 4 + max(0, width - 60) // 4)
-    trouble, activity = alerts(device), _activity(device)
-    if activity:  # the first is worth part of the name, and the others only part of the gauge
-        spare = width - width_of(name) - width_of(trouble) - 6
-        activity = _whole(activity, max(_SM_WIDTH * (width >= 34), spare - _LEAST_BAR), gap=0)
-        bar = min(bar, max(_LEAST_BAR, spare - sum(map(width_of, activity))))
-    after = [span for part in activity for span in part]
-    load = [(" ", "text"), *gauge(_share(device["utilization_percent"], 100), bar, hue), (" ", "text")]
-    room = width - bar - 6 - width_of(after)
+    bar = min(bar, max(_LEAST_BAR, spare - fitting[-1])) if has_activity else bar
+    room = width - bar - 6 - fitting[-1]
     if trouble:
         name = [*fit(name, max(width_of(label), room - width_of(trouble) - 1)), (" ", "text"), *trouble]
-    return [[*fit(name, room), *load, _load(device, f"{hue} bold"), *after], _second_line(device, hue, width)]
+    return [*fit(name, room), (" ", "text")], bar, len(fitting) - 1
 
 
-def _activity(device: Device) -> list[Line]:
-    """Of a card that tells how much of it works."""
-    if (sm := SM.of(device)) is None:
+@lru_cache(2048)
+def _load_gauge(load: int | None, bar: int, hue: str) -> Line:
+    return [*gauge(_share(load, 100), bar, hue), (" ", "text"), _load(load, f"{hue} bold")]
+
+
+@lru_cache(2048)
+def _watts(watts: float | None) -> Line:
+    return _figure({POWER.key: watts}, POWER)[:1]
+
+
+def _activity(device: Device) -> Line:
+    """Of a card that tells how much of it works: a name and a figure for each kind."""
+    if (sm := device["sm_activity_percent"]) is None:
         return []
-    inks = {SM: "warning bold"} if is_barely_used(LOAD.of(device), sm, MEMORY_ACTIVITY.of(device)) else {}
+    barely = is_barely_used(device["utilization_percent"], sm, device["memory_activity_percent"])
+    line: Line = _activity_figures(device, barely)
+    return line
+
+
+@_remembered(SM.key, TENSOR.key, MEMORY_ACTIVITY.key)
+def _activity_figures(device: Device, barely_used: bool) -> Line:
     return [
-        [(f"  {name}", "muted"), (f"{metric.text(metric.of(device)):>4}", inks.get(metric, "text"))]
+        span
         for metric, name in _ACTIVITY.items()
+        for span in (
+            (f"  {name}", "muted"),
+            (
+                f"{metric.text(metric.of(device)):>4}",
+                "warning bold" if barely_used and metric is SM else "text",
+            ),
+        )
     ]
 
 
-def _whole(parts: list[Line], room: int, gap: int) -> list[Line]:
-    """The first that fit. A figure that is cut short would read as another."""
-    ends = accumulate(width_of(part) + gap for part in parts)
-    return [part for part, end in zip(parts, ends, strict=True) if end - gap <= room]
-
-
-def _second_line(device: Device, hue: str, width: int) -> Line:
-    memory, power = _memory(device, " GiB"), _power(device)
+@_remembered(
+    "memory_used_bytes", "memory_total_bytes", "power_limit_w", "temperature_c", "throttle", CLOCK.key
+)
+def _beside_power(device: Device, hue: str, width: int) -> tuple[Line, int, Line]:
+    """The second line, before and after the power and its gauge, whose width is between the two."""
+    memory = _memory(device, " GiB")
     both = width >= 56  # below that only memory has a gauge
     bar = min(24, (width - 50) // 2) if both else width - 40 - 4 * (width >= 47)
     used = _share(device["memory_used_bytes"], device["memory_total_bytes"])
     if bar >= 3:
         memory = [("mem " * (width >= 47), "muted"), *gauge(used, bar, f"{hue}/70"), (" ", "text"), *memory]
-    if both:
-        drawn = _share(device["power_w"], device["power_limit_w"])
-        power = [("pwr ", "muted"), *gauge(drawn, bar, f"{hue}/70"), *power]
-    right = [*_temperature(device), _GAP, *_figure(device, CLOCK)]
-    return spread([*memory, (" ", "text"), *power], right, width)
+    before = [*memory, (" pwr " if both else " ", "muted")]
+    room = width - width_of(before) - bar * both - 4
+    return (
+        before,
+        bar * both,
+        spread(_power(device)[1:], [*_temperature(device), _GAP, *_figure(device, CLOCK)], room),
+    )
 
 
 def row_width(room: int, with_activity: bool) -> int:
@@ -142,11 +231,11 @@ def row_width(room: int, with_activity: bool) -> int:
 def row(device: Device, hue: str, width: int) -> Line:
     if device["status"] != "ok":
         return _absence(device, width)
-    line = [_load(device, hue), ("!" if is_troubled(device) else " ", "bad")]
+    line = [_load(LOAD.of(device), hue), ("!" if is_troubled(device) else " ", "bad")]
     rest = width if width in _ROW_WIDTHS else width - _SM_WIDTH
     if rest < width:
         activity = _activity(device)
-        line += [("SM", "muted"), activity[0][1], _GAP] if activity else [(" " * _SM_WIDTH, "text")]
+        line += [("SM", "muted"), activity[1], _GAP] if activity else [(" " * _SM_WIDTH, "text")]
     if rest >= 49:
         line += [*_memory(device, " GiB"), *_temperature(device), (" ", "text"), *_power(device), _GAP]
         line += _figure(device, CLOCK)
@@ -156,43 +245,64 @@ def row(device: Device, hue: str, width: int) -> Line:
     return fit(line, width) if rest > 4 else line[:1] if rest == width else fit(line[:-1], width)
 
 
-def _facts(device: Device, above: Line) -> list[Line]:
-    """Its particulars in short, less those in the line `above`."""
-    known, shown = particulars(device), {text.strip() for text, _ in above}
-    parts = [(name, known.pop(metric.label, None), 4) for metric, name in _ACTIVITY.items()]
-    parts += [(name, known.pop(name, None), 0) for name in ("MIG", "GTT", "PCIe")]
-    parts += [
-        (m.label.removeprefix("PCIe " * bool(device["pcie"])), known.pop(m.label, None), 9) for m in TRAFFIC
-    ]
-    parts += [(name, text, 4) for name, text in known.items()]
-    return [
-        [(f"{name} ", "muted"), (text.rjust(width), "text")]
-        for name, text, width in parts
-        if text and name not in shown
-    ]
+@_remembered(*(Device.__annotations__.keys() - _NO_PARTICULARS))
+def _particulars(device: Device) -> list[tuple[str, str]]:
+    known = particulars(device)
+    names = dict.fromkeys(["MIG", "GTT", "PCIe", *known])
+    own = [metric.label for metric in (*_ACTIVITY, *TRAFFIC)]
+    return [(name, known[name].rjust(4)) for name in names if name in known and name not in own]
 
 
-def extras(device: Device, hue: str, width: int, room: int, above: Line) -> list[Line]:
-    """At most `room` lines: each core's load, or the particulars."""
-    particular = _facts(device, above)
-    facts = joined(_whole(particular, width, gap=2))
+@_remembered(*(metric.key for metric in (*_ACTIVITY, *TRAFFIC)))
+def _facts(device: Device, above: int, particular: tuple[tuple[str, str], ...], width: int) -> list[Line]:
+    """A line of those that fit, less the kinds of activity that are `above`. Or no line."""
+
+    def figures(names: Iterable[tuple[Metric, str]], cells: int) -> list[tuple[str, str]]:
+        return [
+            (name, m.text(value).rjust(cells)) for m, name in names if (value := m.of(device)) is not None
+        ]
+
+    link = next((place + 1 for place, (name, _) in enumerate(particular) if name == "PCIe"), 0)
+    traffic = figures(((m, m.label.removeprefix("PCIe " * bool(link))) for m in TRAFFIC), 9)
+    pairs = [*figures(list(_ACTIVITY.items())[above:], 4), *particular[:link], *traffic, *particular[link:]]
+    # A figure that is cut short would read as another.
+    ends = accumulate(len(name) + cell_len(text) + 3 for name, text in pairs)
+    parts = [
+        [(f"{n} ", "muted"), (text, "text")]
+        for (n, text), end in zip(pairs, ends, strict=True)
+        if end <= width + 2
+    ]
+    return [fit(joined(parts), width)] if parts else []
+
+
+def extras(device: Device, label: Spans, hue: str, width: int, room: int) -> list[Line]:
+    """At most `room` lines, for under its heading: each core's load, and the particulars."""
+    above = _name(device, label, width, True)[2] if device["sm_activity_percent"] is not None else 0
+    particular = tuple(_particulars(device))
+    facts: list[Line] = _facts(device, above, particular, width)
     cores = device["core_utilization_percent"]
     if not cores:
-        return [facts] if facts and room else []
+        return facts if room else []
     across = min(len(cores), max(1, width // 20))
     down = -(-len(cores) // across)
-    if down + bool(facts) <= room:
+    if down + len(facts) <= room:
         each = (width + 2) // across - 2
-        cells = [_core(number, load, hue, each) for number, load in enumerate(cores)]
-        return [joined(cells[line::down]) for line in range(down)] + ([facts] if facts else [])
+        cells = [_core(number, round(load), hue, each) for number, load in enumerate(cores)]
+        return [fit(joined(cells[line::down]), width) for line in range(down)] + facts
     merged = -(-len(cores) // max(1, width - 10))
     groups = [cores[at : at + merged] for at in range(0, len(cores), merged)]
     series = Series([sum(group) / len(group) for group in groups], list(map(max, groups)))
-    (loads,) = graph(series, 100, 1, hue, stacked=True)
-    facts = joined(_whole(particular, width - 12 - len(groups), gap=2))
-    return [[(pad(counted(len(cores), "core"), 10), "muted"), *loads, _GAP, *facts]]
+    (loads,) = plot(graph_rows(series, 100, 1, stacked=True), hue)
+    beside = next(iter(_facts(device, above, particular, width - 12 - len(groups))), [])
+    return [
+        fit(
+            [(pad(counted(len(cores), "core"), 10), "muted"), *loads, *([_GAP, *beside] if beside else [])],
+            width,
+        )
+    ]
 
 
+@lru_cache(1024)
 def _core(number: int, load: float, hue: str, width: int) -> Line:
     label = cut(f"core {number} " if width > 22 else f"{number:<3} ", width)
     return [

@@ -16,6 +16,7 @@ from accelmon.reports.cells import Tone
 
 Span = tuple[str, str]
 Line = list[Span]
+Spans = tuple[Span, ...]  # a line, where it is a key
 
 DOT = (" · ", "muted")
 
@@ -36,7 +37,7 @@ cell_len = lru_cache(2048)(cells.cell_len)
 _text_of = itemgetter(0)
 
 
-def width_of(line: Line) -> int:
+def width_of(line: Iterable[Span]) -> int:
     return sum(map(cell_len, map(_text_of, line)))
 
 
@@ -103,24 +104,6 @@ def joined(parts: Iterable[Line], gap: Span = ("  ", "text")) -> Line:
 
 def restyled(line: Line, words: str) -> Line:
     return [(text, f"{ink} {words}") for text, ink in line]
-
-
-def framed(
-    body: list[Line], width: int, height: int, title: Line, note: Line, foot: Line, ink: str
-) -> list[Line]:
-    """A box round `body`, whose lines have `width - 4` cells."""
-    rule = ("─", ink)
-    left, right = ("│ ", ink), (" │", ink)
-    rows = body[: height - 2] + [[]] * (height - 2 - len(body))
-    return [
-        [("╭─", ink), *spread(_spaced(title), _spaced(note), width - 4, rule), ("─╮", ink)],
-        *([left, *fit(row, width - 4), right] for row in rows),
-        [("╰─", ink), *spread([], _spaced(foot), width - 4, rule), ("─╯", ink)],
-    ]
-
-
-def _spaced(line: Line) -> Line:
-    return [(" ", "text"), *line, (" ", "text")] if line else []
 
 
 def rendered(renderables: Iterable[RenderableType], width: int) -> list[Line]:

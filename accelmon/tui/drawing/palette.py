@@ -1,10 +1,12 @@
 """Inks, in the colours of one theme on one terminal.
 
 An ink is some words: a key of the theme or `graph<N>`, which `/<percent>` fades towards the surface;
-`on-<key>` for the background; `bold`; `reverse`; and `graph`, for a row of stand-ins from `shading.py`.
+`on-<key>` for the background; `bold`; `reverse`; `graph`, for a row of stand-ins from `shading.py`;
+and `gauge`, for a bar whose empty part takes the border's colour.
 """
 
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from itertools import groupby
 
 from rich.color import Color, ColorSystem, blend_rgb
@@ -44,32 +46,45 @@ class Palette:
         self._system = _SYSTEMS.get(color_system or "", ColorSystem.STANDARD)
         self._no_color = no_color
         self._ascii_only = ascii_only
-        self._graph_inks = cache(self._inks_of_graph)
+        self._runs, self._can_fade = lru_cache(2048)(self._runs_of), cache(self._has_faint)
+        self.order = cache(self._order)
         self.style = cache(self._style)
         self.switch = cache(self._switch)
 
     def segments(self, line: Line) -> list[Segment]:
         return [Segment(steady(text), self.style(ink)) for span in line for text, ink in self.shaded(*span)]
 
-    def shaded(self, text: str, ink: str) -> list[Span]:
-        """A graph's row in runs of one ink each. Any other span is left as it is."""
-        if not ink.endswith(" graph"):
-            return [(text, ink)]
-        inks = self._graph_inks(ink)
-        if len(inks) == 1:
-            return [(text.translate(_PLAIN), inks[None])]
-        return [("".join(run).translate(_BLOCKS), inks[shade]) for shade, run in groupby(text, _SHADES.get)]
+    def is_shaded(self, ink: str) -> bool:
+        return ink.endswith((" graph", " gauge"))
 
-    def _inks_of_graph(self, ink: str) -> dict[str | None, str]:
-        """By shade. There is no gradient, as its bands would look like data."""
-        hue = ink.split()[0]
-        solid = f"{hue}/{_SOLID}"
-        inks: dict[str | None, str] = {None: f"{solid} on-surface"}
-        faint = f"{hue}/{_FAINT}"
-        can_fade = self._color(faint) not in (self._color(hue), self._color("surface"))
-        if can_fade and not (self._no_color or self._ascii_only):
-            inks |= {"faint": f"{faint} on-surface", "on-faint": f"{solid} on-{faint}"}
-        return inks
+    def shaded(self, text: str, ink: str) -> Sequence[Span]:
+        """A graph's row or a gauge, in runs of one ink each. Any other span is left as it is."""
+        return self._runs(text, ink) if ink.endswith((" graph", " gauge")) else [(text, ink)] * bool(text)
+
+    def _runs_of(self, text: str, ink: str) -> Sequence[Span]:
+        hue, kind = ink.split()
+        if kind == "gauge":
+            filled = text.rstrip("─")
+            return [run for run in ((filled, hue), (text[len(filled) :], "border")) if run[0]]
+        # There is no gradient, as its bands would look like data.
+        solid, faint = f"{hue}/{_SOLID}", f"{hue}/{_FAINT}"
+        if not self._can_fade(hue):
+            return [(text.translate(_PLAIN), f"{solid} on-surface")] * bool(text)
+        inks = {
+            None: f"{solid} on-surface",
+            "faint": f"{faint} on-surface",
+            "on-faint": f"{solid} on-{faint}",
+        }
+        runs = [("".join(run).translate(_BLOCKS), inks[shade]) for shade, run in groupby(text, _SHADES.get)]
+        return [(run, "text on-surface" if run.isspace() else ink) for run, ink in runs]
+
+    def _has_faint(self, hue: str) -> bool:
+        alike = self._color(f"{hue}/{_FAINT}") in (self._color(hue), self._color("surface"))
+        return not (alike or self._no_color or self._ascii_only)
+
+    def _order(self, ink: str) -> tuple[str, ...]:
+        """Inks that share a background, or a colour, sort side by side."""
+        return _codes(self.style(ink))[::-1]
 
     def _style(self, ink: str) -> Style:
         name, *words = ink.split()

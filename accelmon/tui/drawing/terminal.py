@@ -7,6 +7,7 @@ import os
 import select
 import sys
 import threading
+import time
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -87,12 +88,14 @@ class Driver(SystemDriver):
         def run_input_thread(self) -> None:
             """A byte that is not UTF-8, as from a Latin-1 terminal, is dropped, and those round it kept."""
             parser, decode = KeyParser(), codecs.getincrementaldecoder("utf-8")("ignore").decode
+            typed_at = 0.0
             try:
                 while not self.exit_event.is_set():
-                    text = ""
+                    # A lone Esc is known by the silence after it. With nothing typed, waking is a waste.
+                    text, wait_s = "", 0.1 if time.monotonic() - typed_at < 2 else 0.5
                     with suppress(OSError):  # the terminal has gone, which `on_hangup` sees to
-                        if select.select([self.fileno], [], [], 0.1)[0]:
-                            text = decode(os.read(self.fileno, 4096))
+                        if select.select([self.fileno], [], [], wait_s)[0]:
+                            text, typed_at = decode(os.read(self.fileno, 4096)), time.monotonic()
                     for event in parser.feed(text) if text else parser.tick():
                         self.process_message(event)
             except Exception as error:

@@ -1,19 +1,20 @@
 """The devices' graphs and their time axes, kept from frame to frame since they change seldom."""
 
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 
 from accelmon.common.text import printable
 from accelmon.common.units import format_span
 from accelmon.metering.trace import Series
 from accelmon.telemetry.metrics import Metric
 from accelmon.telemetry.sample import lasting_name
-from accelmon.tui.drawing.charts import Mark, ceiling_of, graph, hue_of, plot, time_axis
+from accelmon.tui.drawing.charts import Mark, ceiling_over, fixed_ceiling, graph_rows, hue_of, plot, time_axis
 from accelmon.tui.drawing.lines import Line
 from accelmon.tui.state.past import Past
 from accelmon.tui.state.timeline import Timeline
 from accelmon.tui.state.watchlist import Watched, Watchlist
 
+_UNSETTLED = 2  # of the newest columns, which may have been still filling
 _HOLDERS_FROM_S = 3600  # a span this long names who held each card, as any view of the past does
 
 
@@ -25,8 +26,8 @@ class Graphs:
         self.clock: Callable[[float], str] = self._time_of_day
         self.live = True
         self._watchlist = watchlist
-        self._kept: dict[Hashable, tuple[float, list[Line]]] = {}
         self._view: object = None
+        self._views = 0  # how many there have been
         self._now = 0.0
 
     def _time_of_day(self, at: float) -> str:
@@ -37,24 +38,29 @@ class Graphs:
     def begin_frame(self, shown: list[Watched]) -> None:
         timeline, self._now = self.timeline, self._watchlist.now
         view = timeline.span_s, timeline.end, self.marks, self._watchlist.since, shown, self.version
-        if view != self._view or len(self._kept) > 8 * len(shown) + 16:
-            self._kept, self._view = {}, view
+        if view != self._view:
+            self._view, self._views = view, self._views + 1
 
     @property
     def version(self) -> int:
         return self.past.version if self.past else 0
 
-    def _keep(self, key: Hashable, columns: int, make: Callable[[float, float], list[Line]]) -> list[Line]:
+    def _keeping(self, columns: int, make: Callable[[float, float], list[Line]]) -> Callable[[], list[Line]]:
         """`make` takes the end and the step. A live graph ends on a whole second, to draw a column once."""
-        step_s = self.timeline.step_s(columns)
-        pace_s = min(1, step_s)
-        moment = self._now // pace_s if self.live else self._watchlist.count
-        kept = self._kept.get(key)
-        if not kept or kept[0] != moment:
-            newest = moment * pace_s - 0.001 if self.live else self._now
-            end = newest if self.timeline.end is None else self.timeline.end
-            kept = self._kept[key] = moment, make(end, step_s)
-        return kept[1]
+        made_for, lines = (0, 0.0), []
+
+        def draw() -> list[Line]:
+            nonlocal made_for, lines
+            step_s = self.timeline.step_s(columns)
+            pace_s = 1 if step_s > 1 else step_s
+            moment = self._now // pace_s if self.live else self._watchlist.count
+            if (self._views, moment) != made_for:
+                newest = moment * pace_s - 0.001 if self.live else self._now
+                end = newest if self.timeline.end is None else self.timeline.end
+                made_for, lines = (self._views, moment), make(end, step_s)
+            return lines
+
+        return draw
 
     def _series(self, watched: Watched, key: str, end: float, step_s: float, count: int) -> Series:
         sums = watched.history.columns(key, end, step_s, count)
@@ -66,17 +72,32 @@ class Graphs:
 
     def graph(
         self, watched: Watched, metric: Metric, columns: int, height: int, with_axis: bool
-    ) -> list[Line]:
+    ) -> Callable[[], list[Line]]:
+        """What draws it, at each frame."""
+        drawn_for: object = None
+        newest, rows = 0, [""]
+
         def make(end: float, step_s: float) -> list[Line]:
-            series = self._series(watched, metric.key, end, step_s, columns)
-            ceiling = ceiling_of(metric, watched.device, max(series.peaks))
-            if with_axis:
-                return plot(series, metric, ceiling, height, watched.hue)
-            return graph(series, ceiling, height, watched.hue, stacked=True)
+            """One that has only moved on keeps its old columns."""
+            nonlocal drawn_for, newest, rows
+            ceiling, last = fixed_ceiling(metric, watched.device), int(end // step_s)
+            moved = last - newest
+            kept = columns - moved - _UNSETTLED if drawn_for == (self._views, ceiling) and self.live else 0
+            kept = max(0, kept) if ceiling and moved >= 0 else 0
+            series = self._series(watched, metric.key, end, step_s, columns - kept)
+            top = ceiling or ceiling_over(metric, max(series.peaks))
+            fresh = graph_rows(series, top, height, stacked=not with_axis)
+            rows = (
+                [old[moved : moved + kept] + new for old, new in zip(rows, fresh, strict=True)]
+                if kept
+                else fresh
+            )
+            drawn_for, newest = (self._views, ceiling), last
+            return plot(rows, watched.hue, metric, top) if with_axis else plot(rows, watched.hue)
 
-        return self._keep((watched, metric.key, columns, height, with_axis), columns, make)
+        return self._keeping(columns, make)
 
-    def axis(self, columns: int, above: Sequence[Watched]) -> Line:
+    def axis(self, columns: int, above: Sequence[Watched]) -> Callable[[], list[Line]]:
         """Under several graphs, a mark also names its cards."""
 
         def make(end: float, step_s: float) -> list[Line]:
@@ -85,13 +106,15 @@ class Graphs:
                 ends = ends[0], self.clock(end)
             ids = [watched.device["id"] for watched in above]
             marks = []
-            for mark in [*self._holders(end - step_s * columns, end, step_s, above), *self.marks]:
-                if used := [device for device in mark.devices if device in ids]:
+            start = end - step_s * columns
+            for mark in [*self._holders(start, end, step_s, above), *self.marks]:
+                if (mark.end or end) >= start and (used := [each for each in mark.devices if each in ids]):
                     named = mark._replace(label=f"{_together(used)} {mark.label}", ink=hue_of(used[0]))
                     marks.append(named if len(ids) > 1 else mark)
-            return [time_axis(int(end // step_s) - columns + 1, step_s, columns, ends, marks)]
+            first = int(end // step_s) - columns + 1 if marks else 0
+            return [time_axis(first, step_s, columns, ends, tuple(marks))]
 
-        return self._keep((columns, *above), columns, make)[0]
+        return self._keeping(columns, make)
 
     def _holders(self, start: float, end: float, step_s: float, above: Sequence[Watched]) -> list[Mark]:
         """Those that are long enough to be named, with the longest on top."""

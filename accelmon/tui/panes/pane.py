@@ -6,7 +6,8 @@ from textual import events
 from textual.binding import Binding
 
 from accelmon.reports.blocks import Cell, Column, Table
-from accelmon.tui.drawing.lines import TONES, Line, fit, framed, joined, pad, restyled
+from accelmon.tui.drawing.lines import TONES, Line, fit, joined, pad, restyled
+from accelmon.tui.drawing.painting import Patches, box
 from accelmon.tui.panes.canvas import Canvas
 
 FAR = 10**9
@@ -47,14 +48,26 @@ class Pane(Canvas, can_focus=True, inherit_bindings=False):
     def body(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        if width < 8:
-            return []
-        if height < (6 if self.in_tabs else 3):  # no room for a box
-            return [fit(line, width) for line in self.body(width, height)]
-        body = self.body(width - 4, height - 2)
+    def has_box(self, height: int) -> bool:
+        return height >= (6 if self.in_tabs else 3)
+
+    def box(self, width: int, height: int) -> Patches:
+        """It leaves two cells at each side."""
         ink = "accent/70" if self.current else "border"
-        return framed(body, width, height, self.heading(), self.note(), self.foot(), ink)
+        return box(width, height, tuple(self.heading()), tuple(self.note()), tuple(self.foot()), ink)
+
+    def patches(self, width: int, height: int) -> Patches:
+        if width < 8 or not height:
+            return {}
+        margin = int(self.has_box(height))
+        across, down = width - 4 * margin, height - 2 * margin
+        body = self.body(across, down)[:down]
+        inside = {
+            (2 * margin, margin, across, down): [
+                fit(line, across) for line in body + [[]] * (down - len(body))
+            ]
+        }
+        return self.box(width, height) | inside if margin else inside
 
     def in_view(self, count: int, height: int) -> range:
         self.top = max(0, min(self.top, count - height))

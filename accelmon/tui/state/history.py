@@ -2,6 +2,7 @@
 
 import threading
 from array import array
+from itertools import groupby
 from operator import add, itemgetter
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ FINEST_S = 0.5
 DEPTH_S = 86400
 
 _TIERS = ((FINEST_S, 1200), (5, 1440), (60, 1440))  # seconds a bucket, and how many
-_traced = itemgetter(*TRACED)
+_BATCH_S = _TIERS[1][0]
 _INSTANT_S = 0.001  # the weight of a reading that bears the time of the one before
 
 
@@ -48,7 +49,7 @@ class _Ring:
         self.newest: int | None = None
         self._fields = [array("f", [nothing]) * size for nothing in _NOTHING]
 
-    def put(self, start: float, end: float, mean: float, weight_s: float, peak: float) -> None:
+    def put(self, start: float, end: float, total: float, weight_s: float, peak: float) -> None:
         totals, seconds, peaks = self._fields
         first, last = int(start // self.step_s), int(end // self.step_s)
         if last != self.newest:
@@ -56,11 +57,11 @@ class _Ring:
                 slot = bucket % self.size
                 totals[slot], seconds[slot], peaks[slot] = _NOTHING
             self.newest = last
-        weight_s /= last - first + 1
+        count = last - first + 1
         for bucket in range(max(first, last - self.size + 1), last + 1):
             slot = bucket % self.size
-            totals[slot] += mean * weight_s
-            seconds[slot] += weight_s
+            totals[slot] += total / count
+            seconds[slot] += weight_s / count
             if peak > peaks[slot]:
                 peaks[slot] = peak
 
@@ -83,8 +84,17 @@ class _Ring:
         ]
 
 
+class _Bucket(NamedTuple):
+    """Of the finest. Slow readings reach back over several."""
+
+    start: float
+    end: float
+    seconds: float  # that its readings speak for
+    readings: list[Device]
+
+
 class History:
-    """One thread adds and another reads."""
+    """One thread adds and another reads. Readings are folded in batches, which costs less."""
 
     def __init__(self, interval_s: float) -> None:
         self._interval_s = interval_s
@@ -93,48 +103,69 @@ class History:
 
     def _start_over(self) -> None:
         self._rings: dict[str, list[_Ring]] = {}  # for each metric that has been read
-        self._start = self._latest = float("nan")
+        self._new: list[tuple[float, Device]] = []
+        self._buckets: list[_Bucket] = []  # those that some metric has yet to take
+        self._folded: dict[str, int] = {}  # how many of them each has taken
+        self._newest = self._sorted = self._batch = float("nan")
         self._pace_s = float("inf")
-        self._pending: list[tuple[float | None, ...]] = []  # of the newest bucket, which begins at `_start`
-        self._pending_s = 0.0
 
     def has(self, key: str) -> bool:
-        return key in self._rings
+        with self._lock:
+            self._fold(key)
+            return key in self._rings
 
     def add(self, time: float, device: Device) -> None:
         with self._lock:
-            if time < self._latest - 60:  # the clock was set back
+            if time < self._newest - 60:  # the clock was set back
                 self._start_over()
-            time = max(time, self._latest)
-            waited_s = time - self._latest
-            # Readings that come slowly but regularly join up. One that is late leaves a gap.
-            joins = waited_s <= max(FINEST_S, 1.6 * max(self._interval_s, self._pace_s))
-            if time // FINEST_S != self._latest // FINEST_S:
-                self._settle()
-                self._start = self._latest + FINEST_S if joins and waited_s > FINEST_S else time
-            if waited_s > 0:
-                self._pace_s = waited_s
-            self._latest = time
-            self._pending.append(_traced(device))
-            self._pending_s += (waited_s if joins else min(self._interval_s, FINEST_S)) or _INSTANT_S
+            self._newest = time = max(time, self._newest)
+            if time // _BATCH_S != self._batch:
+                for key in TRACED:
+                    self._fold(key)
+                self._buckets, self._folded, self._batch = [], {}, time // _BATCH_S
+            self._new.append((time, device))
 
-    def _settle(self) -> None:
-        pending, self._pending = self._pending, []
-        for key, readings in zip(TRACED, zip(*pending, strict=True), strict=False):
-            if known := [value for value in readings if value is not None]:
-                if key not in self._rings:
-                    self._rings[key] = [_Ring(*tier) for tier in _TIERS]
-                mean, weight_s = sum(known) / len(known), self._pending_s * len(known) / len(pending)
-                for ring in self._rings[key]:
-                    ring.put(self._start, self._latest, mean, weight_s, max(known))
-        self._pending_s = 0.0
+    def _sort_into_buckets(self) -> None:
+        for _, readings in groupby(self._new, lambda reading: reading[0] // FINEST_S):
+            start, seconds, devices = None, 0.0, []
+            for time, device in readings:
+                waited_s = time - self._sorted
+                # Readings that come slowly but regularly join up. One that is late leaves a gap.
+                joins = waited_s <= FINEST_S or waited_s <= 1.6 * max(self._interval_s, self._pace_s)
+                if start is None:
+                    start = self._sorted + FINEST_S if joins and waited_s > FINEST_S else time
+                self._sorted, self._pace_s = time, waited_s if waited_s > 0 else self._pace_s
+                seconds += (waited_s if joins else min(self._interval_s, FINEST_S)) or _INSTANT_S
+                devices.append(device)
+            self._buckets.append(_Bucket(start or 0.0, self._sorted, seconds, devices))
+        self._new = []
+
+    def _fold(self, key: str) -> None:
+        self._sort_into_buckets()
+        buckets, self._folded[key] = self._buckets[self._folded.get(key, 0) :], len(self._buckets)
+        read, folds = itemgetter(key), []
+        for start, end, seconds, readings in buckets:
+            if None in (values := list(map(read, readings))):
+                values = [value for value in values if value is not None]
+            if values:
+                weight_s = seconds * len(values) / len(readings)
+                folds.append((start, end, sum(values) / len(values) * weight_s, weight_s, max(values)))
+        if folds:
+            finest, *coarser = self._rings.get(key) or self._rings.setdefault(
+                key, [_Ring(*t) for t in _TIERS]
+            )
+            for fold in folds:
+                finest.put(*fold)
+            for _, alike in groupby(folds, lambda fold: fold[0] // _BATCH_S):
+                starts, ends, totals, weights, peaks = zip(*alike, strict=True)
+                for ring in coarser:
+                    ring.put(starts[0], ends[-1], sum(totals), sum(weights), max(peaks))
 
     def columns(self, key: str, end: float, step_s: float, count: int) -> Sums:
         """`count` steps, the last of which holds `end`."""
         first = int(end // step_s) - count + 1
         with self._lock:
-            if self._start < (first + count) * step_s:
-                self._settle()
+            self._fold(key)
             rings = self._rings.get(key) or [_Ring(step_s, 1)]
             ring = next((ring for ring in rings if ring.reaches(first * step_s)), rings[-1])
             if step_s < ring.step_s:

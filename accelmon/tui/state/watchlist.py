@@ -1,8 +1,9 @@
 """Every sample of a stream, taken in by a thread, so that neither drawing nor a stalled link loses one."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from accelmon.common.text import printable
@@ -11,7 +12,7 @@ from accelmon.tui.drawing.charts import hue_of
 from accelmon.tui.state.history import History
 
 _SMOOTHED_S, _MOST_SMOOTHED = 0.95, 100
-_FLICKERING = ("utilization_percent", "memory_activity_percent", "power_w")
+_FLICKERING = ("utilization_percent", "power_w", "memory_activity_percent")
 _CORES = "core_utilization_percent"
 
 
@@ -22,20 +23,22 @@ class Watched:
     history: History
     hue: str
     seen: float = 0
-    recent: tuple[tuple[float, Device], ...] = ()  # the last second's readings, with their times
+    # The newest readings, with their times. Only the reading thread changes it, and the other copies it.
+    recent: deque[tuple[float, Device]] = field(default_factory=deque)
 
     def take(self, time: float, device: Device) -> None:
-        recent = self.recent
-        while recent and not 0 <= time - recent[0][0] < _SMOOTHED_S:
-            recent = recent[1:]
-        self.device, self.seen, self.recent = device, time, (*recent[-_MOST_SMOOTHED:], (time, device))
+        self.device, self.seen, recent = device, time, self.recent
+        while recent and (not 0 <= time - recent[0][0] < _SMOOTHED_S or len(recent) > _MOST_SMOOTHED):
+            recent.popleft()
+        recent.append((time, device))
         self.history.add(time, device)
 
     def smoothed(self) -> Device:
         """The newest reading, with the figures that flicker as their means over the last second."""
-        readings: list[Any] = [device for _, device in self.recent]
+        readings: list[Any] = [device for _, device in self.recent.copy()]
         device: Any = self.device.copy()
-        for key in _FLICKERING:
+        # Beside an SM activity, the memory's is already a mean of about a second.
+        for key in _FLICKERING if device["sm_activity_percent"] is None else _FLICKERING[:2]:
             if device[key] is not None and (known := [r[key] for r in readings if r[key] is not None]):
                 device[key] = sum(known) / len(known)
         if cores := device[_CORES]:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from accelmon.tui.drawing.charts import Mark, gauge, time_axis
-from accelmon.tui.drawing.lines import fit, width_of
+from accelmon.tui.drawing.lines import fit, told_apart, width_of
 
 spans = st.tuples(st.text("ab █▁━é学", max_size=14), st.just("text"))
 
@@ -27,5 +27,35 @@ def test_marks_sit_under_their_time():
         Mark(130, None, "fft", ()),
         Mark(0, 9, "old", ()),
     ]
-    line = time_axis(100, 1, 40, ("-40 s", "now"), marks)
+    line = time_axis(100, 1, 40, ("-40 s", "now"), tuple(marks))
     assert "".join(text for text, _ in line) == "-40 s     └─ matmul ─┘   ┴ x  └─ fft ───"
+
+
+@pytest.mark.parametrize(
+    ("texts", "width", "expected"),
+    [
+        (
+            ["matmul n=512 fp32 tuned", "matmul n=512 fp32 naive"],
+            20,
+            ["matmul n=512 … tuned", "matmul n=512 … naive"],
+        ),
+        (["matmul n=512 fp32 tuned", "matmul n=512 fp32 naive"], 12, ["mat… … tuned", "mat… … naive"]),
+        (
+            ["fft n=8 fp32 batch=1", "fft n=16 fp32 batch=1", "burn for ever"],
+            12,
+            ["fft n=8 …", "fft n=16 …", "burn for ev…"],
+        ),
+        (
+            ["exec python a.py --lr 0.1", "exec python a.py --lr 0.2"],
+            18,
+            ["exec python … 0.1", "exec python … 0.2"],
+        ),
+    ],
+)
+def test_a_cut_text_keeps_what_tells_it_from_its_neighbours(texts, width, expected):
+    assert told_apart(texts, width) == expected
+
+
+@given(st.lists(st.text("ab 学…", max_size=14), max_size=5), st.integers(0, 12))
+def test_texts_that_are_told_apart_fit(texts, width):
+    assert all(width_of([(text, "text")]) <= width for text in told_apart(texts, width))

@@ -2,6 +2,7 @@ import asyncio
 import itertools
 
 import pytest
+from textual.geometry import Region
 
 from accelmon.tui.drawing.lines import width_of
 from accelmon.tui.panes.pane import FAR
@@ -42,7 +43,16 @@ async def test_every_pane_draws_exactly_the_size_that_it_is_given(cards):
         await scene.see("損失")
         sizes = [*itertools.product(WIDTHS, HEIGHTS), *((n, 3 + n % 29) for n in range(20, 130))]
         for pane, (width, height) in itertools.product(scene.screen.panes, sizes):
-            assert [width_of(line) for line in pane.frame(width, height)] == [width] * height, (
+            patches = pane.patches(width, height)
+            regions = [Region(*place) for place in patches]
+            for place, lines in zip(regions, patches.values(), strict=True):
+                assert [width_of(line) for line in lines] == [place.width] * place.height, (
+                    pane,
+                    width,
+                    height,
+                )
+                assert Region(0, 0, width, height).contains_region(place), (pane, width, height)
+            assert not any(a.overlaps(b) for a, b in itertools.combinations(regions, 2)), (
                 pane,
                 width,
                 height,

@@ -1,7 +1,8 @@
 import pytest
 
+from accelmon.metering.trace import GAP
 from accelmon.telemetry.sample import new_device
-from accelmon.tui.drawing.charts import GAP, graph
+from accelmon.tui.drawing.charts import graph_rows
 from accelmon.tui.state.history import History
 from accelmon.tui.state.timeline import SPANS_S, Timeline
 from accelmon.tui.state.watchlist import Watchlist
@@ -17,41 +18,80 @@ def filled(points, interval_s=0.1):
     return history
 
 
+def peaks(history, *view):
+    return history.columns(LOAD, *view).peaks
+
+
+@pytest.mark.parametrize("span_s", SPANS_S)
+@pytest.mark.parametrize("looked_at", [False, True])
+def test_a_starved_card_has_a_low_mean_at_every_zoom(span_s, looked_at):
+    history = History(0.1)
+    for tick in range(1200):
+        history.add(
+            6000.03 + tick / 10, new_device("nvidia:0", "nvml", utilization_percent=98 * (tick % 10 < 2))
+        )
+        if looked_at and tick % 3 == 0:  # in the middle of a bucket
+            history.columns(LOAD, 6000 + tick / 10, 1, 3)
+    means, highest = history.columns(LOAD, 6119.99, Timeline(span_s=span_s).step_s(60), 60).series()
+    known = [mean for mean in means if mean != GAP]
+    assert known == pytest.approx([19.6] * len(known), abs=0.1)
+    assert set(highest) - {GAP} == {98}
+
+
+def test_a_mean_is_weighted_by_time_and_leaves_out_what_is_unknown():
+    history = filled([(0, 0), (0.1, 90), (0.4, 10), (0.5, None), (0.6, 30)])
+    assert history.columns(LOAD, 0.9, 1, 1).series().means == [pytest.approx((9 + 3 + 3) / 0.6)]
+
+
+def test_the_figures_beside_a_graph_are_means_of_a_second():
+    watchlist, seen = Watchlist(0.1), set()
+    for tick in range(40):
+        busy = tick % 10 < 2
+        watchlist.add(
+            sample([card(0, utilization_percent=100 * busy, power_w=50 + 500 * busy)], at=tick / 10)
+        )
+        shown = watchlist.devices[0].smoothed()
+        seen |= {(shown[LOAD], shown["power_w"])} if tick >= 10 else set()
+    assert seen == {(20, 150)}
+    watchlist.add(sample([card(0, utilization_percent=None)], at=4))
+    assert watchlist.devices[0].smoothed()[LOAD] is None
+
+
 @pytest.mark.parametrize("span_s", SPANS_S)
 def test_one_reading_shows_at_every_zoom(span_s):
     history = filled((1000 + tick / 10, 100 if tick == 123 else 0) for tick in range(300))
-    assert history.columns(LOAD, 1029.9, Timeline(span_s=span_s).step_s(100), 100).count(100) == 1
+    assert peaks(history, 1029.9, Timeline(span_s=span_s).step_s(100), 100).count(100) == 1
 
 
 def test_unknown_is_a_gap_and_zero_is_not():
-    values = filled([(0, 0), (0.5, None), (1, 50)]).columns(LOAD, 1, 0.5, 4)
-    assert values == [GAP, 0, GAP, 50]
-    assert [row[0][0] for row in graph(values, 100, 2, "accent")] == ["   ▁", " ▁ █"]
+    series = filled([(0, 0), (0.5, None), (1, 50)]).columns(LOAD, 1, 0.5, 4).series()
+    assert series.means == series.peaks == [GAP, 0, GAP, 50]
+    assert graph_rows(series, 100, 2) == ["   ▁", " ▁ █"]
 
 
 def test_slow_readings_join_up_but_a_late_one_leaves_a_gap():
     history = filled([(0, 1), (2, 2), (4, 3), (10, 4)], interval_s=2)
-    assert history.columns(LOAD, 10, 1, 11) == [2, 2, 3, 3, 3, *[GAP] * 5, 4]
+    assert peaks(history, 10, 1, 11) == [2, 2, 3, 3, 3, *[GAP] * 5, 4]
 
 
 def test_two_days_wrap_round_and_keep_the_last_one():
-    peaks = {30_000: 99, 150_000: 77}
-    history = filled(((second, peaks.get(second, 5)) for second in range(0, 172_800, 30)), interval_s=30)
-    day = history.columns(LOAD, 172_770, 900, 96)
+    bursts = {30_000: 99, 150_000: 77}
+    history = filled(((second, bursts.get(second, 5)) for second in range(0, 172_800, 30)), interval_s=30)
+    day = peaks(history, 172_770, 900, 96)
     assert set(day) == {5, 77}
     assert day.index(77) == (150_000 - 86_400) // 900
-    assert max(history.columns(LOAD, 150_010, 0.5, 100)) == 77  # looking back, from a coarser record
-    assert set(history.columns(LOAD, 30_010, 60, 10)) == {GAP}
+    assert max(peaks(history, 150_010, 0.5, 100)) == 77  # looking back, from a coarser record
+    assert set(peaks(history, 30_010, 60, 10)) == {GAP}
 
 
 def test_a_long_silence_leaves_no_old_readings_in_the_new_time():
     history = filled([*((tick / 2, 90) for tick in range(1200)), (900, 1)])
-    assert history.columns(LOAD, 900, 0.5, 100) == [GAP] * 99 + [1]
+    assert peaks(history, 900, 0.5, 100) == [GAP] * 99 + [1]
 
 
 def test_the_clock_may_be_set_back():
-    assert filled([(5000, 90), (100, 1)]).columns(LOAD, 100, 0.5, 2) == [GAP, 1]
-    assert filled([(5000, 1), (4999, 90)]).columns(LOAD, 5000, 0.5, 2) == [GAP, 90]
+    assert peaks(filled([(5000, 90), (100, 1)]), 100, 0.5, 2) == [GAP, 1]
+    assert peaks(filled([(5000, 1), (4999, 90)]), 5000, 0.5, 2) == [GAP, 90]
 
 
 def test_a_device_that_leaves_the_samples_shows_no_old_figures():

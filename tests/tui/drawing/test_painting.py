@@ -3,16 +3,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from accelmon.tui.drawing.charts import GAP, graph
+from accelmon.metering.trace import GAP, Series
+from accelmon.tui.drawing.charts import gauge, graph_rows, plot
 from accelmon.tui.drawing.lines import fit
+from accelmon.tui.drawing.painting import changes
 from accelmon.tui.drawing.palette import Palette
 from accelmon.tui.drawing.themes import load_themes
-from accelmon.tui.panes.canvas import changes
 
 WIDTH = 40
+PLACE = (0, 0, WIDTH, 2)
 INKS = ["text", "muted", "accent bold", "graph1/60 on-surface", "bad on-selection"]
 spans = st.tuples(st.text("ab █▁━é学", max_size=14), st.sampled_from(INKS))
 frames = st.lists(st.lists(spans, max_size=5).map(lambda line: fit(line, WIDTH)), min_size=2, max_size=2)
+
+
+def graph(columns, height):
+    return plot(graph_rows(Series(*zip(*columns, strict=True)), 100, height), "graph0")
 
 
 def drawn(palette, *frames):
@@ -22,7 +28,7 @@ def drawn(palette, *frames):
     stream.feed(f"left>{' ' * WIDTH}<next")
     old = [[("?" * WIDTH, "border")]] * len(frames[0])
     for frame in frames:
-        stream.feed(changes(old, frame, 5, 0, palette))
+        stream.feed(changes({PLACE: old}, {PLACE: frame}, 5, 0, palette))
         old = frame
     return [[screen.buffer[y][x] for x in range(WIDTH + 10)] for y in range(2)]
 
@@ -38,15 +44,22 @@ def test_sending_changes_gives_the_same_picture_as_sending_all(palette, old, new
     assert drawn(palette, old, new) == drawn(palette, new)
 
 
-@given(
-    values=st.lists(st.sampled_from([GAP, 0, 30, 80, 100]), min_size=45, max_size=45), shift=st.integers(0, 5)
-)
-def test_scrolling_a_graph_leaves_its_neighbours_in_place(palette, values, shift):
-    old, new = (graph(values[at : at + WIDTH], 100, 2, "graph0") for at in (0, shift))
+COLUMNS = [(GAP, GAP), (GAP, 70), (0, 0), (5, 100), (30, 45), (80, 100), (100, 100)]
+
+
+@given(columns=st.lists(st.sampled_from(COLUMNS), min_size=45, max_size=45), shift=st.integers(0, 5))
+def test_scrolling_a_graph_leaves_its_neighbours_in_place(palette, columns, shift):
+    old, new = (graph(columns[at : at + WIDTH], 2) for at in (0, shift))
+    assert drawn(palette, old, new) == drawn(palette, new)
+
+
+@given(st.floats(0, 1), st.floats(0, 1))
+def test_a_gauge_that_moves_looks_as_if_drawn_anew(palette, before, after):
+    old, new = ([gauge(share, WIDTH, "good")] * 2 for share in (before, after))
     assert drawn(palette, old, new) == drawn(palette, new)
 
 
 def test_a_graph_that_moves_on_is_not_sent_again(palette):
-    values = [place * 37 % 101 for place in range(201)]
-    sent = changes(graph(values[:200], 100, 1, "graph0"), graph(values[1:], 100, 1, "graph0"), 0, 0, palette)
-    assert len(sent.encode()) < 90
+    columns = [(place * 37 % 101, 100) for place in range(201)]
+    old, new = ({PLACE: graph(part, 1)} for part in (columns[:200], columns[1:]))
+    assert len(changes(old, new, 0, 0, palette).encode()) < 90
