@@ -16,7 +16,7 @@ from accelmon.telemetry.formats.values import (
     text,
     throttle_from_states,
 )
-from accelmon.telemetry.sample import Device, Process, Sample, Slice, new_device, new_process
+from accelmon.telemetry.sample import Device, Process, Sample, Slice, new_device, new_process, new_slice
 
 ROOT = "nvidia_smi_log"
 
@@ -30,6 +30,8 @@ _READINGS = (
     Field("memory_total_bytes", "memory_usage/total", "mib"),
     Field("utilization_percent", "utilization/gpu_util"),
     Field("memory_activity_percent", "utilization/memory_util"),
+    Field("pcie_received_bytes_per_s", "pci/rx_util", "kbs"),
+    Field("pcie_sent_bytes_per_s", "pci/tx_util", "kbs"),
     Field("temperature_c", "temperature/gpu_temp"),
     *(
         Field(key, f"{block}/{tag}")
@@ -79,15 +81,13 @@ def _processes(gpu: Element) -> list[Process] | None:
 
 
 def _slices(gpu: Element) -> list[Slice] | None:
-    memories = [readings(_MEMORY, mig.findtext) for mig in gpu.iterfind("mig_devices/mig_device")]
     return [
-        Slice(
+        new_slice(
             name=f"MIG {place}",
-            uuid=None,
-            memory_used_bytes=memory["memory_used_bytes"],
-            memory_total_bytes=memory["memory_total_bytes"],
+            gpu_instance=index(mig.findtext("gpu_instance_id")),
+            **readings(_MEMORY, mig.findtext),
         )
-        for place, memory in enumerate(memories)
+        for place, mig in enumerate(gpu.iterfind("mig_devices/mig_device"))
     ] or None
 
 

@@ -1,10 +1,13 @@
 """Inks, in the colours of one theme on one terminal.
 
 An ink is some words: a key of the theme or `graph<N>`, which `/<percent>` fades towards the surface;
-`on-<key>` for the background; and `bold`.
+`on-<key>` for the background; `bold`; `reverse`; `graph`, for a row of stand-ins from `shading.py`;
+and `gauge`, for a bar whose empty part takes the border's colour.
 """
 
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import groupby
 
 from rich.color import Color, ColorSystem, blend_rgb
 from rich.color_triplet import ColorTriplet
@@ -12,12 +15,17 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.theme import Theme as WidgetTheme
 
-from accelmon.tui.drawing.lines import Line
+from accelmon.tui.drawing.lines import Line, Span
+from accelmon.tui.drawing.shading import STAND_INS
 from accelmon.tui.drawing.themes import Theme
 from accelmon.tui.drawing.widths import steady
 
 _LEVELS = (0, 95, 135, 175, 215, 255)
 _SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
+_SOLID, _FAINT = 85, 24  # percent
+_PLAIN = str.maketrans({char: cell.plain for char, cell in STAND_INS.items()})
+_BLOCKS = str.maketrans({char: cell.block for char, cell in STAND_INS.items()})
+_SHADES = {char: cell.shade for char, cell in STAND_INS.items()}
 
 
 def _of_256(rgb: ColorTriplet, shade: int) -> Color:
@@ -31,21 +39,60 @@ def _of_256(rgb: ColorTriplet, shade: int) -> Color:
 
 
 class Palette:
-    def __init__(self, theme: Theme, color_system: str | None, no_color: bool = False) -> None:
+    def __init__(
+        self, theme: Theme, color_system: str | None, no_color: bool = False, ascii_only: bool = False
+    ) -> None:
         self._theme = theme
         self._system = _SYSTEMS.get(color_system or "", ColorSystem.STANDARD)
         self._no_color = no_color
+        self._ascii_only = ascii_only
+        self._runs, self._can_fade = lru_cache(2048)(self._runs_of), cache(self._has_faint)
+        self.order = cache(self._order)
         self.style = cache(self._style)
         self.switch = cache(self._switch)
 
     def segments(self, line: Line) -> list[Segment]:
-        return [Segment(steady(text), self.style(ink)) for text, ink in line]
+        return [Segment(steady(text), self.style(ink)) for span in line for text, ink in self.shaded(*span)]
+
+    def is_shaded(self, ink: str) -> bool:
+        return ink.endswith((" graph", " gauge"))
+
+    def shaded(self, text: str, ink: str) -> Sequence[Span]:
+        """A graph's row or a gauge, in runs of one ink each. Any other span is left as it is."""
+        return self._runs(text, ink) if ink.endswith((" graph", " gauge")) else [(text, ink)] * bool(text)
+
+    def _runs_of(self, text: str, ink: str) -> Sequence[Span]:
+        hue, kind = ink.split()
+        if kind == "gauge":
+            filled = text.rstrip("─")
+            return [run for run in ((filled, hue), (text[len(filled) :], "border")) if run[0]]
+        # There is no gradient, as its bands would look like data.
+        solid, faint = f"{hue}/{_SOLID}", f"{hue}/{_FAINT}"
+        if not self._can_fade(hue):
+            return [(text.translate(_PLAIN), f"{solid} on-surface")] * bool(text)
+        inks = {
+            None: f"{solid} on-surface",
+            "faint": f"{faint} on-surface",
+            "on-faint": f"{solid} on-{faint}",
+        }
+        runs = [("".join(run).translate(_BLOCKS), inks[shade]) for shade, run in groupby(text, _SHADES.get)]
+        return [(run, "text on-surface" if run.isspace() else ink) for run, ink in runs]
+
+    def _has_faint(self, hue: str) -> bool:
+        alike = self._color(f"{hue}/{_FAINT}") in (self._color(hue), self._color("surface"))
+        return not (alike or self._no_color or self._ascii_only)
+
+    def _order(self, ink: str) -> tuple[str, ...]:
+        """Inks that share a background, or a colour, sort side by side."""
+        return _codes(self.style(ink))[::-1]
 
     def _style(self, ink: str) -> Style:
         name, *words = ink.split()
         behind = next((word[3:] for word in reversed(words) if word.startswith("on-")), "background")
         bold = "bold" in words or None
-        if behind == "selection" and self._color(behind).is_default:
+        if "reverse" in words and not self._no_color:
+            return Style(color=self._color(name), bgcolor=self._color(behind), bold=bold, reverse=True)
+        if "reverse" in words or (behind == "selection" and self._color(behind).is_default):
             return Style(reverse=True, bold=bold)
         dim = self._value(name.partition("/")[0]) == "dim" or None
         if self._no_color:
@@ -77,6 +124,9 @@ class Palette:
             return color.downgrade(self._system)
         strength = int(percent or 100) / 100
         surface = self._parsed("surface").triplet
+        if self._system == ColorSystem.EIGHT_BIT and surface and strength < 0.5:
+            grey = sum(blend_rgb(surface, color.triplet, strength)) // 3  # none of the hues is so faint
+            return _of_256(ColorTriplet(grey, grey, grey), 0)
         if self._system == ColorSystem.EIGHT_BIT:
             towards = 0 if surface is None else 1 if sum(surface) > 384 else -1
             return _of_256(color.triplet, towards * round(3 * (1 - strength)))

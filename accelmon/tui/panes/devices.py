@@ -1,37 +1,25 @@
-"""The live devices: a tile each where there is room, then two lines each, then one."""
+"""The live devices, and whatever is wrong with them."""
 
-import time
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import partial
 
 from textual.binding import Binding
 
 from accelmon.common.text import counted, printable
-from accelmon.common.units import format_span
 from accelmon.reports.readings import all_facts
-from accelmon.telemetry.metrics import Metric
+from accelmon.telemetry.sample import Device, Problem, new_problem
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.menu import Checklist
 from accelmon.tui.drawing import figures
-from accelmon.tui.drawing.charts import AXIS_WIDTH, Mark, ceiling_of, graph, plot, time_axis
-from accelmon.tui.drawing.lines import DOT, Line, cell_len, facts, fit, joined, pad, restyled, wrapped
+from accelmon.tui.drawing.lines import DOT, Line, facts, fit, joined, restyled, wrapped
+from accelmon.tui.drawing.painting import Patches
+from accelmon.tui.panes.graphs import Graphs
 from accelmon.tui.panes.pane import ListPane
-from accelmon.tui.state.timeline import GRAPHED, Timeline
+from accelmon.tui.panes.tiles import Spot, Tiles, shape_of
 from accelmon.tui.state.watchlist import Watched, Watchlist
 
 _CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # problems that are no fault
-_GUTTER = 3
-_LEAST_TILE = (50, 5)
-_HEADING_WIDTH = 41
-_WIDE = 64  # room for a graph beside two lines of figures
-
-
-def tile_columns(count: int, width: int, height: int) -> int | None:
-    """The fewest columns that give tall graphs, else those that give the tallest. None if none fit."""
-    choices = range(1, min(count, (width + _GUTTER) // (_LEAST_TILE[0] + _GUTTER)) + 1)
-    heights = {columns: min(10, height // -(-count // columns)) for columns in choices}
-    best = max(heights, key=lambda columns: heights[columns], default=None)
-    return best if best and heights[best] >= _LEAST_TILE[1] else None
+_RESUME = [(" p", "accent bold"), (" now", "muted")]
 
 
 class DevicesPane(ListPane):
@@ -41,15 +29,14 @@ class DevicesPane(ListPane):
     def __init__(self, watchlist: Watchlist) -> None:
         super().__init__("devices")
         self.watchlist = watchlist
-        self.timeline = Timeline()
-        self.marks: list[Mark] = []
+        self.graphs = Graphs(watchlist)
+        self.timeline = self.graphs.timeline
         self.allocated: set[str] = set()  # by Slurm
-        self.clock: Callable[[float], str] = lambda at: time.strftime("%H:%M:%S", time.localtime(at))
-        self.live = True
         self._hidden: set[Watched] = set()
-        self._graphs: dict[Hashable, tuple[float, list[Line]]] = {}
-        self._graphs_of: object = None
-        self._cell = (1, 1, 1)  # columns of devices, and the width and height of one
+        self._figures: dict[Watched, Device] = {}  # of the frame being drawn
+        self._cell = (1, 1, 1)
+        self._spots: list[Spot] = []
+        self._laid_out_for: object = None
 
     def shown(self) -> list[Watched]:
         return [watched for watched in self.watchlist.devices if watched not in self._hidden]
@@ -58,7 +45,7 @@ class DevicesPane(ListPane):
         return len(self.shown())
 
     def state(self) -> Hashable:
-        return self.watchlist.count, self.watchlist.fault, frozenset(self.allocated)
+        return self.watchlist.count, self.watchlist.fault, frozenset(self.allocated), self.graphs.version
 
     def wanted_height(self, width: int) -> int:
         return 12 * self.count()
@@ -68,41 +55,62 @@ class DevicesPane(ListPane):
         return self.top + y // height * columns + min(columns - 1, max(0, x) // width)
 
     def heading(self) -> Line:
+        if (end := self.timeline.end) is not None:  # in the title, where no lack of room leaves it out
+            back = "" if (at := self.timeline.returns_at) is None else f" for {at - self.watchlist.now:.0f} s"
+            return [(f" Graphs paused at {self.graphs.clock(end)}{back} ", "warning bold reverse"), *_RESUME]
         hosts = self.watchlist.hosts
         where = counted(len(hosts), "host") if len(hosts) > 1 else printable("".join(hosts))
-        pace = f"every {self.watchlist.interval_s:g} s" if self.live and self.size.width > 70 else ""
+        pace = f"every {self.watchlist.interval_s:g} s" if self.graphs.live and self._place.width > 70 else ""
         return joined([super().heading(), *([(text, "muted")] for text in (where, pace) if text)], DOT)
 
     def note(self) -> Line:
         hidden = [(f"{len(self._hidden)} hidden", "muted")] if self._hidden else []
-        paused = [] if self.timeline.end is None else [("paused", "warning bold")]
-        watts = [watched.device["power_w"] for watched in self.shown() if watched.device["id"] != "cpu"]
-        known = len(watts) > 1 and None not in watts and self.size.width > 70
+        watts = [device["power_w"] for device in self._figures.values() if device["id"] != "cpu"]
+        known = len(watts) > 1 and None not in watts and self._place.width > 70
         total = [(f"{sum(filter(None, watts)):5,.0f} W in {len(watts)} cards", "muted")] if known else []
-        return joined([total, hidden, paused, [(self.timeline.metric.label, "text")]], DOT)
+        return joined([total, hidden, [(self.timeline.metric.label, "text")]], DOT)
 
-    def body(self, width: int, height: int) -> list[Line]:
+    def patches(self, width: int, height: int) -> Patches:
+        """It is drawn several times a second, so its layout is kept, and each part is a patch of its own."""
+        if width < 8 or not height:
+            return {}
+        margin = int(self.has_box(height))
+        inner = width - 4 * margin, height - 2 * margin
         shown = self.shown()
+        self._figures.clear()
+        self._figures.update({watched: watched.smoothed() for watched in shown})
         self.action_move(0)
-        notes = self._problems(width, max(1, min(height // 4, height - len(shown) - 1)) * (height > 2))
+        self.graphs.begin_frame(shown)
+        shapes = list(map(shape_of, self._figures.values()))
+        choices = self.cursor, self.current, self.timeline.metric, self.allocated, len(self.watchlist.hosts)
+        if (layout := (inner, shown, shapes, choices, self._all_problems())) != self._laid_out_for:
+            self._laid_out_for, self._spots = layout, self._lay_out(shown, *inner)
+        inside = {(x + 2 * margin, y + margin, w, h): draw() for x, y, w, h, draw in self._spots}
+        return self.box(width, height) | inside if margin else inside
+
+    def _lay_out(self, shown: list[Watched], width: int, height: int) -> list[Spot]:
+        def text(lines: list[Line], top: int) -> list[Spot]:
+            fitted = [fit(line, width) for line in lines]
+            return [Spot(0, top, width, len(lines), lambda: fitted)] if lines else []
+
         if not shown:
             waiting = "Every device is hidden: press v." if self._hidden else "Waiting for the first reading…"
-            return self._problems(width, height) or [[(waiting, "muted")]]
-        timeline = self.timeline
-        view = timeline.metric, timeline.span_s, timeline.end, tuple(self.marks), self.watchlist.since
-        if (view, shown) != self._graphs_of or len(self._graphs) > 8 * len(shown) + 16:
-            self._graphs, self._graphs_of = {}, (view, shown)
-        height -= len(notes)
-        if columns := tile_columns(len(shown), width, height):
-            lines = self._tiles(shown, columns, width, height)
-        elif width < _WIDE and height > 2 * len(shown):
-            lines = self._stack(shown, width, height)
-        else:
-            lines = self._rows(shown, width, height)
-        return lines + [[]] * (height - len(lines)) + notes
+            return text(self._problems(width, height) or [[(waiting, "muted")]], 0)
+        notes = self._problems(width, max(1, min(height // 4, height - len(shown) - 1)) * (height > 2))
+        labels = {watched: self._label(watched, place == self.cursor) for place, watched in enumerate(shown)}
+        tiles = Tiles(labels, self._figures, self.graphs, partial(self.around, self.cursor, len(shown)))
+        spots = tiles.lay_out(width, height - len(notes))
+        self._cell = tiles.cell
+        return spots + text(notes, height - len(notes))
+
+    def _all_problems(self) -> list[Problem]:
+        problems, fault = self.watchlist.problems(), self.graphs.past and self.graphs.past.fault
+        if fault and all(problem["code"] != "history" for problem in problems):
+            problems.append(new_problem("history", fault))
+        return problems
 
     def _problems(self, width: int, room: int) -> list[Line]:
-        problems = self.watchlist.problems()
+        problems = self._all_problems()
         lines: list[Line] = []
         for problem in problems[:room]:
             calm, message = problem["code"] in _CALM, problem["message"]
@@ -112,126 +120,10 @@ class DevicesPane(ListPane):
             return [*lines[: room - 1], [*fit(lines[room - 1], max(0, width - len(more))), (more, "muted")]]
         return lines
 
-    def _label(self, watched: Watched, chosen: bool, width: int = 0) -> Line:
-        text = self.watchlist.label(watched)
+    def _label(self, watched: Watched, chosen: bool) -> Line:
         badge = " ◆" if watched.device["id"] in self.allocated else ""
-        label = [(pad(text + badge, width) if width else text + badge, f"{watched.hue} bold")]
+        label = [(self.watchlist.label(watched) + badge, f"{watched.hue} bold")]
         return restyled(label, "on-selection") if chosen and self.current else label
-
-    def _tiles(self, shown: list[Watched], columns: int, width: int, height: int) -> list[Line]:
-        down = -(-len(shown) // columns)
-        each_width, each_height = (width + _GUTTER) // columns, height // down
-        self._cell = columns, each_width, each_height
-        self.in_view(0, height)
-        lines: list[Line] = []
-        for first in range(0, len(shown), columns):
-            places = range(first, min(len(shown), first + columns))
-            tiles = []
-            for place in places:
-                room = each_width - _GUTTER
-                if place == places[-1]:  # it takes the place of those that its row lacks
-                    room += (columns - len(places)) * each_width
-                rows = height - len(lines) if places.stop == len(shown) else each_height
-                tiles.append(self._tile(shown[place], place == self.cursor, room, rows))
-            lines += [joined(parts, (" " * _GUTTER, "text")) for parts in zip(*tiles, strict=True)]
-        return lines
-
-    def _tile(self, watched: Watched, chosen: bool, width: int, height: int) -> list[Line]:
-        device = watched.device
-        lines = figures.heading(device, self._label(watched, chosen), watched.hue, width)
-        if height >= 8 or device["core_utilization_percent"]:
-            lines += [fit(line, width) for line in figures.extras(device, watched.hue, width, height // 4)]
-        columns, room = width - AXIS_WIDTH, height - len(lines) - 1
-        # A tall tile has room for small graphs of other readings too.
-        others = [m for m in GRAPHED[:3] if m != self.timeline.metric and m.of(device) is not None]
-        others, small = others[: max(0, room - 6) // 5], max(2, room // 7)
-        margin = (" " * AXIS_WIDTH, "text")
-        lines += self._graph(watched, self.timeline.metric, columns, room - len(others) * (small + 1), True)
-        lines.append([margin, *self._axis(columns, device["id"])])
-        for metric in others:
-            lines.append([margin, (pad(metric.label, columns), "muted")])
-            lines += self._graph(watched, metric, columns, small, True)
-        return lines
-
-    def _label_width(self, shown: list[Watched], width: int) -> int:
-        longest = max(cell_len(self.watchlist.label(watched)) for watched in shown)
-        return min(width // 2, longest) + 2 * bool(self.allocated)
-
-    def _stack(self, shown: list[Watched], width: int, height: int) -> list[Line]:
-        """For a few devices in a small pane: a line of figures each, over a graph of the whole width."""
-        label_width, each = self._label_width(shown, width), (height - 1) // len(shown)
-        self._cell = 1, width, each
-        self.in_view(0, height)
-        lines: list[Line] = []
-        for place, watched in enumerate(shown):
-            row = figures.row(watched.device, watched.hue, figures.row_width(width - label_width - 1))
-            lines.append([*self._label(watched, place == self.cursor, label_width), (" ", "text"), *row])
-            lines += self._graph(watched, self.timeline.metric, width, each - 1, False)
-        return [*lines, self._axis(width, None)]
-
-    def _rows(self, shown: list[Watched], width: int, height: int) -> list[Line]:
-        label_width = self._label_width(shown, width)
-        height -= (has_axis := height > 3)
-        each = min(4, height // len(shown)) if width >= _WIDE and height >= len(shown) else 1
-        self._cell = 1, width, each
-        figures_width = figures.row_width(width - label_width - 1)
-        name_width = 18 if width - label_width - figures_width > 60 else 0
-        text_width = label_width + 1 + name_width + figures_width
-        if each > 1:
-            text_width = max(_HEADING_WIDTH, min(62, width // 2))
-        columns = width - text_width - 1
-        lines: list[Line] = []
-        for place in self.around(self.cursor, len(shown), height // each):
-            watched = shown[place]
-            label = self._label(watched, place == self.cursor, label_width if each == 1 else 0)
-            if each > 1:
-                text = figures.heading(watched.device, label, watched.hue, text_width)
-                text += [fit([], text_width)] * (each - 2)
-            else:
-                name = " " + pad(figures.short_name(watched.device["name"]), name_width - 1) + " "
-                row = figures.row(watched.device, watched.hue, figures_width)
-                text = [[*label, (name if name_width else " ", "muted"), *row]]
-            metric = self.timeline.metric
-            drawn = self._graph(watched, metric, columns, each, False) if columns > 3 else [[]] * each
-            lines += [[*left, (" ", "text"), *right] for left, right in zip(text, drawn, strict=True)]
-        if has_axis and columns > 3:
-            lines.append([(" " * (text_width + 1), "text"), *self._axis(columns, None)])
-        return lines
-
-    def _end(self) -> float:
-        return self.watchlist.now if self.timeline.end is None else self.timeline.end
-
-    def _kept(self, key: Hashable, columns: int, make: Callable[[], list[Line]]) -> list[Line]:
-        """Graphs change less often than figures. A replay may stop between two such changes."""
-        pace_s = min(1, self.timeline.step_s(columns))
-        moment = self.watchlist.now // pace_s if self.live else self.watchlist.count
-        if key not in self._graphs or self._graphs[key][0] != moment:
-            self._graphs[key] = moment, make()
-        return self._graphs[key][1]
-
-    def _graph(
-        self, watched: Watched, metric: Metric, columns: int, height: int, with_axis: bool
-    ) -> list[Line]:
-        def make() -> list[Line]:
-            values = watched.history.columns(metric.key, self._end(), self.timeline.step_s(columns), columns)
-            ceiling = ceiling_of(metric, watched.device, max(values))
-            if with_axis:
-                return plot(values, metric, ceiling, height, watched.hue)
-            return graph(values, ceiling, height, watched.hue, stacked=True)
-
-        return self._kept((watched, metric, columns, height, with_axis), columns, make)
-
-    def _axis(self, columns: int, device: str | None) -> Line:
-        marks = tuple(mark for mark in self.marks if device is None or device in (mark.devices or [device]))
-
-        def make() -> list[Line]:
-            step_s, end = self.timeline.step_s(columns), self._end()
-            ends = f"-{format_span(step_s * columns)}", "now"
-            if self.timeline.end is not None or not self.live:
-                ends = ends[0], self.clock(end)
-            return [time_axis(int(end // step_s) - columns + 1, step_s, columns, ends, marks)]
-
-        return self._kept((columns, marks), columns, make)[0]
 
     def action_open(self) -> None:
         watched = next(iter(self.shown()[self.cursor :]), None)
@@ -242,10 +134,13 @@ class DevicesPane(ListPane):
         """All that it reports, and every problem in full."""
         lines = facts(all_facts(watched.device).items(), width) if watched else []
         if watched and watched.device["core_utilization_percent"]:
-            lines += [[], *figures.extras(watched.device, watched.hue, width, room=1000)]
-        for problem in self.watchlist.problems():
+            lines += [[], *figures.extras(watched.smoothed(), (), watched.hue, width, 1000)]
+        for problem in self._all_problems():
             lines += [[], *wrapped(problem["message"], width, "warn")]
         return lines or [[("None.", "muted")]]
+
+    def next_metric(self) -> None:
+        self.timeline.next_metric(lambda metric: any(w.history.has(metric.key) for w in self.shown()))
 
     def choose_devices(self) -> None:
         devices = self.watchlist.devices

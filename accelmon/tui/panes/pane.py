@@ -6,7 +6,8 @@ from textual import events
 from textual.binding import Binding
 
 from accelmon.reports.blocks import Cell, Column, Table
-from accelmon.tui.drawing.lines import TONES, Line, fit, framed, joined, pad, restyled
+from accelmon.tui.drawing.lines import TONES, Line, fit, joined, pad, restyled
+from accelmon.tui.drawing.painting import Patches, box
 from accelmon.tui.panes.canvas import Canvas
 
 FAR = 10**9
@@ -47,14 +48,26 @@ class Pane(Canvas, can_focus=True, inherit_bindings=False):
     def body(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def draw(self, width: int, height: int) -> list[Line]:
-        if width < 8:
-            return []
-        if height < (6 if self.in_tabs else 3):  # no room for a box
-            return [fit(line, width) for line in self.body(width, height)]
-        body = self.body(width - 4, height - 2)
+    def has_box(self, height: int) -> bool:
+        return height >= (6 if self.in_tabs else 3)
+
+    def box(self, width: int, height: int) -> Patches:
+        """It leaves two cells at each side."""
         ink = "accent/70" if self.current else "border"
-        return framed(body, width, height, self.heading(), self.note(), self.foot(), ink)
+        return box(width, height, tuple(self.heading()), tuple(self.note()), tuple(self.foot()), ink)
+
+    def patches(self, width: int, height: int) -> Patches:
+        if width < 8 or not height:
+            return {}
+        margin = int(self.has_box(height))
+        across, down = width - 4 * margin, height - 2 * margin
+        body = self.body(across, down)[:down]
+        inside = {
+            (2 * margin, margin, across, down): [
+                fit(line, across) for line in body + [[]] * (down - len(body))
+            ]
+        }
+        return self.box(width, height) | inside if margin else inside
 
     def in_view(self, count: int, height: int) -> range:
         self.top = max(0, min(self.top, count - height))
@@ -125,6 +138,9 @@ class TablePane(ListPane):
         """A row, and by their titles the inks of any cells that do not take their tone's."""
         raise NotImplementedError
 
+    def shorten(self, rows: dict[int, list[Cell]], widths: dict[str, int]) -> None:
+        """A chance to do better, with the cells in view, than to cut their ends off."""
+
     def row_at(self, x: int, y: int) -> int | None:
         return self.top + y - 1 if y else None
 
@@ -135,6 +151,8 @@ class TablePane(ListPane):
         tight, widths = (next(table.layouts(room, gap, one_block=True)) for gap in (1, 2))
         if any(self.COLUMNS[at].spare <= _DEAR for at in tight.keys() - widths.keys()):
             widths = tight
+        titled = {self.COLUMNS[at].title: size for at, size in widths.items()}
+        self.shorten({place: cells for place, (cells, _) in rows.items()}, titled)
         gap = " " * min(3, (room - sum(widths.values())) // max(1, len(widths) - 1))
 
         def line(cells: list[Cell], inks: dict[str, str]) -> Line:
@@ -150,17 +168,17 @@ class TablePane(ListPane):
 class Tabs(Canvas):
     """Names the panes, where only one is shown."""
 
-    def __init__(self, panes: Sequence[Pane], go_to: Callable[[Pane], None]) -> None:
+    def __init__(self, panes: Callable[[], Sequence[Pane]], go_to: Callable[[Pane], None]) -> None:
         super().__init__("tabs")
         self._panes, self._go_to = panes, go_to
         self._each = 1
 
     def draw(self, width: int, height: int) -> list[Line]:
-        self._each = max(1, min(12, width // len(self._panes)))
+        self._each = max(1, min(12, width // len(self._panes())))
         inks = {True: "accent bold on-selection", False: "muted"}
-        line = [(p.HEADING[: self._each - 1].center(self._each), inks[p.current]) for p in self._panes]
+        line = [(p.HEADING[: self._each - 1].center(self._each), inks[p.current]) for p in self._panes()]
         return [fit(line, width)]
 
     def on_click(self, event: events.Click) -> None:
-        for pane in self._panes[event.x // self._each :][:1]:
+        for pane in self._panes()[event.x // self._each :][:1]:
             self._go_to(pane)
