@@ -115,7 +115,7 @@ def begin_job(title="matmul", cases=1, kind="run", name=None):
     return recorder
 
 
-def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, **known):
+def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, trace=None, **known):
     readings = {
         "mean_utilization_percent": 98,
         "mean_power_w": 600,
@@ -125,7 +125,7 @@ def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, **known):
         "energy_source": None,
         "throttle": None,
     }
-    monitored = "nvidia:0" if device == "cuda:0" else "cpu"
+    monitored = device.replace("cuda", "nvidia") if ":" in device and "opencl" not in device else "cpu"
     usual = {
         "workload": "matmul",
         "params": {"n": 4096, "precision": "fp32"},
@@ -139,9 +139,10 @@ def finish_case(recorder, place=0, device="cuda:0", rate=7e12, ago=20, **known):
     result = new_result(
         recorder.job, place, device=device, started=NOW - ago, ended=NOW - ago + 9, **usual | known
     )
-    trace = {
+    trace = trace or {
         "offsets_s": [float(second) for second in range(10)],
         "devices": {monitored: {"utilization_percent": [0, 10, 98, 99, None, 97, 98, 99, 40, 0]}},
+        "means": {},
         "spans_s": [[2, 7]],
     }
     recorder.save(result, {"timings": [], "trace": trace})

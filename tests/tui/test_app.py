@@ -177,7 +177,7 @@ def test_a_burst_that_came_while_the_link_was_stalled_is_in_the_graph(simulate):
     machine.nvidia[0].constant(0)
     config_folder().mkdir()
     (config_folder() / "settings.toml").write_text("redraws_per_second = 60")
-    with Terminal(MONITOR, 160, 48) as terminal:
+    with Terminal(MONITOR, 160, 48, {"NO_COLOR": "1"}) as terminal:
         terminal.wait_for("nvidia:0.* 0%")
         for _ in range(3):  # a whole screen each, which fills the link
             terminal.press("ctrl+l")
@@ -187,7 +187,7 @@ def test_a_burst_that_came_while_the_link_was_stalled_is_in_the_graph(simulate):
         while machine.nvidia[0].calls < calls + 30:
             time.sleep(0.02)
         machine.nvidia[0].constant(0)
-        terminal.wait_for(r"nvidia:0.* 0%.*\n.*\n.{30,36} 100% {5,}█")
+        terminal.wait_for(r"nvidia:0.* 0%.*\n.*\n.{30,36} 100% {5,}[░▒█]")
 
 
 def test_what_was_sent_piece_by_piece_is_what_a_full_repaint_draws(tmp_path):
@@ -239,7 +239,7 @@ def test_with_no_terminal_it_prints_a_snapshot_and_a_hint(accelmon):
     [
         "fail()",
         "self.app.in_background(fail)",
-        "setattr(self.devices, 'body', fail)",
+        "setattr(self.devices, 'patches', fail)",
         "self.set_timer(0.01, fail)",
     ],
 )
@@ -254,7 +254,7 @@ def fail(*_):
 
 MonitorScreen.action_zoom = lambda self: {fault}
 try:
-    open_screen(None, None, False, {MONITOR[-1]!r}, [])
+    open_screen(None, None, False, {MONITOR[-1]!r}, [], False)
 except ZeroDivisionError:
     print("caught")
 """

@@ -35,7 +35,7 @@ def _parts(trace: Trace, device: str, length: float, load: Series, power: Series
 
     for start, end in dict.fromkeys((across(start), across(end)) for start, end in trace["spans_s"]):
         yield f'<rect x="{start}" y="{_TOP}" width="{max(end - start, 1)}" height="{_BOTTOM - _TOP}"/>'
-    watts, metered = _round_up(max(power.peaks)), max(power.peaks) > GAP
+    watts, metered = _round_up(max(0, *power.peaks)), max(power.peaks) > GAP
     for share in (0, 0.5, 1):
         y = _height(share)
         yield f'<line x1="{_LEFT}" x2="{_RIGHT}" y1="{y}" y2="{y}"/>'

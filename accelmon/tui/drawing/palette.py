@@ -25,7 +25,7 @@ _SYSTEMS = {"truecolor": ColorSystem.TRUECOLOR, "256": ColorSystem.EIGHT_BIT}
 _SOLID, _FAINT = 85, 24  # percent
 _PLAIN = str.maketrans({char: cell.plain for char, cell in STAND_INS.items()})
 _BLOCKS = str.maketrans({char: cell.block for char, cell in STAND_INS.items()})
-_SHADES = {char: cell.shade for char, cell in STAND_INS.items()}
+_SHADES = {char: cell.shade for char, cell in STAND_INS.items()} | {" ": "blank"}
 
 
 def _of_256(rgb: ColorTriplet, shade: int) -> Color:
@@ -75,8 +75,8 @@ class Palette:
             "faint": f"{faint} on-surface",
             "on-faint": f"{solid} on-{faint}",
         }
-        runs = [("".join(run).translate(_BLOCKS), inks[shade]) for shade, run in groupby(text, _SHADES.get)]
-        return [(run, "text on-surface" if run.isspace() else ink) for run, ink in runs]
+        inks["blank"] = "text on-surface"  # the same for every graph, which saves changes of colour
+        return [("".join(run).translate(_BLOCKS), inks[shade]) for shade, run in groupby(text, _SHADES.get)]
 
     def _has_faint(self, hue: str) -> bool:
         alike = self._color(f"{hue}/{_FAINT}") in (self._color(hue), self._color("surface"))

@@ -14,7 +14,6 @@ from accelmon.tui.state.past import Past
 from accelmon.tui.state.timeline import Timeline
 from accelmon.tui.state.watchlist import Watched, Watchlist
 
-_UNSETTLED = 2  # of the newest columns, which may have been still filling
 _HOLDERS_FROM_S = 3600  # a span this long names who held each card, as any view of the past does
 
 
@@ -75,15 +74,15 @@ class Graphs:
     ) -> Callable[[], list[Line]]:
         """What draws it, at each frame."""
         drawn_for: object = None
-        newest, rows = 0, [""]
+        first, settled, rows = 0, 0, [""]  # the numbers of its first step, and of the first that may change
 
         def make(end: float, step_s: float) -> list[Line]:
             """One that has only moved on keeps its old columns."""
-            nonlocal drawn_for, newest, rows
-            ceiling, last = fixed_ceiling(metric, watched.device), int(end // step_s)
-            moved = last - newest
-            kept = columns - moved - _UNSETTLED if drawn_for == (self._views, ceiling) and self.live else 0
-            kept = max(0, kept) if ceiling and moved >= 0 else 0
+            nonlocal drawn_for, first, settled, rows
+            ceiling, stop = fixed_ceiling(metric, watched.device), int(end // step_s) + 1
+            moved, seen = stop - columns - first, watched.seen
+            same = self.live and ceiling and moved >= 0 and drawn_for == (self._views, ceiling)
+            kept = max(0, settled - first - moved) if same else 0
             series = self._series(watched, metric.key, end, step_s, columns - kept)
             top = ceiling or ceiling_over(metric, max(series.peaks))
             fresh = graph_rows(series, top, height, stacked=not with_axis)
@@ -92,7 +91,7 @@ class Graphs:
                 if kept
                 else fresh
             )
-            drawn_for, newest = (self._views, ceiling), last
+            drawn_for, first, settled = (self._views, ceiling), stop - columns, int(min(end, seen) // step_s)
             return plot(rows, watched.hue, metric, top) if with_axis else plot(rows, watched.hue)
 
         return self._keeping(columns, make)

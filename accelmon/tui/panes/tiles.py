@@ -87,7 +87,7 @@ class Tiles:
         device, metric, bottom = self.readings[watched], self.graphs.timeline.metric, top + height
         yield self._heading(watched, left, top, width)
         top += 2
-        if height >= 8 or device["core_utilization_percent"]:
+        if height >= 10 or device["core_utilization_percent"]:
             label = tuple(self.labels[watched])
             rows = max(1, len(figures.extras(device, label, watched.hue, width, height // 4)))
 

@@ -89,7 +89,7 @@ class _Bucket(NamedTuple):
 
     start: float
     end: float
-    seconds: float  # that its readings speak for
+    seconds: float  # that its readings speak for, in equal shares
     readings: list[Device]
 
 

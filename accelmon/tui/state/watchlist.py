@@ -27,11 +27,11 @@ class Watched:
     recent: deque[tuple[float, Device]] = field(default_factory=deque)
 
     def take(self, time: float, device: Device) -> None:
+        self.history.add(time, device)  # first, so that it has all that was `seen`
         self.device, self.seen, recent = device, time, self.recent
         while recent and (not 0 <= time - recent[0][0] < _SMOOTHED_S or len(recent) > _MOST_SMOOTHED):
             recent.popleft()
         recent.append((time, device))
-        self.history.add(time, device)
 
     def smoothed(self) -> Device:
         """The newest reading, with the figures that flicker as their means over the last second."""

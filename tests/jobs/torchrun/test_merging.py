@@ -41,14 +41,16 @@ def test_there_is_no_work_per_joule_unless_all_the_energy_is_known_once(other, n
 
 
 def test_traces_are_lined_up_by_the_first_timed_step():
-    trace = {"offsets_s": [0, 1, 2, 3], "devices": {}, "spans_s": [[2, 3]]}
+    trace = {"offsets_s": [0, 1, 2, 3], "devices": {}, "means": {}, "spans_s": [[2, 3]]}
     other = {
         "offsets_s": [4, 5, 6],
         "devices": {"nvidia:0": {"power_w": [20, 300, 310]}},
+        "means": {"nvidia:0": {"power_w": [20, 100, 305]}},
         "spans_s": [[5, 6]],
     }
     merge_trace(trace, other, "b")
     assert trace["devices"] == {"b/nvidia:0": {"power_w": [None, 20, 300, 310]}}
+    assert trace["means"] == {"b/nvidia:0": {"power_w": [None, 20, 100, 305]}}
 
 
 @pytest.mark.parametrize(("other", "nodes"), [(on("b", 200), 3), (on("b", 200, ran_on=None), 2)])

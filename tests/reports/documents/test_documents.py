@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from accelmon.common.text import printable
+from accelmon.metering.trace import TraceBuilder
 from accelmon.reports.documents.markdown import escape, markdown_report
 from accelmon.reports.documents.page import html_report
 from accelmon.reports.documents.plots import trace_plots
+from accelmon.telemetry.sample import new_device
 from tests.reports.made_up import HOSTILE, broken, case, evidence, job_of, readings, stored
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -81,18 +83,32 @@ def test_the_page_is_whole_in_itself_and_its_bars_are_to_scale(accelmon, tmp_pat
 def test_an_unknown_reading_is_a_gap_in_the_line():
     (plot,) = trace_plots(evidence()["trace"])
     for kind in ("load", "power"):
-        assert re.search(f'<path class="{kind}" d="([^"]+)"', plot)[1].count("M") == 2
+        assert re.search(f'<path class="{kind} peak" d="([^"]+)"', plot)[1].count("M") == 2
     assert "200 W" in plot
 
 
-def test_a_long_trace_is_thinned_with_its_peak_kept():
+def heights(plot, kind):
+    """As shares of the axis."""
+    path = re.search(f'<path class="{kind}" d="([^"]+)"', plot)
+    return path and {round((110 - float(y)) / 90, 1) for y in re.findall(r"V([\d.]+)h", path[1])}
+
+
+def test_a_long_trace_shows_its_mean_solid_and_its_peak_faint():
+    builder = TraceBuilder()
+    for tick in range(36000):
+        builder.add(tick / 10, [new_device("cpu", "psutil", utilization_percent=100 * (tick % 10 < 2))])
+    (plot,) = trace_plots(builder.build(0, []))
+    assert (heights(plot, "load"), heights(plot, "load peak")) == ({0.2}, {1})
+    assert "no power reading" in plot
+    assert "peaks only" not in plot
+
+
+def test_an_old_trace_says_that_it_has_only_peaks():
     load = [100 if place == 601 else 0 for place in range(1200)]
     trace = {"offsets_s": list(range(1200)), "devices": {"cpu": {"utilization_percent": load}}, "spans_s": []}
     (plot,) = trace_plots(trace)
-    heights = re.findall(r"L\d+ ([\d.]+)", plot)
-    assert len(heights) < 300
-    assert len(set(heights)) == 2
-    assert "no power reading" in plot
+    assert (heights(plot, "load"), heights(plot, "load peak")) == (None, {0, 1})
+    assert "peaks only" in plot
 
 
 @pytest.mark.slow

@@ -1,14 +1,16 @@
 import asyncio
 import itertools
+import re
 
 import pytest
 from textual.geometry import Region
 
+from accelmon.common.settings import Settings
 from accelmon.tui.drawing.lines import width_of
 from accelmon.tui.panes.pane import FAR
 from accelmon.tui.screens.layout import arrange, needs_tabs
 from tests.tui.monkey import monkeying
-from tests.tui.scene import begin_job, card, ended_job, holder, main_screen, sample, watchlist_of
+from tests.tui.scene import begin_job, card, ended_job, finish_case, holder, main_screen, sample, watchlist_of
 
 pytestmark = pytest.mark.usefixtures("staged")
 
@@ -106,3 +108,45 @@ async def test_a_frame_may_be_drawn_between_growing_and_the_new_layout(rows, tmp
                 await asyncio.sleep(0)
             await monkey.send("tick")
             await monkey.check_painting()
+
+
+def busy_server(processes=3):
+    watchlist = watchlist_of(4, seconds=2)
+    holders = [holder(100 + n, f"job{n}.py") for n in range(processes)]
+    watchlist.add(sample([card(0, processes=holders), *map(card, (1, 2, 3))]))
+    return watchlist
+
+
+async def test_the_monitor_gives_devices_and_processes_the_whole_screen(plans):
+    async with main_screen(4, (80, 24), busy_server(30), Settings(monitor=True)) as scene:
+        screen, text = scene.screen, await scene.settled()
+        assert (screen.devices.region.size, screen.processes.region.size) == ((80, 12), (80, 11))
+        assert "Workloads" not in text
+        await scene.press("tab", "tab")
+        assert screen.here is screen.devices
+        await scene.press("M")
+        await scene.see("Workloads")
+        await scene.press("M")
+        assert await scene.settled() == text
+
+
+async def test_an_empty_pane_gives_its_rows_away():
+    async with main_screen(4, (80, 24), busy_server(0)) as scene:
+        await scene.settled()
+        assert scene.screen.devices.region.height == 22
+    ended_job()
+    async with main_screen(4, (80, 24), busy_server()) as scene:
+        text = await scene.settled()
+        assert scene.screen.results.region.height == 4
+    assert all(word in text for word in ("job2.py", "7.00 TFLOP/s", "nvidia:3"))
+
+
+async def test_results_in_80_columns_keep_what_tells_them_apart():
+    recorder = begin_job(cases=2)
+    for place, kernel in enumerate(("naive", "tuned")):
+        params = {"n": 4096, "batch": 16, "precision": "fp32", "kernel": kernel}
+        finish_case(recorder, place, "opencl:0", workload="batched-matmul", params=params, flags=["noisy"])
+    recorder.end("done")
+    async with main_screen(size=(80, 24)) as scene:
+        results = (await scene.settled()).partition("Results")[2]
+    assert re.search("(?s)batched-matmul.* tuned .*batched-matmul.* naive ", results)

@@ -264,15 +264,6 @@ async def test_more_results_are_read_as_the_cursor_nears_them(monkeypatch):
         assert scene.screen.results.chosen()["id"] == 5
 
 
-async def test_choosing_a_result_shows_its_span():
-    ended_job(ago=200)
-    async with main_screen(watchlist=watchlist_of(1, seconds=220)) as scene:
-        await scene.press("shift+tab")
-        await scene.see("━ #1 ━")
-        await scene.press("tab")
-        await scene.until(lambda: "#1" not in scene.text and "paused" not in scene.text)
-
-
 async def test_a_corrupt_store_stops_neither_the_monitor_nor_a_result(home):
     home.mkdir()
     Store().path.write_bytes(b"no database" * 99)
@@ -319,19 +310,6 @@ async def test_our_own_jobs_are_marked_among_the_processes(sleeper):
     ) as scene:
         await scene.press("tab", "tab")
         await scene.see("● accelmon: fft")
-
-
-async def test_graph_keys():
-    async with main_screen(2) as scene:
-        await scene.press("g", "g")
-        await scene.see("700W")
-        await scene.press("minus")
-        await scene.see(" min")
-        await scene.press("plus", "left_square_bracket")
-        await scene.see("07:59:45")
-        await scene.press("p", "v", "space", "escape")
-        await scene.until(lambda: "1 hidden" in scene.text and "nvidia:0" not in scene.text)
-        assert "paused" not in scene.text
 
 
 @pytest.mark.slow

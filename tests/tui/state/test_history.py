@@ -39,8 +39,9 @@ def test_a_starved_card_has_a_low_mean_at_every_zoom(span_s, looked_at):
 
 
 def test_a_mean_is_weighted_by_time_and_leaves_out_what_is_unknown():
-    history = filled([(0, 0), (0.1, 90), (0.4, 10), (0.5, None), (0.6, 30)])
-    assert history.columns(LOAD, 0.9, 1, 1).series().means == [pytest.approx((9 + 3 + 3) / 0.6)]
+    history = filled([(0, 90), (1, 10), (4, None), (5, 30), (7, 0)], interval_s=2)
+    means = history.columns(LOAD, 7, 10, 1).series().means
+    assert means == [pytest.approx((0.5 * 90 + 10 + 30) / (0.5 + 1 + 1 + 2))]
 
 
 def test_the_figures_beside_a_graph_are_means_of_a_second():
