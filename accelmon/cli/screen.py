@@ -1,5 +1,6 @@
 """Bare `accelmon`: the screen."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ def open_screen(
     hosts: Sequence[str],
     monitor: bool,
 ) -> None:
+    gc.disable()  # until the first frame, as starting up leaves next to no garbage
     settings = load_settings()
     settings = replace(
         settings,

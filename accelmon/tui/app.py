@@ -58,6 +58,7 @@ class App(TextualApp[None], inherit_bindings=False):
 
     def on_ready(self) -> None:
         gc.freeze()  # spares the collector all that start-up made
+        gc.enable()
         self.run_worker(self.typeahead.run())
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh())
         if sys.platform != "win32" and not self.is_headless:  # so that the terminal is restored

@@ -15,7 +15,7 @@ from accelmon.tui.dialogs.choices import Choices
 from accelmon.tui.drawing.lines import Line, cut, fit, spread, wrapped
 from accelmon.tui.panes.pane import ListPane
 from accelmon.tui.state.launching import Launching
-from accelmon.workloads.catalogue import catalogue
+from accelmon.workloads.catalogue import built_in, catalogue
 from accelmon.workloads.spec import PRESETS, Workload
 
 
@@ -27,9 +27,9 @@ class Entry(NamedTuple):
     workload: Workload | None = None
 
 
-def _entries(commands: dict[str, str]) -> list[Entry]:
-    groups = list(dict.fromkeys(workload.group for workload in catalogue().values()))
-    workloads = sorted(catalogue().values(), key=lambda workload: groups.index(workload.group))
+def _entries(known: dict[str, Workload], commands: dict[str, str]) -> list[Entry]:
+    groups = list(dict.fromkeys(workload.group for workload in known.values()))
+    workloads = sorted(known.values(), key=lambda workload: groups.index(workload.group))
     return [
         Entry("", "Tour", "Ten seconds of matmul, naive against tuned.", "tour"),
         Entry("", "Check", "Is this machine sound? Under two minutes.", "check"),
@@ -53,14 +53,23 @@ class LauncherPane(ListPane):
         super().__init__("launcher")
         self._launching = launching
         self._choices = Choices(launching)
-        self._entries = _entries(commands)
+        self._commands = commands
+        self._list(built_in())
+        self._list_height = 0
+        self._shows_choices = False
+
+    def add_plug_ins(self) -> None:
+        """Finding and loading them takes long enough to be left until after the first frame."""
+        self._list(catalogue())
+        self.redraw()
+
+    def _list(self, workloads: dict[str, Workload]) -> None:
+        self._entries = _entries(workloads, self._commands)
         self._rows: list[int | str] = []  # an entry's place, or a heading
         for place, entry in enumerate(self._entries):
             if place and entry.group != self._entries[place - 1].group:
                 self._rows.append(entry.group)
             self._rows.append(place)
-        self._list_height = 0
-        self._shows_choices = False
 
     @property
     def _entry(self) -> Entry:

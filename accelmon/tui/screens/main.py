@@ -70,6 +70,7 @@ class MainScreen(MonitorScreen):
 
     def on_mount(self) -> None:
         self.launching.app = self.app
+        self.call_after_refresh(self.launcher.add_plug_ins)
         self.app.in_background(self.jobs.look, lambda _: self.results.reload())
         self.app.in_background(self.jobs.follow, awaited=False)
 
