@@ -98,7 +98,7 @@ def costs(terminals, seconds, amd_cards=()):
 
 
 def show(name, cost):
-    print(f"  {name:<24} {cost[0]:6.2f}% of a core  {cost[1]:6.1f} kB/s  {cost[2]:4.0f} MB")
+    print(f"  {name:<24} {cost[0]:6.2f}% of a core  {cost[1]:6.2f} kB/s  {cost[2]:4.0f} MB")
 
 
 def cost(seconds):
@@ -118,10 +118,14 @@ def steady(seconds):
 def beside_nvitop(machine, seconds):
     with opened(ACCELMON, machine) as ours, opened(NVITOP, machine) as peer:
         settle(ours)
-        mine, theirs = costs([ours, peer], seconds)
-    show("accelmon", mine)
-    show("nvitop --interval 0.25", theirs)
-    print(f"  CPU: {mine[0] / theirs[0]:.2f} of nvitop's; bytes: {mine[1] / theirs[1]:.2f}")
+        for when, wait_s in (("while the graphs fill", 0), ("once they are full", 75)):
+            costs([ours, peer], max(0.1, ours.started + wait_s - time.perf_counter()))
+            mine, theirs = costs([ours, peer], seconds)
+            print(
+                f"  {when}: {mine[0] / theirs[0]:.2f} of nvitop's CPU, {mine[1] / theirs[1]:.2f} of its bytes"
+            )
+            show("accelmon", mine)
+            show("nvitop --interval 0.25", theirs)
 
 
 def bursts(_):

@@ -21,6 +21,13 @@ from accelmon.tui.state.watchlist import Watched, Watchlist
 _CALM = ("no-gpu", "starting", "connecting", "partial-view", "no-power")  # problems that are no fault
 _RESUME = [(" p", "accent bold"), (" now", "muted")]
 
+_HELD_S, _SMALL_CHANGE_PERCENT = 2.0, 5
+
+
+def _is_much_the_same(old: Device, new: Device) -> bool:
+    before, after = old["utilization_percent"], new["utilization_percent"]
+    return before is not None and after is not None and abs(after - before) < _SMALL_CHANGE_PERCENT
+
 
 class DevicesPane(ListPane):
     HEADING = "Devices"
@@ -77,8 +84,7 @@ class DevicesPane(ListPane):
         margin = int(self.has_box(height))
         inner = width - 4 * margin, height - 2 * margin
         shown = self.shown()
-        self._figures.clear()
-        self._figures.update({watched: watched.smoothed() for watched in shown})
+        self._take_figures(shown)
         self.action_move(0)
         self.graphs.begin_frame(shown)
         shapes = list(map(shape_of, self._figures.values()))
@@ -87,6 +93,21 @@ class DevicesPane(ListPane):
             self._laid_out_for, self._spots = layout, self._lay_out(shown, *inner)
         inside = {(x + 2 * margin, y + margin, w, h): draw() for x, y, w, h, draw in self._spots}
         return self.box(width, height) | inside if margin else inside
+
+    def _take_figures(self, shown: list[Watched]) -> None:
+        """A CPU is never quite still, so beside cards its small changes wait. That keeps a link quiet."""
+        now, held = self.watchlist.now, self.graphs.held
+        readings = {watched: watched.smoothed() for watched in shown}
+        may_wait = self.graphs.live and any(device["id"] != "cpu" for device in readings.values())
+        for watched, new in readings.items():
+            if new["id"] == "cpu":
+                old = self._figures.get(watched)
+                if may_wait and old and 0 <= now - held[watched] < _HELD_S and _is_much_the_same(old, new):
+                    readings[watched] = old
+                else:
+                    held[watched] = now
+        self._figures.clear()  # the layout has this very dict
+        self._figures.update(readings)
 
     def _lay_out(self, shown: list[Watched], width: int, height: int) -> list[Spot]:
         def text(lines: list[Line], top: int) -> list[Spot]:

@@ -24,6 +24,7 @@ class Graphs:
         self.past: Past | None = None
         self.clock: Callable[[float], str] = self._time_of_day
         self.live = True
+        self.held: dict[Watched, float] = {}  # the time up to which some are shown, in place of now
         self._watchlist = watchlist
         self._view: object = None
         self._views = 0  # how many there have been
@@ -44,7 +45,9 @@ class Graphs:
     def version(self) -> int:
         return self.past.version if self.past else 0
 
-    def _keeping(self, columns: int, make: Callable[[float, float], list[Line]]) -> Callable[[], list[Line]]:
+    def _keeping(
+        self, watched: Watched, columns: int, make: Callable[[float, float], list[Line]]
+    ) -> Callable[[], list[Line]]:
         """`make` takes the end and the step. A live graph ends on a whole second, to draw a column once."""
         made_for, lines = (0, 0.0), []
 
@@ -52,7 +55,7 @@ class Graphs:
             nonlocal made_for, lines
             step_s = self.timeline.step_s(columns)
             pace_s = 1 if step_s > 1 else step_s
-            moment = self._now // pace_s if self.live else self._watchlist.count
+            moment = self.held.get(watched, self._now) // pace_s if self.live else self._watchlist.count
             if (self._views, moment) != made_for:
                 newest = moment * pace_s - 0.001 if self.live else self._now
                 end = newest if self.timeline.end is None else self.timeline.end
@@ -94,7 +97,7 @@ class Graphs:
             drawn_for, first, settled = (self._views, ceiling), stop - columns, int(min(end, seen) // step_s)
             return plot(rows, watched.hue, metric, top) if with_axis else plot(rows, watched.hue)
 
-        return self._keeping(columns, make)
+        return self._keeping(watched, columns, make)
 
     def axis(self, columns: int, above: Sequence[Watched]) -> Callable[[], list[Line]]:
         """Under several graphs, a mark also names its cards."""
@@ -113,7 +116,7 @@ class Graphs:
             first = int(end // step_s) - columns + 1 if marks else 0
             return [time_axis(first, step_s, columns, ends, tuple(marks))]
 
-        return self._keeping(columns, make)
+        return self._keeping(above[0], columns, make)
 
     def _holders(self, start: float, end: float, step_s: float, above: Sequence[Watched]) -> list[Mark]:
         """Those that are long enough to be named, with the longest on top."""

@@ -198,3 +198,15 @@ async def test_the_screen_looks_back_through_the_history_and_its_gaps_stay_gaps(
         await scene.until(lambda: foot().rstrip() == " " * 48 + "█" * 12 + " " * 16 + "█" * 4)
         await scene.press("minus", "minus")
         await scene.until(lambda: re.match(r" {15,17}█ {70}", foot()))
+
+
+@pytest.mark.parametrize(("cards", "expected"), [(1, [25, 25, 60, 60, 62]), (0, [25, 27, 60, 62, 62])])
+async def test_beside_cards_only_a_small_change_of_the_cpus_load_waits(cards, expected):
+    watchlist, shown = Watchlist(1), []
+    async with showing(MonitorScreen(watchlist)) as scene:
+        for second, load in enumerate([25, 27, 60, 62, 62]):
+            reading = sample([card(0)][:cards], NOW + second)
+            reading["cpu"]["utilization_percent"] = load
+            watchlist.add(reading)
+            shown.append(int(re.search(r"cpu EPYC.* (\d+)%", await scene.settled())[1]))
+    assert shown == expected
