@@ -69,6 +69,9 @@ class Root:
             if (node := self.path / target.lstrip("/")).exists():
                 node.open("rb").close()  # for whoever watches it
 
+    def put_in_cgroup(self, pid, lines):
+        write(self.path, {f"proc/{pid}/cgroup": lines})
+
     def next_card_number(self):
         self._cards += 1
         return self._cards - 1
@@ -188,6 +191,9 @@ class AmdCard(PciCard):
         self.root.open_file(pid, 100 + self.number, f"/dev/dri/renderD{128 + self.number}", fdinfo)
         self.write({"mem_info_gtt_used": GIB // 8 + memory - vram})
         write(self._kfd / f"proc/{pid}", {f"vram_{self.gpu_id}": vram, "pasid": 32768})
+
+    def add_queue(self, pid, number=0):
+        write(self._kfd / f"proc/{pid}", {f"queues/{number}/gpuid": self.gpu_id})
 
     def release(self, pid):
         shutil.rmtree(self._kfd / f"proc/{pid}")
