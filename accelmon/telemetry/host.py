@@ -1,18 +1,19 @@
-"""What this machine gives this process, within its CPU affinity and its cgroup's limits."""
+"""What this machine gives this process, within its CPU affinity and its cgroup's limits.
+
+The sampler starts by this, so what Linux can do without, psutil above all, is imported where it is needed.
+"""
 
 import os
-import platform
-import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import psutil
-
-from accelmon.telemetry.sysfs import read_int, read_table, read_text
+from accelmon.telemetry.sysfs import read_bytes, read_int, read_table, read_text
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
+_MEMINFO = "/proc/meminfo"
 
 
 def _cgroup_folders(controller: str) -> list[Path]:
@@ -63,9 +64,50 @@ def core_limit() -> float:
     return min(cores, quota[0]) if quota else cores
 
 
+def _meminfo(*names: bytes) -> list[int]:
+    """In bytes. Empty unless it has them all."""
+    table = read_bytes(_MEMINFO) or b""
+    try:
+        return [1024 * int(table.partition(name)[2].split(None, 1)[0]) for name in names]
+    except (IndexError, ValueError):
+        return []
+
+
+def machine_memory() -> tuple[int, int]:
+    """Used and total bytes, whatever our cgroup allows."""
+    available, total = _meminfo(b"MemAvailable:", b"MemTotal:") or (0, 0)
+    if not 0 < available <= total:
+        import psutil
+
+        machine = psutil.virtual_memory()
+        available, total = machine.available, machine.total
+    return total - available, total
+
+
+def swap() -> tuple[int | None, int | None]:
+    """Used and total bytes."""
+    if sys.platform == "linux":
+        sizes = _meminfo(b"SwapFree:", b"SwapTotal:")
+        return (sizes[1] - sizes[0], sizes[1]) if sizes else (None, None)
+    import psutil
+
+    with suppress(OSError, RuntimeError):  # Windows' performance counters may be turned off
+        space = psutil.swap_memory()
+        return space.used, space.total
+    return None, None
+
+
+def load_average() -> float | None:
+    """Over a minute. Windows keeps none."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            return round(os.getloadavg()[0], 2)
+    return None
+
+
 def memory_limits() -> list[tuple[int, Path]]:
     """Each cgroup that allows us less than the machine has, with its limit in bytes."""
-    installed = psutil.virtual_memory().total
+    _, installed = machine_memory()
     limits = [
         (read_int(folder / "memory.max") or read_int(folder / "memory.limit_in_bytes"), folder)
         for folder in _cgroup_folders("memory")
@@ -83,14 +125,15 @@ def _cgroup_memory_used(folder: Path) -> int | None:
 
 def memory_pools(limits: list[tuple[int, Path]]) -> list[tuple[int, int]]:
     """Used and total bytes of the machine, then of each limited cgroup."""
-    machine = psutil.virtual_memory()
-    pools = [(machine.total - machine.available, machine.total)]
-    return pools + [(used, limit) for limit, f in limits if (used := _cgroup_memory_used(f)) is not None]
+    groups = [(used, limit) for limit, f in limits if (used := _cgroup_memory_used(f)) is not None]
+    return [machine_memory(), *groups]
 
 
 def free_memory_bytes() -> int:
     """What we could take now without being swapped out or killed."""
     if sys.platform == "darwin":
+        import psutil
+
         # macOS counts cache and idle programs among its active pages, and frees them on demand.
         # This sum is its own "free percentage": all that is neither wired nor already compressed.
         machine = psutil.virtual_memory()
@@ -99,6 +142,8 @@ def free_memory_bytes() -> int:
 
 
 def _output(*command: str) -> str:
+    import subprocess
+
     try:
         environment = os.environ | {"LC_ALL": "C"}
         done = subprocess.run(command, capture_output=True, timeout=1, env=environment)
@@ -115,6 +160,7 @@ def _field(text: str, name: str) -> str:
 @cache
 def cpu_name() -> str | None:
     if sys.platform == "win32":
+        import platform
         import winreg
 
         try:

@@ -13,9 +13,13 @@ PCI_VENDORS = {"nvidia": "0x10de", "amd": "0x1002", "intel": "0x8086"}
 KFD = "sys/class/kfd/kfd"
 
 
-def system_path(relative: str) -> Path:
+def system_root() -> str:
     """ACCELMON_ROOT names a folder that stands in for `/`, which is how simulated cards are read."""
-    return Path(os.environ.get("ACCELMON_ROOT") or "/", relative)
+    return os.environ.get("ACCELMON_ROOT", "")
+
+
+def system_path(relative: str) -> Path:
+    return Path(system_root() or "/", relative)
 
 
 def read_bytes(path: Path | str, limit: int = 16384) -> bytes | None:

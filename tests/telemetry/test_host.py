@@ -77,6 +77,7 @@ def test_a_mac_gives_up_what_is_neither_wired_nor_compressed(cgroups, monkeypatc
     megabytes = {"total": 8192, "available": 2200, "active": 3300, "wired": 1400}  # and 1292 compressed
     memory = SimpleNamespace(**{kind: count * MIB for kind, count in megabytes.items()})
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(host, "_MEMINFO", cgroups / "missing")
     assert host.free_memory_bytes() == 2200 * MIB
     monkeypatch.setattr(host, "sys", SimpleNamespace(platform="darwin"))
     assert host.free_memory_bytes() == 5500 * MIB

@@ -5,7 +5,9 @@ thread that crashed, the next crash then names its cause.
 """
 
 import faulthandler
+import gc
 import json
+import math
 import os
 import select
 import signal
@@ -16,11 +18,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import NoReturn
 
-import psutil
-
 from accelmon.common.crashes import explain, report_strays
 from accelmon.common.machine import host_name
-from accelmon.common.processes import process_tree
 from accelmon.telemetry.sample import SCHEMA, Problem, Sample, new_problem
 from accelmon.telemetry.sampling.slots import Readers, Slot
 from accelmon.telemetry.sampling.vendors import Vendor
@@ -65,7 +64,7 @@ class Hardware:
         self._readers = Readers(announce)
         for vendor in self._vendors:
             vendor.tend(now)
-        self._cpu = Slot(Cpu(), "cpu")
+        self._cpu = Slot(Cpu(), "cpu", orders["interval"])
 
     def _note_fault(self, message: str) -> None:
         """Of one thread. The other devices are still read, and nobody sees our stderr."""
@@ -77,7 +76,7 @@ class Hardware:
         deadline = time.monotonic() + wait_s
         while True:
             opening = [v for v in self._vendors if v.is_opening() and not (hurry and v.is_long_shot())]
-            self._readers.lap([slot for slot in self._slots() if not slot.read_at], STALE_AFTER_S)
+            self._readers.lap([slot for slot in self._slots() if not slot.read_at], math.inf)
             if not opening or time.monotonic() > deadline:
                 return max(slot.read_at for slot in self._slots())
             opening[0].wait(0.01)
@@ -139,6 +138,10 @@ class Output:
 def _end() -> NoReturn:
     """Takes our vendor tools along, and waits for no thread that is stuck in a driver."""
     if sys.platform == "win32":
+        import psutil
+
+        from accelmon.common.processes import process_tree
+
         for child in process_tree(os.getpid())[1:]:
             with suppress(psutil.Error):
                 child.kill()
@@ -167,11 +170,14 @@ def _listen(pipe: int, parent: int, requests: SimpleQueue[bytes]) -> None:
 def _stream(orders: Orders, write: Output, requests: SimpleQueue[bytes]) -> NoReturn:
     encode = Packer().line
     interval = orders["interval"]
+    gc.disable()  # the sources' imports make much that is kept, and next to no garbage
     hardware = Hardware(orders, write)
     # Load and power are rates, which take two readings.
     due = hardware.settle(orders["start_s"], orders["hurry"]) + min(interval, 0.1)
     if orders["hurry"]:
         write(encode(hardware.sample(time.monotonic())))
+    gc.freeze()
+    gc.enable()
     while True:
         try:
             requests.get(timeout=max(0.0, due - time.monotonic()))

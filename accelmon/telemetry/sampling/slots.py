@@ -6,11 +6,12 @@ Probes that answer quickly share one thread, as waking a thread costs more than 
 import math
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from queue import SimpleQueue
 
 from accelmon.telemetry.sample import Device, Problem, has_false_power, new_problem, without_readings
+from accelmon.telemetry.sampling.idleness import Idleness
 from accelmon.telemetry.sources.base import STALE_AFTER_S, DeviceLostError, Probe, SourceError
 
 _QUICK_S = 0.02
@@ -33,7 +34,7 @@ def _drop_false_power(devices: list[Device]) -> Problem | None:
 class Slot:
     """A probe and its latest readings."""
 
-    def __init__(self, probe: Probe, key: str, not_before: float = 0.0) -> None:
+    def __init__(self, probe: Probe, key: str, interval: float, not_before: float = 0.0) -> None:
         self.probe = probe
         self.key = key
         self.busy = False
@@ -44,6 +45,7 @@ class Slot:
         self._began = self._good_at = time.monotonic()
         self._devices = [without_readings(device, "stale") for device in probe.expected]
         self._fault: Problem | None = None
+        self._idleness: dict[str, Idleness] = defaultdict(lambda: Idleness(interval))
 
     @property
     def patience_s(self) -> float:
@@ -59,12 +61,16 @@ class Slot:
         began = time.monotonic()
         try:
             devices = self.probe.read()
+            for device in devices:
+                if device["processes"] or device["id"] in self._idleness:
+                    self._idleness[device["id"]].mark(device, time.monotonic())
             self._devices, self._fault = devices, _drop_false_power(devices)
             self._good_at, rest_s = time.monotonic(), self.probe.period_s
         except SourceError as error:
             self.failure, rest_s = error, math.inf
         except Exception as error:  # whatever a driver's binding raises must not stop the other cards
             lost = isinstance(error, DeviceLostError)
+            self._idleness.clear()
             rows = self.probe.expected or self._devices
             self._devices = [without_readings(row, "lost" if lost else "stale") for row in rows]
             code, cause = (

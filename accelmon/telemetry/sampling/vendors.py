@@ -99,7 +99,7 @@ class Vendor:
             for probe in probes:
                 probe.thrifty = self._thrifty
                 key = probe.expected[0]["id"] if len(probe.expected) == 1 else source
-                slots.append(Slot(probe, key, self._not_before.get(key, 0.0)))
+                slots.append(Slot(probe, key, self._interval, self._not_before.get(key, 0.0)))
             break
         self._problems = self._explain(working=bool(slots))
         has_no_card = not (slots or self._problems or self._orphans)

@@ -1,13 +1,14 @@
 """What passes between the sampler process and its parent.
 
 Each line is a Sample in which a device has only its id and what changed since the line before. Most values
-stand still, and encoding them ten times a second would cost as much as reading the driver.
+stand still, and encoding them ten times a second would cost as much as reading the driver. So it is with
+each of a device's processes, and one that has not changed at all is only its PID.
 """
 
 import json
 from typing import Any, TypedDict, cast
 
-from accelmon.telemetry.sample import Device, Sample
+from accelmon.telemetry.sample import Device, Process, Sample
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, allow_nan=False).encode
 
@@ -27,16 +28,30 @@ class Orders(TypedDict):
     rest_s: float  # how long to leave the suspects alone
 
 
+def _by_pid(processes: list[Process] | None) -> dict[int, Any]:
+    """Of two with one PID, as in two MIG slices, both ends take the last."""
+    return {process["pid"]: process for process in processes or ()}
+
+
+def _changes(record: Any, before: Any, name: str) -> Any:
+    if before is None:
+        return record
+    return {key: value for key, value in record.items() if value != before[key] or key == name}
+
+
 class Packer:
     def __init__(self) -> None:
         self._sent: dict[str, Any] = {}
 
     def _changes(self, device: Any) -> Any:
         before, self._sent[device["id"]] = self._sent.get(device["id"]), device
-        if before is None:
-            return device
-        changes = {key: value for key, value in device.items() if value != before[key]}
-        changes["id"] = device["id"]
+        changes = _changes(device, before, "id")
+        if before and changes.get("processes"):
+            sent = _by_pid(before["processes"])
+            changes["processes"] = [
+                each["pid"] if each == (old := sent.get(each["pid"])) else _changes(each, old, "pid")
+                for each in changes["processes"]
+            ]
         return changes
 
     def line(self, sample: Sample) -> str:
@@ -50,6 +65,12 @@ class Unpacker:
 
     def _whole(self, changes: dict[str, Any]) -> Device:
         known = self._known.setdefault(changes["id"], {})
+        if changes.get("processes"):
+            had = _by_pid(known.get("processes"))
+            changes["processes"] = [
+                had[each] if type(each) is int else had.get(each["pid"], {}) | each
+                for each in changes["processes"]
+            ]
         known.update(changes)
         return cast(Device, known.copy())
 

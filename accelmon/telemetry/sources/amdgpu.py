@@ -1,6 +1,7 @@
 """AMD cards through amdgpu's sysfs."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from accelmon.common.text import printable
@@ -21,9 +22,11 @@ from accelmon.telemetry.sources.base import (
 from accelmon.telemetry.sources.diagnosis import OFF_THE_BUS
 from accelmon.telemetry.sources.drm import Clients
 from accelmon.telemetry.sources.holders import describe
-from accelmon.telemetry.sysfs import KFD, entries, names, read_int, read_table, read_text, system_path
+from accelmon.telemetry.sources.kfd import Kfd
+from accelmon.telemetry.sysfs import entries, read_int, read_table, read_text, system_path
 
 _INSTANT_LAG_S = 0.1
+_PER_PROCESS_S = 0.002  # allowed for a listing, so that a crowd is not taken for a card that hangs
 _NO_VALUE = 0xFFFF  # in the firmware's tables, which reaches hwmon multiplied by the unit
 
 
@@ -36,7 +39,8 @@ def open_amdgpu(interval: float) -> list[Probe]:
         raise SourceError(
             "source-failed", "amdgpu's files in /sys are hidden, or the kernel is older than 5.2."
         )
-    return [Card(index, folder) for index, folder in enumerate(folders)]
+    kfd = Kfd()
+    return [Card(index, folder, kfd) for index, folder in enumerate(folders)]
 
 
 def _sensor(path: str | None, unit: int) -> float | None:
@@ -57,24 +61,17 @@ def _marketing_name(folder: Path) -> str | None:
 class Holders:
     """Who holds a card: ROCm's processes from KFD, which anyone may read, and those that draw from DRM."""
 
-    def __init__(self, card: Path, is_apu: bool) -> None:
+    def __init__(self, card: Path, is_apu: bool, kfd: Kfd) -> None:
         nodes = sysfs.kfd_nodes(card.name)
         self._kfd_ids = [gpu_id for node in nodes if (gpu_id := read_int(node / "gpu_id"))]
-        self._kfd_processes = system_path(f"{KFD}/proc")
+        self._kfd = kfd
         self._is_hidden = not nodes and sysfs.is_denied(card.name)  # KFD keeps it from our cgroup
         self._is_apu = is_apu
-        self._clients = Clients(card, ("vram", "gtt") if is_apu else ("vram",))
+        self._clients = Clients(card, ("vram", "gtt") if is_apu else ("vram",), by_turns=True)
 
     def read(self) -> list[Process] | None:
-        computing: dict[int, int | None] = {}
-        for pid in filter(str.isdecimal, names(self._kfd_processes) if self._kfd_ids else ()):
-            folder = f"{self._kfd_processes}/{pid}"
-            # A ROCm process has files for every card that it can see, used or not.
-            memory = sum(read_int(f"{folder}/vram_{gpu_id}") or 0 for gpu_id in self._kfd_ids)
-            queued_on = (read_int(f"{folder}/queues/{queue}/gpuid") for queue in names(f"{folder}/queues"))
-            if memory or any(gpu_id in self._kfd_ids for gpu_id in queued_on):
-                computing[int(pid)] = memory
-        uses = self._clients.read()
+        computing: Mapping[int, int | None] = self._kfd.on(self._kfd_ids)
+        uses = self._clients.read(skip=() if self._is_apu else computing)
         if self._is_apu:  # KFD's figure leaves out what was asked for as GTT, which may be nearly all
             computing = {pid: uses[pid].memory_bytes if pid in uses else None for pid in computing}
         processes = [describe(pid, kind="compute", memory_bytes=used) for pid, used in computing.items()]
@@ -89,8 +86,9 @@ class Holders:
 
 
 class Card(Probe):
-    def __init__(self, index: int, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, index: int, folder: Path, kfd: Kfd) -> None:
+        self._folder, self._kfd = folder, kfd
+        self.takes_s = _PER_PROCESS_S * len(kfd)
         self._path = str(folder)  # formatting a Path costs nearly as much as reading the file
         driver = read_text(system_path("sys/module/amdgpu/version"))  # only AMD's own builds have one
         driver = driver or read_text(system_path("proc/sys/kernel/osrelease"))
@@ -101,6 +99,7 @@ class Card(Probe):
 
     def read(self) -> list[Device]:
         if sysfs.is_asleep(self._path):
+            self.takes_s = 0.0
             return [without_readings(self._row, "asleep")]
         if not self._opened:
             self._open()
@@ -112,7 +111,9 @@ class Card(Probe):
             self._read_health()
         if self._activity.due():
             self._row["temperature_c"] = _sensor(self._thermometer, 1000)
+            self.takes_s = _PER_PROCESS_S * len(self._kfd)
             self._row["processes"] = self._holders.read()
+            self.takes_s = 0.0
         return [self._row.copy()]
 
     def _check_presence(self) -> None:
@@ -147,7 +148,7 @@ class Card(Probe):
         row["max_clock_mhz"] = max(map(int, levels), default=None)
         self.expected = [without_readings(row, "stale")]
         self._port, self._error_counts = sysfs.slot_side(folder), entries(folder, "ras/*_err_count")
-        self._holders = Holders(folder, bool(row["memory_shared"]))
+        self._holders = Holders(folder, bool(row["memory_shared"]), self._kfd)
         self._activity, self._health = Every(0.5), Every(2.0)
         self._opened = True
 

@@ -1,7 +1,6 @@
 """A Mac's GPU: load and memory from ioreg, with power from powermetrics or from IOReport."""
 
 import os
-import platform
 import sys
 import threading
 import time
@@ -9,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
+from accelmon.telemetry import host
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import Device, new_problem
 from accelmon.telemetry.sources import tools
@@ -131,13 +129,15 @@ class _Gpus(tools.Polled):
         super().__init__()
 
     def query(self) -> list[Device]:
+        import platform
+
         from accelmon.telemetry.formats.ioreg import COMMAND
 
         devices = tools.query_devices("ioreg", [self._ioreg, *COMMAND[1:]])
         self.problems = []
         for device in devices:
             if device["memory_shared"]:
-                device["memory_total_bytes"] = psutil.virtual_memory().total
+                device["memory_total_bytes"] = host.machine_memory()[1]
             device["driver"] = platform.mac_ver()[0] or None
             device["load_lag_s"] = UNTOLD_LAG_S
             self._power.add_to(device)

@@ -12,6 +12,8 @@ from accelmon.telemetry.sample import Device, Problem
 STALE_AFTER_S = 1.5  # how long a read may be overdue
 UNTOLD_LAG_S = 1.0  # of a mean that is worked out as it is asked for, over a time that nothing tells
 ABSENT = "absent"  # the code of a source that has nothing to read here, which is no fault
+NEWCOMER_S = 30.0  # for so long a new process waits for no turn, as it may not last
+_TURNS_PER_S, _SHORTEST_TURN_S, _LONGEST_TURN_S = 100, 0.5, 5.0
 
 
 class SourceError(Exception):
@@ -58,6 +60,14 @@ class Every:
         self._next = now if self._first else now + self._seconds - 0.01
         self._first = False
         return True
+
+
+def next_turn(pid: int, crowd: int, now: float) -> float:
+    """When to read a process again. A few are read at every listing; a crowd takes turns, evenly spread."""
+    period_s = min(crowd / _TURNS_PER_S, _LONGEST_TURN_S)
+    if period_s <= _SHORTEST_TURN_S:
+        return now
+    return now + period_s * (1 - (now / period_s + pid * 0.618) % 1)
 
 
 class Rate:

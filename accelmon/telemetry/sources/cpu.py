@@ -5,8 +5,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from accelmon.telemetry import host
 from accelmon.telemetry.sample import Device, new_device
 from accelmon.telemetry.sources.base import Every, Probe, Rate, scaled
@@ -52,6 +50,8 @@ class _Rapl:
 def _core_times() -> dict[int, tuple[float, float]]:
     """Each core's busy and idle time so far. What a hypervisor stole is neither."""
     if sys.platform != "linux":
+        import psutil
+
         return {
             core: (t.user + t.system + getattr(t, "nice", 0), t.idle)
             for core, t in enumerate(psutil.cpu_times(percpu=True))
@@ -84,7 +84,7 @@ class Cpu(Probe):
             for chip in entries(system_path("sys/class/hwmon"), "*")
             if read_text(chip / "name") in _THERMOMETERS
         ]
-        self._gauges, self._limits = Every(0.5), Every(10)
+        self._gauges, self._strain, self._limits = Every(0.5), Every(2), Every(10)
         self._cgroup_use = Rate()
         self._times: list[tuple[float, float]] = []
         self._counted_at = 0.0
@@ -94,6 +94,9 @@ class Cpu(Probe):
             self._read_limits()
         if self._gauges.due():
             self._read_gauges()
+        if self._strain.due():
+            self._row["load_average"] = host.load_average()
+            self._row["swap_used_bytes"], self._row["swap_total_bytes"] = host.swap()
         if time.monotonic() - self._counted_at >= _SHORTEST_WINDOW_S:
             self._read_load()
         if self._rapl.readable:

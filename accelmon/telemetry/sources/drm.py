@@ -1,16 +1,17 @@
 """Who uses a card under Linux's DRM, from /proc/PID/fdinfo. Only root sees other users' processes."""
 
-import ctypes
 import os
 import re
 import sys
 import threading
 import time
+from collections.abc import Container
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from accelmon.telemetry.sources.base import NEWCOMER_S, next_turn
 from accelmon.telemetry.sources.holders import drivers_share_our_pids
 from accelmon.telemetry.sysfs import names, read_text, system_path
 
@@ -19,6 +20,7 @@ _SEARCH_S = 2.0
 _SEARCH_SHARE = 0.005  # of a core, at most, spent looking through every process's files
 _HURRIED_SHARE = 0.02  # when a card is known to have been opened
 _IN_OPEN = 0x20
+_FIELD = re.compile(r"(?m)^drm-([\w-]+):\s*(.*)$")
 
 
 class Use(NamedTuple):
@@ -49,6 +51,8 @@ def busiest(users: list[dict[str, float]]) -> float:
 def _watch_opening(folder: Path) -> int | None:
     """An inotify descriptor, with something to read whenever a file of the folder has been opened."""
     if sys.platform == "linux" and folder.is_dir():
+        import ctypes
+
         libc = ctypes.CDLL(None)
         descriptor: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if descriptor >= 0:
@@ -69,6 +73,9 @@ class _OpenFiles:
         self._lock = threading.Lock()
         self._found: list[tuple[int, str, str]] = []
         self._next_search = self._next_hurried_search = 0.0
+
+    def __len__(self) -> int:
+        return len(self._found)
 
     @cached_property
     def _watch(self) -> int | None:
@@ -137,8 +144,13 @@ class _Client:
     def __init__(self) -> None:
         self._busy: dict[str, int] = {}
         self._cycles: dict[str, int] = {}
+        self.use = Use(None, None, False)
 
-    def engines(self, fields: dict[str, str]) -> dict[str, float] | None:
+    def take(self, fields: dict[str, str], regions: tuple[str, ...]) -> None:
+        computes = any(_count(fields.get(key)) for key in ("engine-compute", "cycles-ccs"))
+        self.use = Use(_memory(fields, regions), self._engines(fields), computes)
+
+    def _engines(self, fields: dict[str, str]) -> dict[str, float] | None:
         """Busy nanoseconds against the clock, or on xe busy cycles against all cycles."""
         now_ns = time.monotonic_ns()
         first = not self._cycles
@@ -160,16 +172,33 @@ class _Client:
         return None if first or not loads else loads
 
 
-class Clients:
-    """The users of one card. `regions` names the kinds of memory that count."""
+class _Descriptor:
+    """An open file's latest fdinfo."""
 
-    def __init__(self, card: Path, regions: tuple[str, ...]) -> None:
+    def __init__(self, new_until: float) -> None:
+        self.new_until, self.due = new_until, 0.0
+        self.text: str | None = None
+        self.fields: dict[str, str] = {}
+
+    def read(self, info: str) -> None:
+        if (text := read_text(info)) != self.text:
+            self.text, self.fields = text, dict(_FIELD.findall(text or ""))
+
+
+class Clients:
+    """The users of one card. `regions` names the kinds of memory that count.
+
+    `by_turns` is for a card whose own figures are not summed from theirs, so that a crowd may take turns.
+    """
+
+    def __init__(self, card: Path, regions: tuple[str, ...], by_turns: bool = False) -> None:
         self._nodes = set(names(card / "drm"))
-        self._regions = regions
+        self._regions, self._by_turns = regions, by_turns
         self.is_complete = True  # False if the kernel is too old to say what a client uses
         self.has_all = True  # False while a client may have come that has not been found
         self.has_newcomer = False  # one has been read only once, so its load is not known
         self._clients: dict[str, _Client] = {}
+        self._descriptors: dict[str, _Descriptor] | None = None
         # A container has nodes of its own, which our watch misses. Root can read the kernel's list instead.
         lists = (
             system_path(f"sys/kernel/debug/dri/{node[4:]}/clients") for node in self._nodes if "card" in node
@@ -182,24 +211,40 @@ class Clients:
             return self._list.read_bytes() if self._list else None
         return None
 
-    def read(self) -> dict[int, Use]:
+    def _read_descriptors(self, skip: Container[int]) -> list[tuple[int, dict[str, str], bool]]:
+        """Each one's PID and fields, and whether it has been read just now."""
+        files, now = _open_files.on(self._nodes), time.monotonic()
+        new_until = now if self._descriptors is None else now + NEWCOMER_S
+        before, self._descriptors, found = self._descriptors or {}, {}, []
+        for pid, info in files:
+            if pid in skip:
+                continue
+            descriptor = self._descriptors[info] = before.get(info) or _Descriptor(new_until)
+            if is_due := now >= descriptor.due:
+                descriptor.read(info)
+                if self._by_turns and now > descriptor.new_until:
+                    descriptor.due = next_turn(pid, len(_open_files), now)
+            if descriptor.text:
+                found.append((pid, descriptor.fields, is_due))
+        return found
+
+    def read(self, skip: Container[int] = ()) -> dict[int, Use]:
         if (listed := self._read_list()) != self._listed:
             self._listed, _open_files.is_behind = listed, True
         uses: dict[int, Use] = {}
         clients: dict[str, _Client] = {}
         newcomers = set()
-        descriptors = [(pid, text) for pid, info in _open_files.on(self._nodes) if (text := read_text(info))]
-        for pid, text in descriptors:
-            fields = dict(re.findall(r"(?m)^drm-([\w-]+):\s*(.*)$", text))
+        descriptors = self._read_descriptors(skip)
+        for pid, fields, is_fresh in descriptors:
             name = fields.get("client-id")
             if name is None or name in clients:  # a duplicated descriptor repeats its client
                 continue
-            if name not in self._clients:
+            if is_new := name not in self._clients:
                 newcomers.add(pid)
-            clients[name] = self._clients.get(name) or _Client()
-            computes = any(_count(fields.get(key)) for key in ("engine-compute", "cycles-ccs"))
-            use = Use(_memory(fields, self._regions), clients[name].engines(fields), computes)
-            uses[pid] = _together(uses[pid], use) if pid in uses else use
+            client = clients[name] = self._clients.get(name) or _Client()
+            if is_fresh or is_new:
+                client.take(fields, self._regions)
+            uses[pid] = _together(uses[pid], client.use) if pid in uses else client.use
         self._clients, self.is_complete = clients, bool(clients) or not descriptors
         self.has_all, self.has_newcomer = not _open_files.is_behind, bool(newcomers)
         return uses | {pid: uses[pid]._replace(engines=None) for pid in newcomers}

@@ -1,25 +1,24 @@
-"""Who a driver's PID is: its user, command and CPU use, where it is certainly a process that we can see."""
+"""Who a driver's PID is, and what it uses of the host, where it is certainly a process that we can see."""
 
 import sys
 import time
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import psutil
-
 from accelmon.common.mps import under_mps
-from accelmon.common.processes import start_time
 from accelmon.common.text import printable
 from accelmon.telemetry.sample import Process, new_process
-from accelmon.telemetry.sources.base import Rate
-from accelmon.telemetry.sysfs import entries, link_target, read_text, system_path
+from accelmon.telemetry.sources.base import Every, Rate, next_turn
+from accelmon.telemetry.sources.particulars import identity, usage
+from accelmon.telemetry.sysfs import link_target, names, read_text, system_path
 
 _FIRST_NAMESPACE = "pid:[4026531836]"  # fixed in the kernel, as PROC_PID_INIT_INO
-_LONGEST_COMMAND = 1000
 _MPS_SERVER_BYTES = 100 * 2**20
 _FORGET_AFTER_S = 30.0
-_CPU_WINDOW_S = 0.4
+_CPU_WINDOW_S, _FIRST_CPU_WINDOW_S = 0.4, 0.05
+_UNLISTED_S = 1.0  # a PID that comes back after longer than this may be another process
+_IDENTITY_S = 30.0  # a process may retitle itself, or be moved to another cgroup
+_ENDED = dict.fromkeys(["started", "age_s", "cpu_percent", "host_memory_bytes"])
 
 
 @cache
@@ -36,51 +35,49 @@ def drivers_share_our_pids() -> bool:
 
 
 def _has_a_gpu_open(pid: int) -> bool:
-    files = (link_target(link) or "" for link in entries(system_path(f"proc/{pid}/fd"), "*"))
-    return any(name in ("nvidiactl", "kfd", "dxg") for name in files)
+    folder = system_path(f"proc/{pid}/fd")
+    return any(link_target(folder / name) in ("nvidiactl", "kfd", "dxg") for name in names(folder))
 
 
 class _Holder:
-    """What is known of one PID. Whatever can no longer be read keeps its last value."""
+    """What is known of one PID. Once it has ended, it keeps only who it was."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.known: dict[str, Any] = {}
-        self.read_at = 0.0
-        self._process: psutil.Process | None = None
+        self.listed_at = self._due = self._identity_due = 0.0
+        self._name = ""
         self._cpu = Rate()
 
-    def refresh(self, local: bool) -> None:
-        now = time.monotonic()
-        if now - self.read_at < (0.05 if self.known.get("cpu_percent") is None else _CPU_WINDOW_S):
-            return
-        self.read_at = now
-        started = start_time(self.pid) if self.pid > 0 else None
-        if started is None:
-            self.known |= {"started": None, "cpu_percent": None}
-            return
-        if abs(started - (self.known.get("started") or -1)) > 0.005:
-            self.known, self._process, self._cpu = {}, None, Rate()
-            if local or drivers_share_our_pids() or _has_a_gpu_open(self.pid):
-                self._meet(started)
-        if process := self._process:
-            with suppress(psutil.Error, OSError):
-                times = process.cpu_times()
-                cores = self._cpu.update(times.user + times.system)
-                self.known["cpu_percent"] = None if cores is None else round(100 * cores, 1)
+    def refresh(self, local: bool, now: float) -> None:
+        was_away, self.listed_at = now - self.listed_at > _UNLISTED_S, now
+        if now >= self._due or was_away:
+            self._due = max(now + _CPU_WINDOW_S, next_turn(self.pid, len(_holders), now))
+            self._read(local, now)
 
-    def _meet(self, started: float) -> None:
-        with suppress(psutil.Error, OSError):
-            self._process = process = psutil.Process(self.pid)
-            self.known = {"started": started, "command": printable(process.name())}
-            with suppress(psutil.AccessDenied):
-                self.known["user"] = printable(process.username())  # the number, if it has no name
-            command = " ".join(process.cmdline()).strip()
-            if command:
-                self.known["command"] = printable(command[:_LONGEST_COMMAND])
+    def _read(self, local: bool, now: float) -> None:
+        used = usage(self.pid) if self.pid > 0 else None
+        if used is None:
+            self.known = self.known | _ENDED
+            return
+        known = self.known.copy()  # another card's thread may be reading it
+        if abs(used.started - (known.get("started") or -1)) > 0.005:
+            if not (local or drivers_share_our_pids() or _has_a_gpu_open(self.pid)):
+                self.known = {}
+                return
+            known = {"started": used.started, "command": printable(used.name) or None}
+            self._cpu, self._identity_due, self._due = Rate(), now, now + _FIRST_CPU_WINDOW_S
+        if now >= self._identity_due or used.name != self._name:
+            known |= identity(self.pid)
+            self._name, self._identity_due = used.name, now + _IDENTITY_S
+        cores = self._cpu.update(used.cpu_s)
+        known["cpu_percent"] = None if cores is None else round(100 * cores, 1)
+        known["age_s"], known["host_memory_bytes"] = max(0, int(used.age_s)), used.memory_bytes
+        self.known = known
 
 
 _holders: dict[int, _Holder] = {}
+_sweeps = Every(_FORGET_AFTER_S)
 
 
 def _is_mps_server(process: Process) -> bool:
@@ -96,14 +93,16 @@ def _is_mps_server(process: Process) -> bool:
 
 def describe(pid: int, local: bool = False, **from_driver: Any) -> Process:
     """`local` says that the PID came from our own /proc and not from a driver."""
+    now = time.monotonic()
     holder = _holders.get(pid)
     if holder is None:
-        for old in list(_holders.values()):
-            if old.read_at and time.monotonic() - old.read_at > _FORGET_AFTER_S:
-                _holders.pop(old.pid, None)
         holder = _holders[pid] = _Holder(pid)
-    holder.refresh(local)
-    process = new_process(pid, **from_driver | holder.known)
+        for old in list(_holders.values()) if _sweeps.due() else ():
+            if old.listed_at and now - old.listed_at > _FORGET_AFTER_S:
+                _holders.pop(old.pid, None)
+    holder.refresh(local, now)
+    process = new_process(pid, **from_driver)
+    process.update(holder.known)  # type: ignore[typeddict-item]
     if _is_mps_server(process):
         process["kind"] = "mps-server"
     return process

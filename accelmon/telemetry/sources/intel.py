@@ -3,9 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-import psutil
-
-from accelmon.telemetry import sysfs
+from accelmon.telemetry import host, sysfs
 from accelmon.telemetry.sample import Device, new_device, new_problem, without_readings
 from accelmon.telemetry.sources import drm
 from accelmon.telemetry.sources.base import ABSENT, DeviceLostError, Every, Probe, Rate, SourceError, scaled
@@ -48,7 +46,7 @@ class Card(Probe):
 
     @cached_property
     def _memory_size(self) -> int | None:
-        return psutil.virtual_memory().total if self._shared else memory_size(self._folder)
+        return host.machine_memory()[1] if self._shared else memory_size(self._folder)
 
     def _value(self, name: str, divisor: int = 1) -> float | None:
         if name not in self._files:

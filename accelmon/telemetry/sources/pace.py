@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from itertools import pairwise
-from statistics import median
 
 _SLOWEST_S, _FASTEST_S = 1.0, 0.15
 INSTANT_POWER_LAG_S, MEAN_POWER_LAG_S = 0.2, 1.1  # each is refreshed every 0.1 s at worst
@@ -25,9 +24,10 @@ class LoadPace:
         return round(2 * self._period_s, 2)
 
     def take_history(self, stamps_s: Iterable[float]) -> None:
-        steps = [later - earlier for earlier, later in pairwise(sorted(set(stamps_s)))]
+        steps = sorted(later - earlier for earlier, later in pairwise(sorted(set(stamps_s))))
         if len(steps) >= 3:
-            self._period_s, self.told = min(max(median(steps), _FASTEST_S), _SLOWEST_S), True
+            median = (steps[len(steps) // 2] + steps[~(len(steps) // 2)]) / 2  # `statistics` is slow to load
+            self._period_s, self.told = min(max(median, _FASTEST_S), _SLOWEST_S), True
 
     def take_reading(self, now: float, value: object) -> None:
         if not self.told and self._read_at is not None and value != self._value:
