@@ -1,8 +1,8 @@
 """The sampler on a shared server: `python -m tests.perf.crowd [PART...] [--beside CHECKOUT]`.
 
-Parts: crowd, throng, loop, start. With none named, all of them run. Each process on a card is a real one, which
-sleeps. CPU time is that of the sampler and of a parent that takes 10 samples a second. With `--beside`, another
-checkout of accelmon reads the same cards at the same time.
+Parts: crowd, throng, loop, start. With none named, all of them run. Each process on a card is a real one,
+which sleeps. CPU time is that of the sampler and of a parent that takes 10 samples a second. With `--beside`,
+another checkout of accelmon reads the same cards at the same time.
 """
 
 import argparse

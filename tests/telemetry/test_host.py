@@ -73,6 +73,19 @@ def test_with_no_limits_the_whole_machine_counts(cgroups):
     assert host.cpu_name()
 
 
+def test_the_hosts_load_average_and_swap(cgroups, monkeypatch):
+    table = (
+        "MemTotal: 4096 kB\nMemAvailable: 1024 kB\nSwapCached: 7 kB\nSwapTotal: 2048 kB\nSwapFree: 1024 kB"
+    )
+    write(cgroups, {"meminfo": table})
+    monkeypatch.setattr(host, "_MEMINFO", cgroups / "meminfo")
+    monkeypatch.setattr(os, "getloadavg", lambda: (12.345678, 2.0, 1.0))
+    keys = ("load_average", "swap_used_bytes", "swap_total_bytes", "memory_used_bytes")
+    assert list(map(cpu.Cpu().read()[0].get, keys)) == [12.35, MIB, 2 * MIB, 3 * MIB]
+    write(cgroups, {"meminfo": table.partition("Swap")[0]})
+    assert list(map(cpu.Cpu().read()[0].get, keys)) == [12.35, None, None, 3 * MIB]
+
+
 def test_a_mac_gives_up_what_is_neither_wired_nor_compressed(cgroups, monkeypatch):
     megabytes = {"total": 8192, "available": 2200, "active": 3300, "wired": 1400}  # and 1292 compressed
     memory = SimpleNamespace(**{kind: count * MIB for kind, count in megabytes.items()})

@@ -64,7 +64,7 @@ class Hardware:
         self._readers = Readers(announce)
         for vendor in self._vendors:
             vendor.tend(now)
-        self._cpu = Slot(Cpu(), "cpu", orders["interval"])
+        self._cpu = Slot(Cpu(orders["thrifty"]), "cpu", orders["interval"])
 
     def _note_fault(self, message: str) -> None:
         """Of one thread. The other devices are still read, and nobody sees our stderr."""

@@ -11,7 +11,9 @@ _JOB = re.compile(
 _CONTAINER = re.compile(
     r"(?m)[/:-](?<!conmon-)([0-9a-f]{12})[0-9a-f]{52}(?:\.scope)?(?=/|$)|/lxc(?:\.payload[./]|/)([^/\n]+)"
 )
-_RUNTIMES = re.compile(r"docker|libpod|containerd|crio|nerdctl|kubepods|/lxc|:/(default|k8s\.io|moby|ecs|\.\.)/")
+_RUNTIMES = re.compile(
+    r"docker|libpod|containerd|crio|nerdctl|kubepods|/lxc|:/(default|k8s\.io|moby|ecs|\.\.)/"
+)
 
 
 def slurm_job(membership: str) -> str | None:

@@ -12,6 +12,7 @@ from accelmon.telemetry.sysfs import entries, read_bytes, read_int, read_text, s
 
 _CORES_READ_PER_SECOND = 640  # the cost grows with the cores, so a large machine is read less often
 _SHORTEST_WINDOW_S = 0.015  # the kernel counts CPU time in hundredths of a second
+_THRIFTY_PERIOD_S = 0.15  # load and power are means since the last read, so no work goes uncounted
 _STAT = "/proc/stat"
 _THERMOMETERS = ("coretemp", "k10temp", "zenpower", "cpu_thermal")
 
@@ -71,7 +72,8 @@ def _mean(values: list[int | None]) -> float | None:
 
 
 class Cpu(Probe):
-    def __init__(self) -> None:
+    def __init__(self, thrifty: bool = False) -> None:
+        self._least_period_s = _THRIFTY_PERIOD_S if thrifty else 0.0
         self.expected = [new_device("cpu", "psutil", name=host.cpu_name())]
         self._row: Device = {
             **self.expected[0],
@@ -144,7 +146,7 @@ class Cpu(Probe):
             cores = [round(100 * busy / (busy + idle), 1) if busy else 0.0 for busy, idle in spent]
             self._row["core_utilization_percent"] = cores
             load = sum(cores) / len(cores)
-            self.period_s = max(0.0, len(times) / _CORES_READ_PER_SECOND - 0.1)
+            self.period_s = max(self._least_period_s, len(times) / _CORES_READ_PER_SECOND - 0.1)
         if self._quota:
             used = self._cgroup_use.update(host.cgroup_cpu_seconds(self._quota[1]))
             load = None if used is None else min(100.0, 100 * used / self._quota[0])

@@ -179,16 +179,19 @@ class _Descriptor:
         self.new_until, self.due = new_until, 0.0
         self.text: str | None = None
         self.fields: dict[str, str] = {}
+        self.is_used = False  # ROCm opens every card that it can see
 
-    def read(self, info: str) -> None:
+    def read(self, info: str, regions: tuple[str, ...]) -> None:
         if (text := read_text(info)) != self.text:
             self.text, self.fields = text, dict(_FIELD.findall(text or ""))
+            self.is_used = "drm-engine-" in (text or "") or bool(_memory(self.fields, regions))
 
 
 class Clients:
     """The users of one card. `regions` names the kinds of memory that count.
 
-    `by_turns` is for a card whose own figures are not summed from theirs, so that a crowd may take turns.
+    `by_turns` is for a card whose own figures are not summed from theirs, so that a crowd may take turns,
+    and one that uses nothing be left out.
     """
 
     def __init__(self, card: Path, regions: tuple[str, ...], by_turns: bool = False) -> None:
@@ -221,10 +224,10 @@ class Clients:
                 continue
             descriptor = self._descriptors[info] = before.get(info) or _Descriptor(new_until)
             if is_due := now >= descriptor.due:
-                descriptor.read(info)
+                descriptor.read(info, self._regions)
                 if self._by_turns and now > descriptor.new_until:
                     descriptor.due = next_turn(pid, len(_open_files), now)
-            if descriptor.text:
+            if descriptor.is_used if self._by_turns else descriptor.text:
                 found.append((pid, descriptor.fields, is_due))
         return found
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from accelmon.telemetry.sources.base import NEWCOMER_S, next_turn
 from accelmon.telemetry.sysfs import KFD, names, read_int, system_path
 
-_SHARED_S = 0.05  # cards that ask within this time get the same listing
+_SHARED_S = 0.25  # cards that ask within this time get the same listing
 
 
 class _Known(NamedTuple):

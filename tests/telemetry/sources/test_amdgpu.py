@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+import time
 
 import pytest
 
@@ -22,6 +23,8 @@ from tests.rigs.sysfs import (
     write,
 )
 from tests.rigs.watching import force, pick
+
+NO_SUCH_PID = 2**22 + 1
 
 
 @pytest.fixture(autouse=True)
@@ -163,6 +166,39 @@ def test_a_process_on_an_apu_has_its_gtt_counted(simulate):
         {1: None, os.getpid(): 24 * GIB, os.getppid(): 3 * 2**20},
         {os.getppid(): 2**20},
     ]
+
+
+def test_in_a_crowd_old_processes_take_turns_and_new_ones_do_not(simulate, monkeypatch):
+    clock = [1000.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr("accelmon.telemetry.sources.base._TURNS_PER_S", 4)
+    first, second = simulate(amd=2).amd
+    *old, gone, late, new, drawing = range(NO_SUCH_PID, NO_SUCH_PID + 24)
+    for pid in (*old, gone):
+        first.hold(pid)
+    first.hold(late, 0)  # it has started ROCm, and uses no card yet
+    probes = amdgpu.open_amdgpu(0.1)
+
+    def listing():
+        clock[0] += 0.5
+        return [{p["pid"]: p["memory_bytes"] for p in probe.read()[0]["processes"]} for probe in probes]
+
+    def draw(mib):
+        fdinfo = f"drm-client-id:\t9\ndrm-memory-vram:\t{mib} MiB"
+        first.root.open_file(drawing, 5, "/dev/dri/renderD129", fdinfo)
+
+    assert listing() == [dict.fromkeys([*old, gone], GIB), {}]
+    first.release(gone)
+    second.add_queue(late)
+    for pid in old:
+        first.hold(pid, 2 * GIB)
+    for size in (1, 2):
+        second.hold(new, size * GIB)
+        draw(size)
+        on_first, on_second = listing()
+        assert on_second == {late: 0, new: size * GIB, drawing: size * 2**20}
+        assert (sorted(on_first), set(on_first.values())) == (old, {GIB, 2 * GIB})
+    assert [listing() for _ in range(9)][-1][0] == dict.fromkeys(old, 2 * GIB)
 
 
 def test_a_card_that_a_cgroup_denies_us_is_not_said_to_be_empty(simulate):
