@@ -29,6 +29,8 @@ from accelmon.telemetry.sources.base import STALE_AFTER_S
 from accelmon.telemetry.sources.cpu import Cpu
 from accelmon.telemetry.sources.diagnosis import without_a_gpu
 
+_HEAD_START_S = 0.7  # time for the screen to show its first frame
+
 
 def _forced_sources(settings: dict[str, str]) -> tuple[dict[str, str], list[Problem]]:
     forced, problems = {}, []
@@ -51,12 +53,14 @@ class Hardware:
             if orders["careful"]:
                 write(f"?{threading.get_ident():x} {key}")
 
-        self._born = now = time.monotonic()
+        now = time.monotonic()
+        self._long_shots_at = now + (_HEAD_START_S if orders["hurry"] else 0)
         not_before = dict.fromkeys(orders["suspects"], now + orders["rest_s"])
         forced, self._problems = _forced_sources(orders["sources"])
         report_strays(self._note_fault)
+        interval, thrifty = orders["interval"], orders["thrifty"]
         self._vendors = [
-            Vendor(name, forced.get(name), orders["interval"], not_before, announce, orders["thrifty"])
+            Vendor(name, forced.get(name), interval, not_before, announce, thrifty, self._long_shots_at)
             for name in orders["vendors"] or SOURCES
         ]
         self._reads_every_vendor = not orders["vendors"]
@@ -64,7 +68,7 @@ class Hardware:
         self._readers = Readers(announce)
         for vendor in self._vendors:
             vendor.tend(now)
-        self._cpu = Slot(Cpu(orders["thrifty"]), "cpu", orders["interval"])
+        self._cpu = Slot(Cpu(thrifty), "cpu", interval)
 
     def _note_fault(self, message: str) -> None:
         """Of one thread. The other devices are still read, and nobody sees our stderr."""
@@ -100,7 +104,7 @@ class Hardware:
             rows, faults = vendor.rows(began, now)
             devices += rows
             problems += faults
-            overdue = now - self._born > STALE_AFTER_S
+            overdue = now - self._long_shots_at > STALE_AFTER_S
             if (waiting := vendor.starting()) and (overdue or not vendor.is_long_shot()):
                 problems.append(waiting)
         if not devices and self._reads_every_vendor:

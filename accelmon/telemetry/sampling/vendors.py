@@ -12,6 +12,7 @@ from accelmon.telemetry.sampling.slots import Slot
 from accelmon.telemetry.sources import SOURCES
 from accelmon.telemetry.sources.base import ABSENT, STALE_AFTER_S, Probe, SourceError
 from accelmon.telemetry.sources.diagnosis import MISMATCH, why_unread
+from accelmon.telemetry.sysfs import PCI_VENDORS, graphics_devices
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 2.0, 60.0
 
@@ -39,10 +40,12 @@ class Vendor:
         not_before: dict[str, float],
         announce: Callable[[str], None],
         thrifty: bool = False,
+        long_shots_at: float = 0.0,
     ) -> None:
         self.name = name
         self.slots: list[Slot] = []
         self._forced, self._thrifty = forced, thrifty
+        self._long_shots_at = long_shots_at
         self._sources = [forced] if forced else list(SOURCES[name])
         self._interval, self._not_before, self._announce = interval, not_before, announce
         self._source = self._sources[0]
@@ -77,6 +80,11 @@ class Vendor:
         """It is trying a tool that happens to be installed, with no sign of a card for it."""
         return self._source != self._sources[0] and self._bus_has_no_card
 
+    def _give_way(self) -> None:
+        """A tool takes a core for some time, which the first readings of another make's cards may need."""
+        if any(map(graphics_devices, PCI_VENDORS)):
+            time.sleep(max(0.0, self._long_shots_at - time.monotonic()))
+
     def _open(self, sources: list[str]) -> None:
         failed, self.slots = self.slots, []
         self._opener = threading.Thread(target=self._try_each, args=[sources, failed], daemon=True)
@@ -88,6 +96,8 @@ class Vendor:
         slots = []
         for source in sources:
             self._source = source
+            if self.is_long_shot():
+                self._give_way()
             self._announce(self.name)
             try:
                 probes = open_source(self.name, source, self._interval)

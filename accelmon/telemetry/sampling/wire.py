@@ -6,8 +6,6 @@ each of a device's processes, and one that has not changed at all is only its PI
 """
 
 import json
-from itertools import compress
-from operator import ne
 from typing import Any, TypedDict, cast
 
 from accelmon.telemetry.sample import Device, Process, Sample
@@ -36,10 +34,10 @@ def _by_pid(processes: list[Process] | None) -> dict[int, Any]:
 
 
 def _changes(record: Any, before: Any, name: str) -> Any:
-    """With the key that names it. Values are compared by their place, which is twice as quick."""
-    if before is None or list(record) != list(before):
+    """With the key that names it."""
+    if before is None:
         return record
-    changes = dict(compress(record.items(), map(ne, record.values(), before.values())))
+    changes = {key: value for key, value in record.items() if value != before[key]}
     changes[name] = record[name]
     return changes
 
