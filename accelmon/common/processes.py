@@ -1,4 +1,7 @@
-"""Starting, recognising and ending processes, on any operating system."""
+"""Starting, recognising and ending processes, on any operating system.
+
+psutil is slow to import and the sampler starts without it, so each function that needs it imports it.
+"""
 
 import os
 import re
@@ -10,9 +13,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import psutil
+if TYPE_CHECKING:
+    import psutil
 
 _BOOT = Path(__file__).parent.parent / "boot.py"
 
@@ -72,6 +76,8 @@ def detached() -> dict[str, Any]:
 
 def start_time(pid: int) -> float | None:
     """With the PID, this names one process for good. None if it has ended."""
+    import psutil
+
     # Linux counts from boot, whose date moves whenever the clock is set. Asking first makes psutil reread it.
     boot = psutil.boot_time() if sys.platform == "linux" else 0
     try:
@@ -92,6 +98,8 @@ def is_alive(pid: int, started: float) -> bool:
 
 def is_stopped(pid: int, started: float | None) -> bool:
     """As by Ctrl-Z."""
+    import psutil
+
     try:
         return psutil.Process(pid).status() == psutil.STATUS_STOPPED and is_alive(pid, started or 0)
     except psutil.Error:
@@ -105,8 +113,10 @@ def rouse(pid: int) -> None:
             os.kill(pid, signal.SIGCONT)
 
 
-def process_tree(pid: int) -> list[psutil.Process]:
+def process_tree(pid: int) -> "list[psutil.Process]":
     """The process and its descendants; empty if it has ended."""
+    import psutil
+
     try:
         root = psutil.Process(pid)
         return [root, *root.children(recursive=True)]
@@ -115,6 +125,8 @@ def process_tree(pid: int) -> list[psutil.Process]:
 
 
 def descends_from(pid: int, ancestor: int) -> bool:
+    import psutil
+
     try:
         return pid == ancestor or any(parent.pid == ancestor for parent in psutil.Process(pid).parents())
     except psutil.Error:
@@ -122,6 +134,8 @@ def descends_from(pid: int, ancestor: int) -> bool:
 
 
 def kill_tree(pid: int) -> None:
+    import psutil
+
     for process in process_tree(pid):
         with suppress(psutil.Error):
             process.kill()

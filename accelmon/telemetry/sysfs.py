@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from accelmon.telemetry.sample import Link
 _SENTINELS = frozenset({2**32 - 1, 2**63 - 1, 2**64 - 1})
 PCI_VENDORS = {"nvidia": "0x10de", "amd": "0x1002", "intel": "0x8086"}
 KFD = "sys/class/kfd/kfd"
+_SETTING_S = 2.0
 
 
 def system_root() -> str:
@@ -92,9 +94,21 @@ def graphics_devices(vendor: str) -> list[Path]:
     ]
 
 
+_sleep_settings: dict[
+    Path | str, tuple[float, bool]
+] = {}  # until when each is trusted, and if it allows sleep
+
+
 def is_asleep(device: Path | str) -> bool:
-    """This file is the kernel's own record, so reading it wakes nothing."""
-    return (read_bytes(f"{device}/power/runtime_status") or b"").startswith(b"suspend")
+    """These files are the kernel's own records, so reading them wakes nothing.
+
+    A server's cards are set never to sleep, and asking each for every sample would be a tenth of its cost.
+    """
+    until, may_sleep = _sleep_settings.get(device, (0.0, True))
+    if (now := time.monotonic()) >= until:
+        may_sleep = read_bytes(f"{device}/power/control") != b"on\n"
+        _sleep_settings[device] = now + _SETTING_S, may_sleep
+    return may_sleep and (read_bytes(f"{device}/power/runtime_status") or b"").startswith(b"suspend")
 
 
 def is_off_the_bus(device: Path) -> bool:

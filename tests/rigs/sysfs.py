@@ -84,7 +84,7 @@ class PciCard:
         self.write({"vendor": vendor, "device": model, "class": "0x030000", "revision": "0xc1"})
         self.write({"current_link_speed": "16.0 GT/s PCIe", "max_link_speed": "16.0 GT/s PCIe"})
         self.write({"current_link_width": 16, "max_link_width": 16})
-        self.sleep(False)
+        self.write({"power/control": "on", "power/runtime_status": "active"})  # as in a server
         self.fall_off_the_bus(False)
         link(root.sys / "bus/pci/devices" / pci, self.folder)
         if driver:
@@ -95,7 +95,7 @@ class PciCard:
         write(self.folder, files)
 
     def sleep(self, asleep=True):
-        self.write({"power/runtime_status": "suspended" if asleep else "active"})
+        self.write({"power/control": "auto", "power/runtime_status": "suspended" if asleep else "active"})
 
     def fall_off_the_bus(self, gone=True):
         self.write({"config": b"\xff" * 64 if gone else b"\x02\x10" + bytes(62)})

@@ -50,7 +50,7 @@ def test_a_row_says_who_holds_the_card_and_keeps_that_when_the_process_ends(simu
         send_signal(row, HERE)
         assert child.wait(30) == -signal.SIGTERM
         (ended,) = processes(until(stream, lambda s: processes(s)[0]["started"] is None))
-    assert ended == row | {"started": None, "cpu_percent": None}
+    assert ended == row | dict.fromkeys(["started", "cpu_percent", "age_s", "host_memory_bytes"])
     with pytest.raises(AccelmonError, match="has ended"):
         send_signal(row, HERE)
 

@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+from accelmon.common.processes import describe_exit, kill_tree
 from accelmon.common.text import printable
 from accelmon.telemetry.formats.values import FormatError
 from accelmon.telemetry.sample import Device
@@ -99,8 +100,6 @@ class Tool:
 
     def failure(self) -> SourceError:
         """Ends the tool, and says why it gave no reading."""
-        from accelmon.common.processes import describe_exit  # slow to import, and seldom needed
-
         status = self.wait(0)
         self.close()
         fault = "hangs" if status is None else describe_exit(status) if status else "printed no reading"
@@ -108,8 +107,6 @@ class Tool:
 
     def close(self) -> None:
         """One that runs as root cannot be killed by us: its next write, to the closed pipe, ends it."""
-        from accelmon.common.processes import kill_tree
-
         self._closed = True
         if self._process.poll() is None:
             kill_tree(self._process.pid)

@@ -209,6 +209,18 @@ def test_a_card_that_a_cgroup_denies_us_is_not_said_to_be_empty(simulate):
     assert [row["processes"] for row in read_all()] == [None, []]
 
 
+def test_a_card_is_asked_whether_it_sleeps_only_while_it_may(simulate, monkeypatch):
+    clock = [1000.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    (card,) = simulate(amd=1).amd
+    seen = []
+    for step_s, asleep in ((0.1, True), (2, True), (0.1, False), (0.1, True), (0, True)):
+        seen.append(sysfs.is_asleep(card.folder))
+        card.sleep(asleep)
+        clock[0] += step_s
+    assert seen == [False, False, True, False, True]
+
+
 def test_a_sleeping_card_is_not_touched(simulate, monkeypatch):
     machine = simulate(amd=2)
     sleeper = machine.amd[0]
@@ -219,7 +231,7 @@ def test_a_sleeping_card_is_not_touched(simulate, monkeypatch):
     asleep, awake = read_all()
     assert (asleep["status"], asleep["power_w"], awake["status"]) == ("asleep", None, "ok")
     touched = {path.rpartition("/")[2] for path in opened if sleeper.pci in path or "fdinfo" in path}
-    assert touched <= {"runtime_status", "vendor", "device", "revision"}  # the kernel's own copies
+    assert touched <= {"control", "runtime_status", "vendor", "device", "revision"}  # the kernel's own copies
 
 
 @pytest.mark.slow

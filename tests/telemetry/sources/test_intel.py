@@ -76,7 +76,7 @@ def test_i915_load_is_the_busiest_engine_summed_over_clients(simulate, clock):
 def test_xe_counts_cycles_then_sleeps_then_is_lost(simulate, clock):
     root = simulate().root
     card = add_card(root, "xe")
-    card.write({"tile0/gt0/freq0/act_freq": 2850})
+    card.write({"tile0/gt0/freq0/act_freq": 2850, "power/control": "auto"})
     card.write({"hwmon/hwmon1/temp2_input": 58000, "hwmon/hwmon1/power2_max": 190 * 10**6})
     (probe,) = intel.open_intel(0.1)
     for step in (1, 2):

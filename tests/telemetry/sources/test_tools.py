@@ -4,6 +4,7 @@ import json
 import os
 import time
 from itertools import islice
+from unittest.mock import Mock
 
 import pytest
 
@@ -176,3 +177,18 @@ def test_amds_tools_are_not_run_while_a_card_sleeps(simulate, tools):
         ["would-wake"],
         [],
     )
+
+
+@pytest.mark.parametrize("other_cards", [0, 1])
+def test_a_tool_that_no_card_calls_for_gives_way_to_another_makes_cards(
+    simulate, tools, monkeypatch, other_cards
+):
+    simulate(nvidia=other_cards)
+    tools.install("amd-smi", "exit 0")
+    tools.install("rocm-smi", ROCM_SMI)
+    naps = []
+    monkeypatch.setattr("accelmon.telemetry.sampling.vendors.time", Mock(wraps=time, sleep=naps.append))
+    vendor = Vendor("amd", None, 0.1, {}, lambda key: None, long_shots_at=time.monotonic() + 60)
+    vendor.tend(time.monotonic())
+    vendor.wait(30)
+    assert (len(vendor.slots), any(naps)) == (1, bool(other_cards))
