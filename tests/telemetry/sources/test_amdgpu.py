@@ -192,7 +192,7 @@ def test_in_a_crowd_old_processes_take_turns_and_new_ones_do_not(simulate, monke
     second.add_queue(late)
     for pid in old:
         first.hold(pid, 2 * GIB)
-    for size in (1, 2):
+    for size in (1, 2, 3):
         second.hold(new, size * GIB)
         draw(size)
         on_first, on_second = listing()
