@@ -1,20 +1,20 @@
 """Gauges, graphs and their axes."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import cache
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, repeat
 from typing import NamedTuple
 
+from accelmon.metering.trace import GAP, Series
 from accelmon.telemetry.metrics import Metric
 from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing.lines import Line, cell_len, cut
+from accelmon.tui.drawing.shading import column
 
 AXIS_WIDTH = 5
-_AXIS_UNITS = {"B": ("G", 2**30), "°C": ("°", 1), "MHz": ("", 1)}  # its sign there, and readings to one of it
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
-GRAPH_CELLS = frozenset(_EIGHTHS)
-GAP = float("-inf")  # no reading. It loses to any reading in `max`.
+# A unit's sign on an axis, and readings to one of it.
+_AXIS_UNITS = {"B": ("G", 2**30), "B/s": ("G", 1e9), "°C": ("°", 1), "MHz": ("", 1)}
+_FIRST_HUES = {"amd": 2, "intel": 3}  # so that a laptop's two cards differ
 
 
 class Mark(NamedTuple):
@@ -23,8 +23,9 @@ class Mark(NamedTuple):
     start: float
     end: float | None  # None while it runs
     label: str
-    devices: tuple[str, ...]  # monitored ones; none for a run that may be on any
+    devices: tuple[str, ...]  # the monitored ones that it used
     chosen: bool = False
+    ink: str | None = None  # in place of the usual one
 
 
 def gauge(fraction: float | None, width: int, ink: str) -> Line:
@@ -32,50 +33,56 @@ def gauge(fraction: float | None, width: int, ink: str) -> Line:
     if fraction is None:
         return [("┄" * width, "border")]
     whole, half = divmod(round(min(1, max(0, fraction)) * width * 2), 2)
-    return [("━" * whole + "╸" * half, ink), ("─" * (width - whole - half), "border")]
+    return [(("━" * whole + "╸" * half).ljust(width, "─"), f"{ink} gauge")]
 
 
-def graph(
-    values: Sequence[float], ceiling: float, height: int, hue: str, stacked: bool = False
-) -> list[Line]:
-    """A column for each value. Zero is a thin line, so that it differs from a gap."""
+def graph_rows(series: Series, ceiling: float, height: int, stacked: bool = False) -> list[str]:
+    """A column for each mean and peak. Zero is a thin line, so that it differs from a gap."""
     top = 8 * height - stacked * min(height, 2)  # so that it does not touch the one above
     scale = (top - 1) / ceiling
-    levels = "".join(
+    means, peaks = (
         [
-            chr(top if value >= ceiling else 1 + round(value * scale) if value > 0 else value != GAP)
-            for value in values
+            top if value >= ceiling else 1 + round(value * scale) if value > 0 else value != GAP
+            for value in each
         ]
+        for each in series
     )
-    return [
-        [(levels.translate(_cells(row, top)), f"{hue}/{_brightness(row, height)} on-surface")]
-        for row in reversed(range(height))
-    ]
+    return list(map("".join, zip(*map(column, means, peaks, repeat(height)), strict=True)))
 
 
-@cache
-def _cells(row: int, top: int) -> str:
-    """Indexed by a column's level: what it shows in this row."""
-    return "".join(_EIGHTHS[min(8, max(0, level - 8 * row))] for level in range(top + 1))
+def hue_of(device: str) -> str:
+    """A monitored device's colour, which is the same in every view and on every day."""
+    vendor, _, number = device.rpartition("/")[2].partition(":")
+    return f"graph{_FIRST_HUES.get(vendor, 0) + int(number)}" if number.isdecimal() else "accent"
 
 
-def _brightness(row: int, height: int) -> int:
-    return 85 if height == 1 else 100 - round(min(55, 22 * (height - 1)) * (1 - row / (height - 1)))
-
-
-def ceiling_of(metric: Metric, device: Device | None, peak: float) -> float:
-    """The top of the axis: the device's own limit, else the next power of two."""
+def fixed_ceiling(metric: Metric, device: Device | None) -> float | None:
+    """The top of the axis, if the unit or the device's own limit gives one."""
     if metric.unit in ("%", "°C"):
         return 100
     limit = device and device.get(metric.limit)
-    if isinstance(limit, int | float) and limit > 0:
-        return limit
+    return limit if isinstance(limit, int | float) and limit > 0 else None
+
+
+def ceiling_over(metric: Metric, peak: float) -> float:
+    """The next power of two."""
     _, scale = _AXIS_UNITS.get(metric.unit, ("", 1))
     return scale * 2.0 ** math.ceil(math.log2(max(peak / scale, 1)))
 
 
-def plot(values: Sequence[float], metric: Metric, ceiling: float, height: int, hue: str) -> list[Line]:
-    sign, scale = _AXIS_UNITS.get(metric.unit, (metric.unit, 1))
+def plot(rows: list[str], hue: str, metric: Metric | None = None, ceiling: float = 0) -> list[Line]:
+    """With a metric, it has an axis on the left."""
+    ink = f"{hue} graph"
+    if metric is None:
+        return [[(row, ink)] for row in rows]
+    return [
+        [label, (row, ink)] for label, row in zip(_axis(metric.unit, ceiling, len(rows)), rows, strict=True)
+    ]
+
+
+@lru_cache(64)
+def _axis(unit: str, ceiling: float, height: int) -> Line:
+    sign, scale = _AXIS_UNITS.get(unit, (unit, 1))
 
     def label(value: float) -> str:
         return f"{round(value, 1 if value < 9.95 else 0):g}{sign}"[:4]
@@ -83,11 +90,11 @@ def plot(values: Sequence[float], metric: Metric, ceiling: float, height: int, h
     labels = {height - 1: "0", 0: label(ceiling / scale)}
     if height >= 7:
         labels[height // 2] = label(ceiling / scale / 2)
-    rows = graph(values, ceiling, height, hue)
-    return [[(f"{labels.get(y, ''):>4} ", "muted"), *row] for y, row in enumerate(rows)]
+    return [(f"{labels.get(y, ''):>4} ", "muted") for y in range(height)]
 
 
-def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], marks: Iterable[Mark]) -> Line:
+@lru_cache(16)
+def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], marks: tuple[Mark, ...]) -> Line:
     """`first` is the number of the leftmost step. The labels at the `ends` give way to marks."""
     cells = [(" ", "muted")] * width
 
@@ -105,9 +112,10 @@ def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], mark
         if right < 0 or left >= width:
             continue
         start, stop = max(left, 0), min(right + 1, width)
-        label = "".join(char if cell_len(char) == 1 else "?" for char in cut(mark.label, 20))
+        label = "".join(char if cell_len(char) == 1 else "?" for char in cut(mark.label, 30))
         text = _bracket(label, stop - start, left >= 0, right < width)
-        ink = "accent bold" if mark.chosen or mark.end is None else "muted"
+        is_live = mark.chosen or mark.end is None
+        ink = (mark.ink or ("text" if is_live else "muted")) + " bold" * is_live
         cells[start:stop] = [(char, ink) for char in (text.replace("─", "━") if mark.chosen else text)]
         if " " not in text:
             homeless.append((label, start, stop, ink))

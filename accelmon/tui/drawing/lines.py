@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import groupby
 from operator import itemgetter
 
 from rich import cells
@@ -15,6 +16,7 @@ from accelmon.reports.cells import Tone
 
 Span = tuple[str, str]
 Line = list[Span]
+Spans = tuple[Span, ...]  # a line, where it is a key
 
 DOT = (" · ", "muted")
 
@@ -35,7 +37,7 @@ cell_len = lru_cache(2048)(cells.cell_len)
 _text_of = itemgetter(0)
 
 
-def width_of(line: Line) -> int:
+def width_of(line: Iterable[Span]) -> int:
     return sum(map(cell_len, map(_text_of, line)))
 
 
@@ -43,6 +45,29 @@ def cut(text: str, width: int) -> str:
     if cell_len(text) <= width:
         return text
     return cells.set_cell_size(text, width - 1) + "…" if width > 0 else ""
+
+
+def told_apart(texts: list[str], width: int) -> list[str]:
+    """Each cut to `width`. The words that tell it from others with its first word are the last to go."""
+    split = [text.split() or [""] for text in texts]
+    shortened = []
+    for text, (first, *words) in zip(texts, split, strict=True):
+        others = [set(each) for each in split if each[0] == first and each[1:] != words]
+        if cell_len(text) > width and others:
+            # How many of the others a word tells it from, the closest of them counting for most.
+            nearest = min(len(set(words) - other) for other in others)
+            worth = {
+                word: sum(1 + len(others) * (len(set(words) - o) == nearest) for o in others if word not in o)
+                for word in words
+            }
+            for word in sorted(words, key=worth.__getitem__, reverse=True)[:0:-1]:
+                if cell_len(text) > width:
+                    words[words.index(word)] = "…"
+                    text = " ".join([first, *(word for word, _ in groupby(words))])
+            rest = text[len(first) :]
+            text = cut(first, max(3, width - cell_len(rest))) + rest
+        shortened.append(cut(text, width))
+    return shortened
 
 
 def pad(text: str, width: int, right: bool = False) -> str:
@@ -79,24 +104,6 @@ def joined(parts: Iterable[Line], gap: Span = ("  ", "text")) -> Line:
 
 def restyled(line: Line, words: str) -> Line:
     return [(text, f"{ink} {words}") for text, ink in line]
-
-
-def framed(
-    body: list[Line], width: int, height: int, title: Line, note: Line, foot: Line, ink: str
-) -> list[Line]:
-    """A box round `body`, whose lines have `width - 4` cells."""
-    rule = ("─", ink)
-    left, right = ("│ ", ink), (" │", ink)
-    rows = body[: height - 2] + [[]] * (height - 2 - len(body))
-    return [
-        [("╭─", ink), *spread(_spaced(title), _spaced(note), width - 4, rule), ("─╮", ink)],
-        *([left, *fit(row, width - 4), right] for row in rows),
-        [("╰─", ink), *spread([], _spaced(foot), width - 4, rule), ("─╯", ink)],
-    ]
-
-
-def _spaced(line: Line) -> Line:
-    return [(" ", "text"), *line, (" ", "text")] if line else []
 
 
 def rendered(renderables: Iterable[RenderableType], width: int) -> list[Line]:
