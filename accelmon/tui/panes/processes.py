@@ -19,6 +19,7 @@ from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
 from accelmon.tui.drawing.lines import DOT, Line, cut, facts, joined, rendered, width_of, wrapped
+from accelmon.tui.drawing.painting import Patches
 from accelmon.tui.panes.pane import TablePane
 from accelmon.tui.state.watchlist import Watched
 
@@ -130,9 +131,9 @@ class ProcessesPane(TablePane):
     def wanted_height(self, width: int) -> int:
         return len(self._rows) + 3 + self._has_totals() if self._unfiltered else 0
 
-    def draw(self, width: int, height: int) -> list[Line]:
+    def box(self, width: int, height: int) -> Patches:
         self._width = width
-        return super().draw(width, height)
+        return super().box(width, height)
 
     def note(self) -> Line:
         """Where the border is short, the host's figures give way to what says which rows these are."""

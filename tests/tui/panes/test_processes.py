@@ -1,5 +1,6 @@
 import pytest
 
+from accelmon.tui.drawing.painting import composed
 from accelmon.tui.panes.processes import ProcessesPane
 from accelmon.tui.screens.monitor import MonitorScreen
 from accelmon.tui.state.watchlist import Watchlist
@@ -30,7 +31,8 @@ def pane_of(watchlist):
 
 
 def drawn(pane, width, height=None):
-    lines = pane.draw(width, height or pane.wanted_height(width))
+    height = height or pane.wanted_height(width)
+    lines = composed(pane.patches(width, height), width, height)
     return ["".join(text for text, _ in line) for line in lines]
 
 
