@@ -69,6 +69,9 @@ class Root:
             if (node := self.path / target.lstrip("/")).exists():
                 node.open("rb").close()  # for whoever watches it
 
+    def put_in_cgroup(self, pid, lines):
+        write(self.path, {f"proc/{pid}/cgroup": lines})
+
     def next_card_number(self):
         self._cards += 1
         return self._cards - 1
@@ -81,7 +84,7 @@ class PciCard:
         self.write({"vendor": vendor, "device": model, "class": "0x030000", "revision": "0xc1"})
         self.write({"current_link_speed": "16.0 GT/s PCIe", "max_link_speed": "16.0 GT/s PCIe"})
         self.write({"current_link_width": 16, "max_link_width": 16})
-        self.sleep(False)
+        self.write({"power/control": "on", "power/runtime_status": "active"})  # as in a server
         self.fall_off_the_bus(False)
         link(root.sys / "bus/pci/devices" / pci, self.folder)
         if driver:
@@ -92,7 +95,7 @@ class PciCard:
         write(self.folder, files)
 
     def sleep(self, asleep=True):
-        self.write({"power/runtime_status": "suspended" if asleep else "active"})
+        self.write({"power/control": "auto", "power/runtime_status": "suspended" if asleep else "active"})
 
     def fall_off_the_bus(self, gone=True):
         self.write({"config": b"\xff" * 64 if gone else b"\x02\x10" + bytes(62)})
@@ -188,6 +191,9 @@ class AmdCard(PciCard):
         self.root.open_file(pid, 100 + self.number, f"/dev/dri/renderD{128 + self.number}", fdinfo)
         self.write({"mem_info_gtt_used": GIB // 8 + memory - vram})
         write(self._kfd / f"proc/{pid}", {f"vram_{self.gpu_id}": vram, "pasid": 32768})
+
+    def add_queue(self, pid, number=0):
+        write(self._kfd / f"proc/{pid}", {f"queues/{number}/gpuid": self.gpu_id})
 
     def release(self, pid):
         shutil.rmtree(self._kfd / f"proc/{pid}")

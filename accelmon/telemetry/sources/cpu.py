@@ -5,8 +5,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from accelmon.telemetry import host
 from accelmon.telemetry.sample import Device, new_device
 from accelmon.telemetry.sources.base import Every, Probe, Rate, scaled
@@ -14,6 +12,7 @@ from accelmon.telemetry.sysfs import entries, read_bytes, read_int, read_text, s
 
 _CORES_READ_PER_SECOND = 640  # the cost grows with the cores, so a large machine is read less often
 _SHORTEST_WINDOW_S = 0.015  # the kernel counts CPU time in hundredths of a second
+_THRIFTY_PERIOD_S = 0.15  # load and power are means since the last read, so no work goes uncounted
 _STAT = "/proc/stat"
 _THERMOMETERS = ("coretemp", "k10temp", "zenpower", "cpu_thermal")
 
@@ -52,6 +51,8 @@ class _Rapl:
 def _core_times() -> dict[int, tuple[float, float]]:
     """Each core's busy and idle time so far. What a hypervisor stole is neither."""
     if sys.platform != "linux":
+        import psutil
+
         return {
             core: (t.user + t.system + getattr(t, "nice", 0), t.idle)
             for core, t in enumerate(psutil.cpu_times(percpu=True))
@@ -71,7 +72,8 @@ def _mean(values: list[int | None]) -> float | None:
 
 
 class Cpu(Probe):
-    def __init__(self) -> None:
+    def __init__(self, thrifty: bool = False) -> None:
+        self._least_period_s = _THRIFTY_PERIOD_S if thrifty else 0.0
         self.expected = [new_device("cpu", "psutil", name=host.cpu_name())]
         self._row: Device = {
             **self.expected[0],
@@ -84,7 +86,7 @@ class Cpu(Probe):
             for chip in entries(system_path("sys/class/hwmon"), "*")
             if read_text(chip / "name") in _THERMOMETERS
         ]
-        self._gauges, self._limits = Every(0.5), Every(10)
+        self._gauges, self._strain, self._limits = Every(0.5), Every(2), Every(10)
         self._cgroup_use = Rate()
         self._times: list[tuple[float, float]] = []
         self._counted_at = 0.0
@@ -94,6 +96,9 @@ class Cpu(Probe):
             self._read_limits()
         if self._gauges.due():
             self._read_gauges()
+        if self._strain.due():
+            self._row["load_average"] = host.load_average()
+            self._row["swap_used_bytes"], self._row["swap_total_bytes"] = host.swap()
         if time.monotonic() - self._counted_at >= _SHORTEST_WINDOW_S:
             self._read_load()
         if self._rapl.readable:
@@ -141,7 +146,7 @@ class Cpu(Probe):
             cores = [round(100 * busy / (busy + idle), 1) if busy else 0.0 for busy, idle in spent]
             self._row["core_utilization_percent"] = cores
             load = sum(cores) / len(cores)
-            self.period_s = max(0.0, len(times) / _CORES_READ_PER_SECOND - 0.1)
+            self.period_s = max(self._least_period_s, len(times) / _CORES_READ_PER_SECOND - 0.1)
         if self._quota:
             used = self._cgroup_use.update(host.cgroup_cpu_seconds(self._quota[1]))
             load = None if used is None else min(100.0, 100 * used / self._quota[0])
