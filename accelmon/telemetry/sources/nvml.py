@@ -5,11 +5,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
-import psutil
 import pynvml
 
 from accelmon.common.text import printable
 from accelmon.telemetry.formats.values import throttle_reasons
+from accelmon.telemetry.host import machine_memory
 from accelmon.telemetry.sample import (
     Device,
     Link,
@@ -179,8 +179,7 @@ class Card(Probe):
         degrees = known(calls.newest("TemperatureV", "Temperature", _DIE_SENSOR))
         row["temperature_c"] = None if degrees == -1 else degrees
         if row["memory_shared"]:
-            host = psutil.virtual_memory()
-            row["memory_used_bytes"], row["memory_total_bytes"] = host.total - host.available, host.total
+            row["memory_used_bytes"], row["memory_total_bytes"] = machine_memory()
         row["processes"] = _processes(calls, row["slices"] is not None)
 
     def _read_link(self, calls: Calls) -> None:
