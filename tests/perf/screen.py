@@ -30,6 +30,16 @@ from tests.rigs.terminal import ACCELMON, Terminal
 from tests.tui.scene import NOW, begin_job, card, sample, showing
 
 NVITOP = [sys.executable, "-m", "nvitop", "--interval", "0.25"]
+ONE_WORD = """
+from textual.app import App
+from textual.widgets import Static
+
+class OneWord(App):
+    def compose(self):
+        yield Static("word")
+
+OneWord().run()
+"""
 
 
 @contextmanager
@@ -172,7 +182,12 @@ def first_frames(contenders, machine, rounds=11):
 def start(_):
     """first frame with readings, 8 NVIDIA cards"""
     with cards(8) as machine:
-        first_frames({"accelmon": (ACCELMON, b"/320 W", {}), "nvitop": (NVITOP, b"320W", {})}, machine)
+        contenders = {
+            "accelmon": (ACCELMON, b"/320 W", {}),
+            "nvitop": (NVITOP, b"320W", {}),
+            "a Textual program that shows one word": ([sys.executable, "-c", ONE_WORD], b"word", {}),
+        }
+        first_frames(contenders, machine, rounds=21)
 
 
 def end(_):

@@ -52,11 +52,11 @@ class _Ring:
     def put(self, start: float, end: float, total: float, weight_s: float, peak: float) -> None:
         totals, seconds, peaks = self._fields
         first, last = int(start // self.step_s), int(end // self.step_s)
-        if last != self.newest:
-            for bucket in range(max(self.newest or 0, last - self.size) + 1, last + 1):
+        if self.newest is not None:
+            for bucket in range(max(self.newest, last - self.size) + 1, last + 1):
                 slot = bucket % self.size
                 totals[slot], seconds[slot], peaks[slot] = _NOTHING
-            self.newest = last
+        self.newest = last
         count = last - first + 1
         for bucket in range(max(first, last - self.size + 1), last + 1):
             slot = bucket % self.size

@@ -61,8 +61,9 @@ class Launching:
         return bool(held_back)
 
     def advice(self) -> list[str]:
-        found = [*self.inventory.unreachable_gpus(), *self.inventory.missing()] if self.inventory else []
-        return [*found, *broken_plug_ins().values()]
+        if not self.inventory:
+            return []
+        return [*self.inventory.unreachable_gpus(), *self.inventory.missing(), *broken_plug_ins().values()]
 
     def _sample(self, inventory: Inventory) -> Sample:
         return next(iter(self._watchlist.latest.values()), inventory.sample)
