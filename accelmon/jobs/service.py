@@ -17,7 +17,6 @@ from accelmon.jobs.follower import Follower
 from accelmon.jobs.overview import Overview, overview
 from accelmon.jobs.planning.inventory import Inventory, take_inventory
 from accelmon.jobs.planning.plan import Plan, Request
-from accelmon.jobs.planning.planner import completed_plan, make_plan
 from accelmon.jobs.planning.selection import backends_needed
 from accelmon.jobs.records import ACTIVE, CommandPlan, Job, UnreadableJob, new_job, observes
 from accelmon.jobs.recovery import recover
@@ -91,6 +90,8 @@ class JobService:
         return replace(inventory, queued=queued_devices())
 
     def plan(self, request: Request, inventory: Inventory | None = None) -> Plan:
+        from accelmon.jobs.planning.planner import make_plan  # slow to import
+
         return make_plan(request, inventory, self.devices)
 
     def start(self, plan: Plan) -> Follower:
@@ -111,6 +112,8 @@ class JobService:
         return launch_attach(pid, started=started)
 
     def _stored_plan(self, job: Job) -> Plan:
+        from accelmon.jobs.planning.planner import completed_plan
+
         plan = None if job["id"] is None or observes(job) else self._store.plan(job)
         if plan is None:
             raise AccelmonError(

@@ -3,8 +3,6 @@
 import signal
 import sys
 
-import psutil
-
 from accelmon.common.errors import AccelmonError, unknown
 from accelmon.common.machine import is_here
 from accelmon.common.processes import is_alive
@@ -31,6 +29,8 @@ def why_no_signal(process: Process, host: str | None) -> str | None:
 
 def send_signal(process: Process, host: str | None, name: str = "TERM") -> None:
     """Sends one of SIGNALS only if the PID is still certainly that process. Raises AccelmonError."""
+    import psutil  # slow to import
+
     if name not in SIGNALS:
         raise unknown("signal", name, SIGNALS)
     pid = process["pid"]

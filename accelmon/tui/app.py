@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-import psutil
 from textual import events
 from textual.app import App as TextualApp
 from textual.binding import Binding
@@ -191,6 +190,8 @@ class App(TextualApp[None], inherit_bindings=False):
 
 
 def stop_readers(stream: SampleStream) -> None:
+    import psutil  # slow to import, and the first frame has no use for it
+
     stream.close()
     for child in process_tree(os.getpid())[1:]:
         with suppress(psutil.Error):

@@ -20,7 +20,7 @@ class Shaded(NamedTuple):
 
 
 def _stand_in(kind: int, eighths: int) -> str:
-    return chr(0xE000 + 16 * kind + eighths)
+    return chr(0x2800 + 16 * kind + eighths)  # braille, which Rich knows at a glance to be one cell wide
 
 
 _PEAK, _UNDER_PEAK, _WITH_PEAK = range(3)

@@ -10,7 +10,6 @@ from accelmon.common.units import format_clock
 from accelmon.jobs.records import observes
 from accelmon.reports.blocks import spaced
 from accelmon.reports.cells import describe_case, format_rate
-from accelmon.reports.summary import summary_sections
 from accelmon.tui.drawing.charts import gauge, hue_of
 from accelmon.tui.drawing.lines import DOT, Line, Span, fit, joined, rendered, width_of, wrapped
 from accelmon.tui.panes.pane import FAR, Pane
@@ -131,6 +130,8 @@ def _status(view: JobView) -> Span:
 
 
 def _ending(view: JobView, width: int) -> list[Line]:
+    from accelmon.reports.summary import summary_sections  # only now, to spare the first frame
+
     sections = summary_sections(view.job, view.results)
     # The last section has the messages, and why a job failed must not be out of view.
     lines = rendered(spaced(sections[::-1] if view.job["status"] == "failed" else sections), width)

@@ -14,12 +14,10 @@ from accelmon.jobs.service import JobService
 from accelmon.metering.records import Result
 from accelmon.reports.blocks import Cell, Column
 from accelmon.reports.cells import describe_job, format_date
-from accelmon.reports.compare.view import comparison_summary
 from accelmon.reports.tables import RESULT_COLUMNS, result_row
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.form import Field, Form
 from accelmon.tui.dialogs.menu import Menu
-from accelmon.tui.dialogs.result import result_viewer
 from accelmon.tui.drawing.charts import hue_of
 from accelmon.tui.drawing.lines import DOT, Line, joined, rendered, told_apart, wrapped
 from accelmon.tui.panes.pane import TablePane
@@ -188,6 +186,8 @@ class ResultsPane(TablePane):
         self.app.push_screen(Form("Filter", [Field("words", self._filter, "all", advice)], "filter", accept))
 
     def action_open(self) -> None:
+        from accelmon.tui.dialogs.result import result_viewer  # only now, to spare the first frame
+
         if result := self.chosen():
             viewer = partial(result_viewer, result, self.jobs.get(result["job"]))
             self.app.in_background(
@@ -210,6 +210,8 @@ class ResultsPane(TablePane):
         self._marked = others if job_id in self._marked else [*others, job_id]
 
     def action_compare(self) -> None:
+        from accelmon.reports.compare.view import comparison_summary
+
         ids = list(self._marked)
         if len(ids) < 2:
             ids = list(dict.fromkeys([*ids, self.chosen_job()["id"] or 0]))

@@ -2,7 +2,7 @@
 
 import threading
 from array import array
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import add, itemgetter
 from typing import NamedTuple
 
@@ -93,6 +93,10 @@ class _Bucket(NamedTuple):
     readings: list[Device]
 
 
+def _follow_on(buckets: list[_Bucket]) -> bool:
+    return all(after.start // FINEST_S - before.end // FINEST_S <= 1 for before, after in pairwise(buckets))
+
+
 class History:
     """One thread adds and another reads. Readings are folded in batches, which costs less."""
 
@@ -144,6 +148,10 @@ class History:
         self._sort_into_buckets()
         buckets, self._folded[key] = self._buckets[self._folded.get(key, 0) :], len(self._buckets)
         read, folds = itemgetter(key), []
+        distinct = {read(device) for bucket in buckets for device in bucket.readings}
+        if len(distinct) == 1 and _follow_on(buckets):  # most metrics stand still, or are not known
+            start, end, seconds = buckets[0].start, buckets[-1].end, sum(bucket.seconds for bucket in buckets)
+            buckets = [_Bucket(start, end, seconds, buckets[0].readings[:1])]
         for start, end, seconds, readings in buckets:
             if None in (values := list(map(read, readings))):
                 values = [value for value in values if value is not None]

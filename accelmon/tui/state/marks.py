@@ -1,11 +1,15 @@
 """The runs to mark under the graphs."""
 
+import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 
 from accelmon.common.machine import is_here
+from accelmon.common.processes import shell_line
 from accelmon.common.text import printable
 from accelmon.jobs.records import Job, observes
 from accelmon.metering.records import Result, is_command, ranks_of
+from accelmon.reports.processes import short_command
 from accelmon.tui.drawing.charts import Mark
 from accelmon.tui.state.jobs import JobView
 
@@ -16,7 +20,11 @@ _JOIN_S = 1.5  # cases of one workload that follow this closely make one mark
 def _label(job: Job | None, workload: str) -> str:
     if job and job["name"]:
         return printable(job["name"])
-    return printable(job["title"] if job and observes(job) else workload)
+    if job and observes(job):
+        with suppress(ValueError, IndexError):  # a title is a command only for `exec`
+            return printable(short_command(shell_line(shlex.split(job["title"]))))
+        return printable(job["title"])
+    return printable(workload)
 
 
 def mark_of(result: Result, job: Job | None = None, chosen: bool = False) -> Mark | None:
