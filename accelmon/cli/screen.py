@@ -54,7 +54,7 @@ def open_screen(
         from accelmon.telemetry.sampler import Sampler
 
         interpreters(settings.python)  # refuses a bad one while that can still be printed
-        with Sampler(settings.interval, thrifty=True) as sampler:
+        with Sampler(settings.interval, thrifty=True, batch_s=1 / settings.redraws_per_second) as sampler:
             from accelmon.jobs.service import JobService
             from accelmon.tui.screens.main import MainScreen
             from accelmon.tui.state.watchlist import Watchlist

@@ -76,6 +76,7 @@ class Sampler:
         complete: bool = False,
         only: tuple[str, str] | None = None,
         thrifty: bool = False,
+        batch_s: float = 0.0,
     ) -> None:
         """`complete`: the first sample waits for every source and rate. `only`: one vendor and source."""
         self._interval = interval
@@ -85,6 +86,7 @@ class Sampler:
             "start_s": _COMPLETE_START_S if complete else _STREAM_START_S,
             "hurry": not complete and interval <= 0.5,
             "thrifty": thrifty,
+            "batch_s": batch_s,
             "sources": dict([only]) if only else load_settings().sources,
             "vendors": [only[0]] if only else [],
             "careful": False,

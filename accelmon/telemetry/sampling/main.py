@@ -182,12 +182,18 @@ def _stream(orders: Orders, write: Output, requests: SimpleQueue[bytes]) -> NoRe
         write(encode(hardware.sample(time.monotonic())))
     gc.freeze()
     gc.enable()
+    # Waking the parent costs more than a reading, and a screen draws less often than it is woken.
+    together = int(orders["batch_s"] / interval + 0.01)
+    waiting: list[Sample] = []
     while True:
         try:
             requests.get(timeout=max(0.0, due - time.monotonic()))
         except Empty:
             due = max(due + interval, time.monotonic() + interval / 2)
-        write(encode(hardware.read(interval / 2)))
+        waiting.append(hardware.read(interval / 2))
+        if len(waiting) >= together:
+            write("\n".join(map(encode, waiting)))
+            waiting.clear()
 
 
 def main() -> None:

@@ -21,6 +21,7 @@ class Orders(TypedDict):
     start_s: float  # how long the first sample may wait for drivers and tools to start
     hurry: bool  # write a sample at once, before there are two readings to take rates from
     thrifty: bool  # see Probe
+    batch_s: float  # the samples of this long are sent together
     sources: dict[str, str]  # vendor -> the one source to use
     vendors: list[str]  # those to read; all if empty
     careful: bool  # say what is about to be read
