@@ -138,6 +138,7 @@ def particulars(device: Device) -> dict[str, str]:
         "memory is": device["memory_shared"] and "shared with the host",
         "MIG": device["slices"] and counted(len(device["slices"]), "slice"),
         **{metric.label: _reading(device, metric) for metric in _OTHERS},
+        **({_SWAP.label: "none"} if device["swap_total_bytes"] == 0 else {}),
         "PCIe": _link(device["pcie"]),
         "ECC": ", ".join(_errors(device)) or (device["uncorrected_errors"] == 0 and "no errors"),
         "limit": cores and cores != seen and f"{cores:g} cores",

@@ -25,7 +25,8 @@ _CORNERS = {"╭": (1, 1), "╮": (-1, 1), "╯": (-1, -1), "╰": (1, -1)}
 def _font(char, bold, scale):
     if ord(char[0]) < 0x2500:
         return ImageFont.truetype(f"JetBrainsMono-{'Bold' if bold else 'Regular'}.ttf", SIZE * scale)
-    return ImageFont.truetype("DejaVuSansMono.ttf", SIZE * scale)
+    braille = "⠀" <= char <= "⣿"
+    return ImageFont.truetype("DejaVuSans.ttf" if braille else "DejaVuSansMono.ttf", SIZE * scale)
 
 
 def _colour(name, default):

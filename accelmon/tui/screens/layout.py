@@ -32,7 +32,8 @@ def arrange(
     if width < 116 and len(middle) == 2:
         middle = ["processes" if focused == "processes" else "job"]
     bottom_rows = min(asked[bottom], max(7, height // (4 if asked["devices"] < height else 6) + 1))
-    most = {"job": height // 3 + 1, "processes": max(6, height // 3 - bottom_rows // 2)}
+    spare = height - _LEAST_TOP - min(5, bottom_rows) if height < _SHORT else height // 3 - bottom_rows // 2
+    most = {"job": height // 3 + 1, "processes": max(6, spare)}
     middle_rows = max((min(asked[name], most[name]) for name in middle), default=0)
     if height < _SHORT:
         bottom_rows = min(bottom_rows, max(5, height - _LEAST_TOP - middle_rows))
