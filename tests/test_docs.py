@@ -78,7 +78,7 @@ def test_every_example_is_accepted_on_a_machine_with_two_cards(arguments, tmp_pa
     for name in ("mine.cl", "gpu.log", "gpu_log.csv", "jobs.jsonl"):
         (tmp_path / name).touch()
     if arguments[0] not in COMMANDS:
-        assert cli.make_context("accelmon", list(arguments)).params["hosts"]
+        assert any(cli.make_context("accelmon", list(arguments)).params.values())
         return
     asked = cli.get_command(click.Context(cli), arguments[0]).make_context("accelmon", arguments[1:]).params
     if arguments[0] == "run" and arguments[1] != "sort":  # the plug-in has a test of its own

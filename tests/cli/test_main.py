@@ -7,6 +7,7 @@ from accelmon.cli.main import COMMANDS, cli
 from accelmon.common.errors import UsageError
 
 OPTIONS = [["--interval", "2"], ["--theme", "light"], ["--ascii"], ["--python", "X"], ["--host", "gpu1"]]
+OPTIONS += [["--monitor"]]
 ARGUMENTS = {"run": ["matmul"], "replay": ["log"]}
 
 
