@@ -48,7 +48,7 @@ def _parts(trace: Trace, device: str, length: float, load: Series, power: Series
     )
     yield _text(_LEFT, _BOTTOM + 13, "0", "start")
     yield _text(_RIGHT, _BOTTOM + 13, f"{length:.1f} s" if length < 60 else format_clock(length), "end")
-    key = "mean solid, peak faint" if has_means(trace) else "peaks only: an earlier release kept no means"
+    key = "mean solid, peak faint" if has_means(trace) else "peaks only: no means were kept"
     yield _text((_LEFT + _RIGHT) / 2, _BOTTOM + 13, key, "middle")
     for kind, series, top in (("load", load, 100), ("power", power, watts)):
         for name, values in ((f"{kind} peak", series.peaks), (kind, series.means)):
