@@ -88,7 +88,7 @@ def usage_command(since: str, as_json: bool) -> None:
             print_json(record)
     else:
         from accelmon.reports.blocks import spaced
-        from accelmon.reports.usage import usage_blocks
+        from accelmon.reports.monitoring.usage import usage_blocks
 
         out = console()
         for item in spaced([usage_blocks(usage)])[1:]:

@@ -48,7 +48,7 @@ def _read_now(hosts: Sequence[str]) -> list[Sample]:
 
 def _print_tables(samples: list[Sample]) -> None:
     from accelmon.reports.blocks import spaced
-    from accelmon.reports.readings import snapshot_blocks
+    from accelmon.reports.monitoring.readings import snapshot_blocks
 
     out = console()
     for item in spaced([snapshot_blocks(sample) for sample in samples])[1:]:

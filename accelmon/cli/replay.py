@@ -11,7 +11,7 @@ from accelmon.cli.output import console
 
 def _print_summary(file: str, columns: str | None) -> None:
     from accelmon.metering.log_summary import Summary
-    from accelmon.reports.replay import summary_view
+    from accelmon.reports.monitoring.replay import summary_view
     from accelmon.telemetry.formats.values import FormatError
     from accelmon.telemetry.logs import read_log
 

@@ -7,7 +7,7 @@ from accelmon.cli.history import usage_command
 from accelmon.common.errors import UsageError
 from accelmon.history.usage import DeviceUsage, Period, UserUsage, read_usage
 from accelmon.reports.blocks import Note
-from accelmon.reports.usage import usage_blocks
+from accelmon.reports.monitoring.usage import usage_blocks
 from tests.history.made_up import GIB, HOUR, NOON, card, process, record
 from tests.test_docs import text_of
 

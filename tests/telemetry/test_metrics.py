@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry
 
 from accelmon.jobs.service import JobService
 from accelmon.reports.exchange.prometheus import Exporter
-from accelmon.reports.readings import all_facts
+from accelmon.reports.monitoring.readings import all_facts
 from accelmon.telemetry.metrics import FOLDED, METRICS
 from accelmon.telemetry.sampler import read_once
 

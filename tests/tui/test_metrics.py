@@ -2,7 +2,7 @@
 
 import pytest
 
-from accelmon.reports.readings import snapshot_blocks
+from accelmon.reports.monitoring.readings import snapshot_blocks
 from accelmon.telemetry.metrics import FOLDED, METRICS, TRACED
 from accelmon.tui.state.watchlist import Watchlist
 from tests.reports.made_up import drawn, readings

@@ -10,7 +10,7 @@ from accelmon.common.text import counted, printable
 from accelmon.common.units import UNKNOWN
 from accelmon.metering.rules import is_barely_used, slowdowns
 from accelmon.metering.trace import Series
-from accelmon.reports.readings import CLOCK, is_troubled, particulars, status_cell
+from accelmon.reports.monitoring.readings import CLOCK, is_troubled, particulars, status_cell
 from accelmon.telemetry.metrics import (
     LOAD,
     MEMORY,

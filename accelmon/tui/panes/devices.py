@@ -6,7 +6,7 @@ from functools import partial
 from textual.binding import Binding
 
 from accelmon.common.text import counted, printable
-from accelmon.reports.readings import all_facts
+from accelmon.reports.monitoring.readings import all_facts
 from accelmon.telemetry.sample import Device, Problem, new_problem
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.menu import Checklist

@@ -11,8 +11,8 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_number
 from accelmon.reports.blocks import Cell
-from accelmon.reports.processes import particulars, process_table, short_command, wasted_s
-from accelmon.reports.users import Total, totals, totals_table
+from accelmon.reports.monitoring.processes import particulars, process_table, short_command, wasted_s
+from accelmon.reports.monitoring.users import Total, totals, totals_table
 from accelmon.telemetry.sample import Process
 from accelmon.telemetry.signals import SIGNALS, send_signal, why_no_signal
 from accelmon.tui.dialogs.dialog import Viewer

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from textual.binding import Binding
 
 from accelmon.common.units import format_clock
-from accelmon.reports.replay import summary_view
+from accelmon.reports.monitoring.replay import summary_view
 from accelmon.telemetry.sample import Sample, SampleStream
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.drawing.lines import Line, rendered

@@ -9,7 +9,7 @@ from accelmon.common.processes import shell_line
 from accelmon.common.text import printable
 from accelmon.jobs.records import Job, observes
 from accelmon.metering.records import Result, is_command, ranks_of
-from accelmon.reports.processes import short_command
+from accelmon.reports.monitoring.processes import short_command
 from accelmon.tui.drawing.charts import Mark
 from accelmon.tui.state.jobs import JobView
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from accelmon.common.units import UNKNOWN, format_bytes, format_number
 from accelmon.reports.blocks import Cell, Column, Table
-from accelmon.reports.processes import wasted_s
+from accelmon.reports.monitoring.processes import wasted_s
 from accelmon.telemetry.sample import Process
 
 _COLUMNS = [

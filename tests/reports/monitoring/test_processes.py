@@ -1,8 +1,8 @@
 import pytest
 from rich.console import Console
 
-from accelmon.reports.processes import process_blocks, short_command, wasted_s
-from accelmon.reports.users import totals
+from accelmon.reports.monitoring.processes import process_blocks, short_command, wasted_s
+from accelmon.reports.monitoring.users import totals
 from accelmon.telemetry.formats import own_json
 from tests.tui.scene import GIB, card, holder, sample
 

@@ -9,7 +9,7 @@ from accelmon.common.units import UNKNOWN, format_number
 from accelmon.metering.rules import slowdowns
 from accelmon.reports.blocks import Block, Cell, Column, Note, Table
 from accelmon.reports.exchange.spreadsheet import csv_line
-from accelmon.reports.processes import process_blocks
+from accelmon.reports.monitoring.processes import process_blocks
 from accelmon.telemetry.metrics import (
     LOAD,
     MEMORY,
