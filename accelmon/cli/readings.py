@@ -106,7 +106,7 @@ def _first_of_each(stream: SampleStream, count: int | None, machines: int) -> It
 
 def _line_printer(as_csv: bool, with_host: bool) -> Callable[[Sample], None]:
     """Prints the header now. Each problem goes to stderr once, when it appears."""
-    from accelmon.reports import readings
+    from accelmon.reports.monitoring import readings
 
     told: dict[str | None, list[str]] = {}
     print(readings.CSV_HEADER if as_csv else readings.text_header(with_host), flush=True)
