@@ -105,7 +105,9 @@ def start_time(pid: int) -> float | None:
             return None
         # macOS never changes a start time, but psutil moves it with the clock, except in its own record.
         unmoved: float | None = getattr(process, "_ident", (pid, None))[1]
-        return unmoved if unmoved and sys.platform == "darwin" else process.create_time() - boot
+        if sys.platform == "linux":
+            return round(process.create_time() - boot, 2)  # to the tick, as /proc has it
+        return unmoved if unmoved and sys.platform == "darwin" else process.create_time()
     except psutil.Error:
         return None
 

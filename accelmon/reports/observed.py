@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 from accelmon.common.text import printable
 from accelmon.common.units import UNKNOWN, format_bytes, format_clock, format_quantity, format_seconds
 from accelmon.metering.flags import advice
-from accelmon.metering.records import CommandDetails, Result
+from accelmon.metering.records import CommandDetails, Result, case_telemetry
 from accelmon.telemetry.metrics import FOLDED, LOAD, MEMORY, POWER, SM, TENSOR, TRAFFIC
 
 if TYPE_CHECKING:
@@ -99,7 +99,8 @@ def _device_rows(result: Result) -> list[tuple[str, ...]]:
 
 
 def _activity(result: Result) -> Iterator[str]:
-    for device, telemetry in (result["telemetry"] or {}).items():
+    """Of the job's own cards, if it is known which they are."""
+    for device, telemetry in (case_telemetry(result) or result["telemetry"] or {}).items():
         known = [
             f"{m.label} {m.text(value)}" for m in _IN_WORDS if (value := m.kept_in(telemetry)) is not None
         ]

@@ -90,6 +90,7 @@ def test_a_disk_that_hangs_holds_up_neither_add_nor_close(monkeypatch):
     kept.close()
     assert kept._thread.is_alive() and len(kept._samples) < 1000
     freed.set()
+    kept.close(30)  # or its last write would land in the next test's history
 
 
 def test_a_fault_is_told_and_what_was_refused_goes_in_later(home, monkeypatch):

@@ -6,9 +6,11 @@ import re
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -16,6 +18,7 @@ import pytest
 from accelmon.common.folders import config_folder
 from accelmon.common.processes import process_tree
 from accelmon.jobs.storage.store import Store
+from tests.history.made_up import record
 from tests.tui.scene import NOW, card, sample
 
 pytest.importorskip("termios", reason="needs a POSIX pseudo-terminal")
@@ -52,7 +55,7 @@ def test_enter_runs_the_tour_and_its_results_are_there_next_time(simulate):
         terminal.wait_for("No GPU")
         terminal.press("enter")
         terminal.wait_for(r"Job 1: Tour · done[\s\S]*FLOP/s[\s\S]*Results[\s\S]*matmul.*✓", timeout=240)
-        terminal.wait_for("matmul (─*|└─*)┘|└─*┘ matmul")  # a short span has its label beside it
+        terminal.wait_for("matmul ?─*┘|matmul └─*┘|└─*┘ matmul")  # a short span has its label beside it
         terminal.press("q")
         assert terminal.wait_for_exit() == 0
     assert {result["status"] for result in Store().results()} == {"ok"}
@@ -77,6 +80,48 @@ def test_a_saved_command_is_followed_and_cancelled_and_a_process_measured(simula
         terminal.press("x", "enter")
         terminal.wait_for("watched")
     assert [result["details"]["mode"] for result in Store().results()] == ["exec", "attach"]
+
+
+def test_the_monitor_opens_on_what_was_recorded_and_adds_to_it(simulate, accelmon):
+    [hogged] = simulate(nvidia=1).nvidia
+    hogged.constant(0)
+    hogged.set(processes=[Holder(os.getpid(), 2**30, 0)])
+    [seen] = json.loads(accelmon("snapshot", "--json").stdout)["devices"]
+    seen["processes"][0]["user"] = "grace"
+    for start in range(int(time.time()) - 1200, int(time.time()) - 100, 300):
+        record(start, 300, lambda _: [seen], step_s=2)
+
+    def recorded_s():
+        return json.loads(accelmon("usage", "--json").stdout.splitlines()[0])["recorded_s"]
+
+    before = recorded_s()
+    with Terminal([*MONITOR, "--monitor"]) as terminal:
+        terminal.wait_for("idle 2[01] min")
+        assert "Workloads" not in terminal.text
+        terminal.press("-", "-", "p")
+        terminal.wait_for("─ grace ─")
+        terminal.press("M")
+        terminal.wait_for("Workloads")
+        terminal.read_for(6)
+        terminal.press("q")
+        assert terminal.wait_for_exit() == 0
+    assert recorded_s() > before + 3
+
+
+def test_a_command_is_marked_under_the_card_that_it_is_found_on(simulate):
+    _, second = simulate(nvidia=2).nvidia
+    script = "import os, sys; print(os.getpid(), flush=True); sys.stdin.read()"
+    line = [*ACCELMON, "exec", "--name", "mine", sys.executable, "-c", script]
+    with (
+        Terminal([*MONITOR, "--monitor"], 80, 48) as terminal,
+        subprocess.Popen(line, stdin=PIPE, stdout=PIPE) as command,
+    ):
+        second.set(processes=[Holder(int(command.stdout.readline()), 2**30, 90)])
+
+        def order():
+            return re.findall(r"nvidia:\d(?= Sim)|cpu(?= )|mine(?= ?[─└])", terminal.text)
+
+        terminal.wait_until(lambda: order() == ["nvidia:0", "nvidia:1", "mine", "cpu"])
 
 
 @pytest.mark.parametrize("ending", ["q", "ctrl+c", signal.SIGTERM])

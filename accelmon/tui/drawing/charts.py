@@ -117,7 +117,7 @@ def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], mark
         is_live = mark.chosen or mark.end is None
         ink = (mark.ink or ("text" if is_live else "muted")) + " bold" * is_live
         cells[start:stop] = [(char, ink) for char in (text.replace("─", "━") if mark.chosen else text)]
-        if " " not in text:
+        if " " not in text and label not in text:
             homeless.append((label, start, stop, ink))
     for label, start, stop, ink in homeless:
         if not write_if_clear(label, stop + 1, ink):
@@ -131,4 +131,5 @@ def _bracket(label: str, width: int, opens: bool, closes: bool) -> str:
     if width == 1:
         return "┴"
     inside = f" {cut(label, width - 4)} " if width >= min(len(label), 7) + 4 else ""
+    inside = inside or label * (width >= len(label) + 2)
     return ("└" if opens else "─") + inside.center(width - 2, "─") + ("┘" if closes else "─")

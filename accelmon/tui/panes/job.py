@@ -65,9 +65,10 @@ class JobPane(Pane):
         view = self.chosen()
         if view is None:
             return 0
-        if view.active and observes(view.job):
-            return FAR
-        return 2 + len(self._progress(width - 4)) + len(self._details(view, width - 4))
+        if view.active and view.output:
+            return FAR  # all at once, or each line that it prints would move the other panes
+        findings = self._findings(view, width - 4) if view.active else []
+        return 2 + len(self._progress(width - 4)) + len(findings) + len(self._details(view, width - 4))
 
     def body(self, width: int, height: int) -> list[Line]:
         view = self.chosen()

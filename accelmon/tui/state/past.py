@@ -19,7 +19,7 @@ DEPTH_OF_PAST_S = 30 * 86400
 
 _PAGE = 128  # columns
 _MOST_PAGES = 16
-_SETTLING_S, _SETTLED_S = 20, 80  # what another writer saw just before we opened may not be written yet
+_SETTLING_S, _SETTLED_S = 8, 80  # what another writer saw just before we opened may not be written yet
 _HOLDINGS_S = 60
 _STARTED_S = 1.0
 

@@ -156,10 +156,11 @@ def test_throttled(simulate, program):
 
 @pytest.mark.slow
 def test_a_card_that_is_busy_but_barely_used(simulate, accelmon):
-    [card] = simulate(nvidia=1).nvidia
+    card, _ = simulate(nvidia=2).nvidia
     card.constant(100)
     card.hopper(sm_share=0.05, tensor_share=0, memory_share=0.02)
     summary = accelmon("exec", "-d", "nvidia:0", "sleep", 5.5).stderr
+    assert "nvidia:1: " not in summary
     assert "nvidia:0: SM activity 5%, tensor activity 0%, PCIe in 2.00 GB/s, PCIe out 500 MB/s" in summary
     assert "nvidia:0 was busy but barely used" in summary and "larger batch" in summary
     assert "load 100%, but SM activity 5% and memory activity 2%" in summary

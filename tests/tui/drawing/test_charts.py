@@ -27,6 +27,8 @@ def test_marks_sit_under_their_time():
         Mark(130, None, "fft", ()),
         Mark(0, 9, "old", ()),
     ]
+    tight = time_axis(100, 1, 40, ("", ""), (Mark(110, 114, "ada", ()),))
+    assert "".join(text for text, _ in tight).strip() == "└ada┘"
     line = time_axis(100, 1, 40, ("-40 s", "now"), tuple(marks))
     assert "".join(text for text, _ in line) == "-40 s     └─ matmul ─┘   ┴ x  └─ fft ───"
 

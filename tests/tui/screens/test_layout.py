@@ -141,6 +141,14 @@ async def test_an_empty_pane_gives_its_rows_away():
     assert all(word in text for word in ("job2.py", "7.00 TFLOP/s", "nvidia:3"))
 
 
+async def test_a_command_that_prints_nothing_takes_one_row():
+    recorder = begin_job("train.py", kind="exec")
+    async with main_screen(4, (160, 48), busy_server(0)) as scene:
+        await scene.see("Job 1: train.py")
+        assert scene.screen.job.region.height == 3
+    recorder.end("done")
+
+
 async def test_results_in_80_columns_keep_what_tells_them_apart():
     recorder = begin_job(cases=2)
     for place, kernel in enumerate(("naive", "tuned")):
