@@ -215,7 +215,7 @@ def store(_):
         )
         contenders = {
             "100,000 results": (ACCELMON, b"100000", {"ACCELMON_HOME": full}),
-            "none": (ACCELMON, b"Results arrive", {}),
+            "none": (ACCELMON, b"Results arrive", {"ACCELMON_HOME": f"{full}/none"}),
         }
         first_frames(contenders, machine)
 

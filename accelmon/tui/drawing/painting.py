@@ -14,6 +14,7 @@ from accelmon.tui.drawing.palette import Palette
 Patches = dict[tuple[int, int, int, int], list[Line]]
 
 _WORTH_SCROLLING = 8  # cells
+_FURTHEST = 6  # columns, as a graph that is drawn seldom moves by several
 _UNSETTLED = 2  # the newest columns may have been still filling when they were drawn
 _text_of = itemgetter(0)
 
@@ -95,7 +96,7 @@ def _changed(before: Line, after: Line, left: int) -> Iterable[tuple[int, Span |
 def _difference(old: str, new: str) -> tuple[int, int, str]:
     """How far to scroll a graph or a gauge to the left, then where in it to write what."""
     start, stop = _same_for(old, new), len(new) - _same_for(old[::-1], new[::-1])
-    for shift in range(1, 4) if stop - start > _WORTH_SCROLLING else ():
+    for shift in range(1, _FURTHEST + 1) if stop - start > _WORTH_SCROLLING else ():
         settled = len(new) - shift - _UNSETTLED
         if old.startswith(new[:settled], shift):
             settled += _same_for(old[settled + shift :], new[settled:])

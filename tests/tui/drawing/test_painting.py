@@ -47,7 +47,7 @@ def test_sending_changes_gives_the_same_picture_as_sending_all(palette, old, new
 COLUMNS = [(GAP, GAP), (GAP, 70), (0, 0), (5, 100), (30, 45), (80, 100), (100, 100)]
 
 
-@given(columns=st.lists(st.sampled_from(COLUMNS), min_size=45, max_size=45), shift=st.integers(0, 5))
+@given(columns=st.lists(st.sampled_from(COLUMNS), min_size=48, max_size=48), shift=st.integers(0, 8))
 def test_scrolling_a_graph_leaves_its_neighbours_in_place(palette, columns, shift):
     old, new = (graph(columns[at : at + WIDTH], 2) for at in (0, shift))
     assert drawn(palette, old, new) == drawn(palette, new)
@@ -59,7 +59,8 @@ def test_a_gauge_that_moves_looks_as_if_drawn_anew(palette, before, after):
     assert drawn(palette, old, new) == drawn(palette, new)
 
 
-def test_a_graph_that_moves_on_is_not_sent_again(palette):
-    columns = [(place * 37 % 101, 100) for place in range(201)]
-    old, new = ({PLACE: graph(part, 1)} for part in (columns[:200], columns[1:]))
-    assert len(changes(old, new, 0, 0, palette).encode()) < 90
+@pytest.mark.parametrize("shift", [1, 5])
+def test_a_graph_that_moves_on_is_not_sent_again(palette, shift):
+    columns = [(place * 37 % 101, 100) for place in range(200 + shift)]
+    old, new = ({PLACE: graph(part, 1)} for part in (columns[:200], columns[shift:]))
+    assert len(changes(old, new, 0, 0, palette).encode()) < 70 + 20 * shift
