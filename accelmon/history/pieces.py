@@ -9,7 +9,7 @@ from accelmon.metering import rules
 from accelmon.metering.spans import Mean
 from accelmon.metering.tally import Tally
 from accelmon.telemetry.metrics import POWER, TRACED
-from accelmon.telemetry.sample import Device, Process, Sample
+from accelmon.telemetry.sample import Device, Process, Sample, with_slices_activity
 
 IDLE, UNCLEAR, WORKING = range(3)  # of several processes or moments, the highest holds
 _HICCUP_S, _HICCUP_STEPS = 3.0, 3  # a longer silence is a gap
@@ -75,9 +75,10 @@ class Cutter:
         self.pieces: list[Piece] = []
         self._last: Reading | None = None
         self._step_s = 0.0
+        self._memory: dict[tuple[int, float | None], int | None] = {}  # each holder's, at the last reading
 
     def add(self, reading: Reading) -> None:
-        last, device = self._last, reading.device
+        last, device = self._last, with_slices_activity(reading.device)
         if device["status"] in ("stale", "lost"):
             self.stop()
             return
@@ -118,12 +119,13 @@ class Cutter:
         if card["processes"] or _is_empty(card):
             self._listed_s += now - then
         by_user: dict[str | None, list[Process]] = {}
-        idlers = {}
+        idlers, before, self._memory = {}, self._memory, {}
         for process in rules.holders(card):
             by_user.setdefault(process["user"], []).append(process)
-            if activity(process, card) == IDLE:
-                key = process["pid"], process["started"]
-                idlers[key] = piece.idlers.get(key, then)
+            key = process["pid"], process["started"]
+            memory = self._memory[key] = process["memory_bytes"]
+            if activity(process, card) == IDLE:  # to take or free memory is to use the card
+                idlers[key] = piece.idlers.get(key, then) if before.get(key, memory) == memory else now
         piece.idlers = idlers
         for user, processes in by_user.items():
             if user not in piece.held:

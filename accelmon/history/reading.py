@@ -111,14 +111,13 @@ def read_holdings(start: float, end: float) -> list[Holding]:
 
 
 class _Since(float):
-    """It also knows the latest time at which the live readings may date the same idleness."""
+    """It also knows the latest time at which the live readings have dated the same idleness."""
 
     latest: float
 
-    @staticmethod
-    def of(time: float, latest: float) -> "_Since":
-        since = _Since(time)
-        since.latest = latest + _SLACK_S
+    def __new__(cls, time: float, latest: float) -> "_Since":
+        since = super().__new__(cls, time)
+        since.latest = latest
         return since
 
 
@@ -129,7 +128,16 @@ def read_idleness(now: float) -> Idleness:
             SELECT max(stop) FROM recorded WHERE device = number AND stop >= :early AND stop <= :late)"""
     with reading() as database:
         rows = database.execute(query, {"early": now - WRITER_DELAY_S, "late": now + WRITER_DELAY_S})
-        return {(name, pid, started): _Since.of(since, now) for name, pid, started, since in rows}
+        return {(name, pid, started): _Since(since, now) for name, pid, started, since in rows}
+
+
+def confirmed(idleness: Idleness, now: float) -> Idleness:
+    """What still holds of an earlier read, now that the seconds just before that one have been written."""
+    return {
+        key: _Since(max(since, earlier), earlier.latest)
+        for key, since in read_idleness(now).items()
+        if isinstance(earlier := idleness.get(key), _Since)
+    }
 
 
 def with_idleness(sample: Sample, idleness: Idleness) -> Sample:
@@ -149,9 +157,9 @@ def _lengthened(process: Process, card: Device, now: float, idleness: Idleness) 
         return process
     doing, idle_s = activity(process, card), process["idle_s"] or 0.0
     # Work between two calls shows only in that the live idleness began later than it had.
-    if doing == WORKING or now - idle_s > getattr(since, "latest", math.inf):
+    if doing == WORKING or now - idle_s > getattr(since, "latest", math.inf) + _SLACK_S:
         del idleness[key]
     elif doing == IDLE:
-        idleness[key] = _Since.of(since, now - idle_s)
+        idleness[key] = _Since(since, now - idle_s)
         return {**process, "idle_s": round(max(idle_s, now - since), 1)}
     return process

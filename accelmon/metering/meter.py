@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Collection
 
 from accelmon.metering.records import Telemetry, Trace
-from accelmon.metering.rules import Pids
+from accelmon.metering.rules import Pids, company
 from accelmon.metering.spans import Spans
 from accelmon.metering.tally import Tally
 from accelmon.metering.trace import TraceBuilder
-from accelmon.telemetry.sample import Device, Sample, all_devices, steady_time
+from accelmon.telemetry.sample import Device, Sample, all_devices, steady_time, with_slices_activity
 
 _SETTLE_S = 2.0  # how late word of a span's edge may come
 _PATIENCE_S = 0.4  # for the reading that closes the last span
@@ -52,6 +52,9 @@ class Meter:
         if (time := steady_time(sample)) is None:
             return
         devices = [d for d in all_devices(sample) if self._wanted is None or d["id"] in self._wanted]
+        devices = [
+            with_slices_activity(d, company(d, self.pids).slices) if d["slices"] else d for d in devices
+        ]
         with self._changed:
             self._newest = time
             self._trace.add(self._newest, devices)

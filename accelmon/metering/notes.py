@@ -103,4 +103,5 @@ def device_notes(device: str, tally: Tally, kept: Telemetry, span_s: float, stea
     if tally.shared and tally.rival:
         yield f"{device}'s figures include another process: {name_of(tally.rival)}."
     if tally.latest["slices"]:
-        yield f"{device} is split into MIG slices, and its figures are the whole card's."
+        but = "" if SM.kept_in(kept) is None else ", apart from the activity, which is the job's slice's"
+        yield f"{device} is split into MIG slices, and its figures are the whole card's{but}."

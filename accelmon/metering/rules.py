@@ -68,6 +68,7 @@ class Company(NamedTuple):
     others: list[Process]  # they hold it or draw hard on it, and are not known to be the job's
     unrecognised: list[Process]  # of the others. In a container, the job's own show under the host's PIDs
     rivals: list[Process]  # those of the others that are taken to slow the job down
+    slices: set[str | None]  # the UUIDs of the job's MIG slices
 
 
 def company(card: Device, pids: Pids) -> Company:
@@ -82,10 +83,10 @@ def company(card: Device, pids: Pids) -> Company:
     ]
     likely_own = unrecognised if not own and len(unrecognised) <= max(1, len(pids.own)) else []
     rivals = [p for p in others if p not in likely_own and p["utilization_percent"] != 0]
+    ours = {process["slice"] for process in own or likely_own} - {None}
     if card["slices"]:  # MIG slices do not compete
-        ours = {process["slice"] for process in own or likely_own} - {None}
         rivals = [process for process in rivals if process["slice"] in ours]
-    return Company(own, others, unrecognised, rivals)
+    return Company(own, others, unrecognised, rivals, ours)
 
 
 def rivalry(rival: Process) -> float:

@@ -4,7 +4,8 @@ What is not known is None, never 0.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from operator import mul
 from typing import Any, Literal, Protocol, TypedDict, cast
 
 from accelmon.telemetry.metrics import Readings
@@ -18,6 +19,7 @@ SLOWDOWNS = frozenset({"thermal", "hardware-slowdown", "power-brake"})
 FAULTS = ("device-lost", "driver-mismatch")  # the problems that take a card out of use
 WORST_LAG_S = 2.0  # a mean over one second, refreshed once a second
 
+_SLICE_LAG_S = 2.2  # each is a mean over a second, and is read once a second
 _MOST_POWER_W, _MOST_LAPTOP_POWER_W, _MARGIN_W = 3000.0, 350.0, 100.0
 
 
@@ -153,6 +155,21 @@ def with_gtt(device: Device) -> Device:
     if gtt and device["memory_shared"] and used is not None:
         return {**device, "memory_used_bytes": used + gtt}
     return device
+
+
+def with_slices_activity(card: Device, uuids: Collection[str | None] | None = None) -> Device:
+    """A MIG card has none of its own. This gives it the mean of these slices, or all, weighted by memory."""
+    if not card["slices"]:
+        return card
+    parts = {part["gpu_instance"]: part for part in card["slices"] if uuids is None or part["uuid"] in uuids}
+    weights = [part["memory_total_bytes"] or 1 for part in parts.values()]
+    figures: dict[str, Any] = {}
+    for key in ("sm_activity_percent", "tensor_activity_percent", "memory_activity_percent"):
+        shares: list[Any] = [part.get(key) for part in parts.values()]
+        if shares and None not in shares:
+            figures[key] = sum(map(mul, shares, weights)) / sum(weights)
+            figures["activity_lag_s"] = max(card["activity_lag_s"] or 0, _SLICE_LAG_S)
+    return cast(Device, {**card, **figures})
 
 
 def bare_uuid(uuid: str | None) -> str | None:

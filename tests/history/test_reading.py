@@ -16,6 +16,7 @@ from accelmon.history.usage import read_usage
 from accelmon.metering.tally import Tally
 from accelmon.telemetry.metrics import POWER, TRACED
 from accelmon.telemetry.sample import without_readings
+from accelmon.tui.state.past import KeptStream
 from tests.history.made_up import DAY, GIB, HOUR, NOON, card, columns, process, record, sample, samples
 
 KEY = "GPU-0", 1, 7.5
@@ -144,6 +145,27 @@ def test_idleness_does_not_reach_over_a_gap_or_outlast_work():
     assert read_idleness(NOON + 45) == {KEY: NOON + 25}
     record(NOON + 45, 5, works_until(9))
     assert read_idleness(NOON + 50) == {}
+
+
+def test_a_change_of_memory_ends_idleness():
+    record(NOON, 600, lambda second: [card(processes=[process(load=0, memory=1 + (second >= 42))])])
+    assert read_idleness(NOON + 600) == {KEY: NOON + 42}
+
+
+@pytest.mark.parametrize(("unwritten", "expected"), [(0, [610, 630]), (30, [610, 25])])
+def test_an_open_screen_learns_of_work_that_was_unwritten_as_it_opened(unwritten, expected):
+    def at(second):
+        return [
+            card(processes=[process(load=unwritten * (600 < second <= 605), idle_s=max(0, second - 610))])
+        ]
+
+    recorder, taken = Writer(gives_way=False), samples(NOON, 630, at)
+    stream, shown = KeptStream([], keeps=False), []
+    for written, now in ((taken[:601], 610), (taken[601:], 630)):
+        recorder.write(written)
+        stream.next_read(NOON + 610, NOON + now)()
+        shown.append(stream._with_idleness(taken[now])["devices"][0]["processes"][0]["idle_s"])
+    assert shown == expected
 
 
 def test_a_screen_that_comes_and_goes_does_not_cut_idleness_short():

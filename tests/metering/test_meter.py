@@ -6,7 +6,7 @@ from accelmon.metering.meter import Meter
 from accelmon.metering.results import Placement, build_result, device_state, problems_of
 from accelmon.metering.rules import Pids, company
 from accelmon.metering.trace import MAX_POINTS
-from accelmon.telemetry.sample import new_problem, new_process
+from accelmon.telemetry.sample import new_problem, new_process, new_slice
 from accelmon.worker.protocol import without_timings
 from tests.jobs.machines import card, sample
 
@@ -152,7 +152,7 @@ def holding(*processes):
             holding(new_process(100, started=1), new_process(7, kind="graphics", utilization_percent=60)),
             ["shared"],
         ),
-        (lambda t: {"processes": [new_process(7, started=1)], "slices": [{}, {}]}, []),
+        (lambda t: {"processes": [new_process(7, started=1)], "slices": [new_slice()] * 2}, []),
         (holding(new_process(55555)), []),  # ours, seen from a container
         (holding(new_process(55555), new_process(55556)), ["shared"]),
     ],

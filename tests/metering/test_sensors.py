@@ -13,7 +13,7 @@ from accelmon.metering.meter import Meter
 from accelmon.metering.results import Placement, build_result
 from accelmon.metering.rules import Pids
 from accelmon.telemetry.metrics import LOAD, POWER
-from accelmon.telemetry.sample import new_process
+from accelmon.telemetry.sample import new_process, new_slice
 from accelmon.worker.protocol import without_timings
 from tests.jobs.machines import card, sample
 
@@ -205,8 +205,13 @@ def test_a_case_too_short_for_the_cpus_load_is_judged_by_its_wait_for_a_core(cpu
 @pytest.mark.parametrize(("their_slice", "flags"), [("MIG-b", []), ("MIG-a", ["shared"])])
 def test_on_a_mig_slice_only_its_own_processes_count_and_the_power_is_not_the_jobs(their_slice, flags):
     processes = [OURS | {"slice": "MIG-a"}, new_process(7, started=1, slice=their_slice)]
-    reading = {"processes": processes, "slices": [{"uuid": "MIG-a"}, {"uuid": "MIG-b"}], "power_w": 200}
-    kept, result = measured(2, lambda t: reading, alone_bytes={"nvidia:0": GIB})
+    slices = [
+        new_slice(uuid=f"MIG-{id}", gpu_instance=sm, sm_activity_percent=sm)
+        for id, sm in [("a", 72), ("b", 9)]
+    ]
+    reading = {"processes": processes, "slices": slices, "power_w": 200}
+    kept, result = measured(6, lambda t: reading, alone_bytes={"nvidia:0": GIB})
+    assert kept["mean_sm_activity_percent"] == 72 and "the job's slice's" in result["telemetry_note"]
     assert (result["flags"], result["work_per_joule"], kept["scope"]) == (flags, None, "device")
     assert kept["mean_power_w"] == 200 and "the whole card's" in result["telemetry_note"]
 

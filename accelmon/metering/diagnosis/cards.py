@@ -40,7 +40,7 @@ class CardUse:
             return None
         load, used = card["utilization_percent"], card["memory_used_bytes"]
         busy = load is None or load > _IDLE_PERCENT
-        own, others, unrecognised, _ = company(card, pids)
+        own, others, unrecognised, *_ = company(card, pids)
         self.worked |= busy
         self.held |= bool(own)
         self.shared |= bool(others)

@@ -150,7 +150,8 @@ class Window:
                 code=BARELY_USED,
                 device=card,
                 message=f"{card} was busy but barely used: its kernels left most of it idle. {remedy}{waits}",
-                evidence=f"load {load:.0f}%, but SM activity {sm:.2g}% and memory activity {memory:.0f}%",
+                evidence=f"while busy, load {load:.0f}%, "
+                f"but SM activity {sm:.2g}% and memory activity {memory:.0f}%",
             )
 
     def _lagging(self, loads: dict[str, float]) -> Iterator[Finding]:

@@ -98,9 +98,9 @@ class MainScreen(MonitorScreen):
         super().each_second()
         self.devices.timeline.release(self.watchlist.now)
         if self.watchlist.count:  # only now, so that none of this delays the first frame
-            if stream := self._stream:
-                self._stream = None
-                self.app.in_background(partial(stream.recall, self.watchlist.now), awaited=False)
+            since, now = self.watchlist.since or 0, self.watchlist.now
+            if self._stream and (read := self._stream.next_read(since, now)):
+                self.app.in_background(read, awaited=False)
             if not self._monitoring:
                 self.launching.look_for_devices()
             inventory = self.launching.inventory

@@ -20,6 +20,7 @@ DEPTH_OF_PAST_S = 30 * 86400
 _PAGE = 128  # columns
 _MOST_PAGES = 16
 _SETTLING_S, _SETTLED_S = 8, 80  # what another writer saw just before we opened may not be written yet
+_IDLENESS_READ_S = (0, 8, 17, _SETTLED_S)  # after opening
 _HOLDINGS_S = 60
 _STARTED_S = 1.0
 
@@ -31,6 +32,7 @@ class KeptStream:
         self._stream, self._keeps = stream, keeps
         self._keeper: Keeper | None = None
         self._idleness: Idleness = {}
+        self._reads = 0
         self._recalled: tuple[int, dict[str, Any]] = 0, {}  # at that second, the processes by device
 
     def __iter__(self) -> Iterator[Sample]:
@@ -57,12 +59,18 @@ class KeptStream:
             for sample in early:
                 self._keeper.add(sample)
 
-    def recall(self, now: float) -> None:
-        """It may wait for a disk."""
-        from accelmon.history.reading import read_idleness
+    def next_read(self, since: float, now: float) -> Callable[[], None] | None:
+        """To call in a thread. A process may have worked in the seconds that were unwritten at `since`."""
+        if self._reads == len(_IDLENESS_READ_S) or now - since < _IDLENESS_READ_S[self._reads]:
+            return None
+        self._reads += 1
+        return partial(self._recall, now, is_first=self._reads == 1)
+
+    def _recall(self, now: float, is_first: bool) -> None:
+        from accelmon.history.reading import confirmed, read_idleness
 
         with suppress(AccelmonError):  # the graphs read the same file, and say what is wrong
-            self._idleness = read_idleness(now)
+            self._idleness = read_idleness(now) if is_first else confirmed(self._idleness, now)
 
     def _with_idleness(self, sample: Sample) -> Sample:
         """Once a second, as there may be thousands of processes."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from accelmon.common.text import printable
-from accelmon.telemetry.sample import Device, Problem, Sample, all_devices, new_device
+from accelmon.telemetry.sample import Device, Problem, Sample, all_devices, new_device, with_slices_activity
 from accelmon.tui.drawing.charts import hue_of
 from accelmon.tui.state.history import History
 
@@ -27,6 +27,7 @@ class Watched:
     recent: deque[tuple[float, Device]] = field(default_factory=deque)
 
     def take(self, time: float, device: Device) -> None:
+        device = with_slices_activity(device)
         self.history.add(time, device)  # first, so that it has all that was `seen`
         self.device, self.seen, recent = device, time, self.recent
         while recent and (not 0 <= time - recent[0][0] < _SMOOTHED_S or len(recent) > _MOST_SMOOTHED):
