@@ -99,7 +99,7 @@ def _save(
     if report.get("errno") == errno.EAGAIN:
         message = f"Cannot run {program!r}. {NO_MORE_PROCESSES}"
     elif "errno" in report:
-        message = f"Cannot run {program!r}: {os.strerror(report['errno'])}."
+        message = f"Cannot run {program!r}: {(report['cause'] or os.strerror(report['errno'])).rstrip('.')}."
     elif code is None:
         message = "The process that watched the command was killed, so the command was ended."
     else:

@@ -117,7 +117,8 @@ class _Supervisor:
             began = time.perf_counter()  # on Windows, `monotonic` may tick only every 16 ms
             child = _spawn(program, command)
         except (OSError, RuntimeError) as error:
-            self._report(errno=getattr(error, "errno", errno.EAGAIN))
+            # Most of Windows' errors share one errno, so the words go too.
+            self._report(errno=getattr(error, "errno", errno.EAGAIN), cause=getattr(error, "strerror", None))
             return
         self._caught.clear()  # these came too early to reach the command
         self._spawned.put(child)

@@ -232,6 +232,6 @@ def _why_denied(cards: Sequence[str]) -> str:
 
 
 _ORDER_REMEDY = (
-    "Which card an index means is known only through a GPU build of torch, or on NVIDIA with "
+    "Which card an index means is known only through a GPU build of torch, or on NVIDIA with no MIG and "
     "CUDA_DEVICE_ORDER=PCI_BUS_ID; -d cuda:N without --wait needs neither."
 )

@@ -48,7 +48,9 @@ def _if_any(opening: str, pieces: Iterator[str], closing: str) -> Iterator[str]:
 
 def _figures(result: Result, trace: Trace | None) -> str:
     cells = result_cells(result)
-    caption = f"<b>#{cells.id} {escape(cells.workload)}</b> {escape(cells.params)} on {escape(cells.device)}"
+    caption = (
+        f"<b>#{cells.id} {escape(cells.workload)}</b> {escape(cells.params)}, run on {escape(cells.device)}"
+    )
     plots = trace_plots(trace) if trace else []
     return "".join(f"<figure><figcaption>{caption}</figcaption>{plot}</figure>\n" for plot in plots)
 

@@ -18,24 +18,30 @@ _SIZE = "0 0 340 126"
 
 def trace_plots(trace: Trace) -> list[str]:
     """One for each device that has readings. The CPU beside a GPU has one too: it may be what holds it up."""
-    plots = []
     length = max([*trace["offsets_s"], *(end for _, end in trace["spans_s"]), 0.1])
     count = (_RIGHT - _LEFT) // _COLUMN
-    for device in trace["devices"]:
-        load, power = (columns_of(trace, device, m.key, length / count, count) for m in (LOAD, POWER))
-        if max(load.peaks + power.peaks) > GAP:
-            parts = "".join(_parts(trace, printable(device), length, load, power))
-            plots.append(f'<svg viewBox="{_SIZE}" role="img" aria-label="Load and power">{parts}</svg>')
-    return plots
+    series = {
+        device: [columns_of(trace, device, metric.key, length / count, count) for metric in (LOAD, POWER)]
+        for device in trace["devices"]
+    }
+    watts = _round_up(max([0, *(max(power.peaks) for _, power in series.values())]))  # one axis for all
+    return [
+        f'<svg viewBox="{_SIZE}" role="img" aria-label="Load and power">'
+        f"{''.join(_parts(trace, printable(device), length, load, power, watts))}</svg>"
+        for device, (load, power) in series.items()
+        if max(load.peaks + power.peaks) > GAP
+    ]
 
 
-def _parts(trace: Trace, device: str, length: float, load: Series, power: Series) -> Iterator[str]:
+def _parts(
+    trace: Trace, device: str, length: float, load: Series, power: Series, watts: float
+) -> Iterator[str]:
     def across(offset: float) -> int:
         return round(_LEFT + (_RIGHT - _LEFT) * min(max(offset / length, 0), 1))
 
     for start, end in dict.fromkeys((across(start), across(end)) for start, end in trace["spans_s"]):
         yield f'<rect x="{start}" y="{_TOP}" width="{max(end - start, 1)}" height="{_BOTTOM - _TOP}"/>'
-    watts, metered = _round_up(max(0, *power.peaks)), max(power.peaks) > GAP
+    metered = max(power.peaks) > GAP
     for share in (0, 0.5, 1):
         y = _height(share)
         yield f'<line x1="{_LEFT}" x2="{_RIGHT}" y1="{y}" y2="{y}"/>'

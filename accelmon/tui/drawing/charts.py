@@ -1,6 +1,7 @@
 """Gauges, graphs and their axes."""
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby, repeat
 from typing import NamedTuple
@@ -60,6 +61,11 @@ def fixed_ceiling(metric: Metric, device: Device | None) -> float | None:
     """The top of the axis, if the unit or the device's own limit gives one."""
     if metric.unit in ("%", "°C"):
         return 100
+    if metric.unit == "B/s" and device and (link := device["pcie"]):
+        generation, lanes = link["max_generation"], link["max_width"]
+        return (
+            generation and lanes and lanes * 1e9 * 2.0 ** (generation - 3)
+        )  # a lane of Gen3 carries about 1 GB/s
     limit = device and device.get(metric.limit)
     return limit if isinstance(limit, int | float) and limit > 0 else None
 
@@ -106,13 +112,9 @@ def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], mark
         return clear
 
     homeless = []
-    for mark in sorted(marks, key=lambda mark: mark.chosen):
-        left = int(mark.start // step_s) - first
-        right = width if mark.end is None else int(mark.end // step_s) - first
-        if right < 0 or left >= width:
-            continue
+    for mark, left, right, labels in _in_sight(marks, first, step_s, width):
         start, stop = max(left, 0), min(right + 1, width)
-        label = "".join(char if cell_len(char) == 1 else "?" for char in cut(mark.label, 30))
+        label = _listed(labels, stop - start - 4)
         text = _bracket(label, stop - start, left >= 0, right < width)
         is_live = mark.chosen or mark.end is None
         ink = (mark.ink or ("text" if is_live else "muted")) + " bold" * is_live
@@ -125,6 +127,36 @@ def time_axis(first: int, step_s: float, width: int, ends: tuple[str, str], mark
     write_if_clear(ends[1], width - len(ends[1]), "muted")
     write_if_clear(ends[0], 0, "muted")
     return [("".join(char for char, _ in run), ink) for ink, run in groupby(cells, lambda cell: cell[1])]
+
+
+def _in_sight(
+    marks: Iterable[Mark], first: int, step_s: float, width: int
+) -> list[tuple[Mark, int, int, list[str]]]:
+    """Each with its first and last column, and its label before those of the marks that it mostly covers."""
+    placed: list[tuple[Mark, int, int, list[str]]] = []
+    for mark in sorted(marks, key=lambda mark: mark.chosen):
+        left = max(-1, int(mark.start // step_s) - first)
+        right = width if mark.end is None else min(width, int(mark.end // step_s) - first)
+        if right < 0 or left >= width:
+            continue
+        labels = ["".join(char if cell_len(char) == 1 else "?" for char in cut(mark.label, 30))]
+        for under in placed[::-1]:
+            _, low, high, theirs = under
+            if 2 * (min(right, high) - max(left, low) + 1) > high - low + 1:
+                placed.remove(under)
+                labels += () if mark.chosen else theirs
+        placed.append((mark, left, right, list(dict.fromkeys(labels))))
+    return placed
+
+
+def _listed(labels: list[str], width: int) -> str:
+    """As many as fit, and the number of the rest."""
+    for count in range(len(labels), 0, -1):
+        text = ", ".join(labels[:count])
+        more = f" +{len(labels) - count}" * (count < len(labels))
+        if len(text + more) <= width:
+            break
+    return (cut(text, width - len(more)) if more and width >= 7 else text) + more
 
 
 def _bracket(label: str, width: int, opens: bool, closes: bool) -> str:

@@ -145,7 +145,8 @@ def heading(device: Device, label: Spans, hue: str, width: int) -> list[Line]:
     activity = _activity(device)
     name, bar, fitting = _name(device, label, width, bool(activity))
     load = device["utilization_percent"]
-    first = name + _load_gauge(None if load is None else round(load), bar, hue) + activity[: 2 * fitting]
+    loaded = _load_gauge(None if load is None else round(load), bar, hue)
+    first = name + (_slices(device, bar + 5) if device["slices"] else loaded) + activity[: 2 * fitting]
     before, bar, after = _beside_power(device, hue, width)
     watts, limit = device["power_w"], device["power_limit_w"]
     drawn = gauge(_share(watts, limit), bar, f"{hue}/70") if bar else []
@@ -171,6 +172,14 @@ def _name(device: Device, label: Spans, width: int, has_activity: bool) -> tuple
 @lru_cache(2048)
 def _load_gauge(load: int | None, bar: int, hue: str) -> Line:
     return [*gauge(_share(load, 100), bar, hue), (" ", "text"), _load(load, f"{hue} bold")]
+
+
+def _slices(device: Device, width: int) -> Line:
+    """A MIG card has no load. In its place goes each slice's SM activity, if all of them fit."""
+    shares = [part["sm_activity_percent"] for part in device["slices"] or ()]
+    each = "".join(f"{SM.text(share):>5}" for share in shares)
+    each *= len(each) + 3 <= width and any(share is not None for share in shares)
+    return [("MIG".rjust(width - len(each)), "muted"), *([(each, "text")] if each else [])]
 
 
 @lru_cache(2048)
@@ -231,7 +240,8 @@ def row_width(room: int, with_activity: bool) -> int:
 def row(device: Device, hue: str, width: int) -> Line:
     if device["status"] != "ok":
         return _absence(device, width)
-    line = [_load(LOAD.of(device), hue), ("!" if is_troubled(device) else " ", "bad")]
+    load = _slices(device, 4) if device["slices"] else [_load(LOAD.of(device), hue)]
+    line = [*load, ("!" if is_troubled(device) else " ", "bad")]
     rest = width if width in _ROW_WIDTHS else width - _SM_WIDTH
     if rest < width:
         activity = _activity(device)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from accelmon.common.text import printable
 from accelmon.common.units import format_span
 from accelmon.metering.trace import Series
-from accelmon.telemetry.metrics import Metric
-from accelmon.telemetry.sample import lasting_name
+from accelmon.telemetry.metrics import LOAD, SM, Metric
+from accelmon.telemetry.sample import Device, lasting_name
 from accelmon.tui.drawing.charts import Mark, ceiling_over, fixed_ceiling, graph_rows, hue_of, plot, time_axis
 from accelmon.tui.drawing.lines import Line
 from accelmon.tui.state.past import Past
@@ -15,6 +15,11 @@ from accelmon.tui.state.timeline import Timeline
 from accelmon.tui.state.watchlist import Watched, Watchlist
 
 _HOLDERS_FROM_S = 3600  # a span this long names who held each card, as any view of the past does
+
+
+def graphed_for(metric: Metric, device: Device) -> Metric:
+    """A MIG card has no load."""
+    return SM if metric is LOAD and device["slices"] else metric
 
 
 class Graphs:
@@ -77,6 +82,7 @@ class Graphs:
     ) -> Callable[[], list[Line]]:
         """What draws it, at each frame."""
         drawn_for: object = None
+        metric = graphed_for(metric, watched.device)
         first, settled, rows = 0, 0, [""]  # the numbers of its first step, and of the first that may change
 
         def make(end: float, step_s: float) -> list[Line]:
@@ -111,7 +117,9 @@ class Graphs:
             start = end - step_s * columns
             for mark in [*self._holders(start, end, step_s, above), *self.marks]:
                 if (mark.end or end) >= start and (used := [each for each in mark.devices if each in ids]):
-                    named = mark._replace(label=f"{_together(used)} {mark.label}", ink=hue_of(used[0]))
+                    named = mark._replace(
+                        label=f"{mark.label} on {_together(used, ids)}", ink=hue_of(used[0])
+                    )
                     marks.append(named if len(ids) > 1 else mark)
             first = int(end // step_s) - columns + 1 if marks else 0
             return [time_axis(first, step_s, columns, ends, tuple(marks))]
@@ -131,7 +139,7 @@ class Graphs:
         return sorted(marks, key=lambda mark: (mark.end or 0) - mark.start)
 
 
-def _together(devices: list[str]) -> str:
-    """`nvidia:0,1`."""
-    vendor = devices[0].rpartition(":")[0] + ":"
-    return ",".join([devices[0], *(device.removeprefix(vendor) for device in devices[1:])])
+def _together(devices: list[str], among: list[str]) -> str:
+    """`0,1`, as an axis has little room. The vendor is said only among several."""
+    is_alone = len({device.partition(":")[0] for device in among} - {"cpu"}) < 2
+    return ",".join(device.rpartition(":")[2] if is_alone else device for device in devices)

@@ -175,12 +175,15 @@ class ProcessesPane(TablePane):
 
     def action_sort(self) -> None:
         orders = list(_ORDERS)
-        self._order, self._reversed = orders[(orders.index(self._order) + 1) % len(orders)], False
-        self.take(self._devices)
+        self._sort(orders[(orders.index(self._order) + 1) % len(orders)], False)
 
     def action_reverse(self) -> None:
-        self._reversed = not self._reversed
+        self._sort(self._order, not self._reversed)
+
+    def _sort(self, order: str, is_reversed: bool) -> None:
+        self._order, self._reversed = order, is_reversed
         self.take(self._devices)
+        self.action_move(-self.cursor)
 
     def action_filter(self) -> None:
         def accept(texts: dict[str, str]) -> None:

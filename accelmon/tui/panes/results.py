@@ -11,9 +11,10 @@ from accelmon.common.errors import AccelmonError
 from accelmon.common.text import counted, printable
 from accelmon.jobs.records import Job
 from accelmon.jobs.service import JobService
-from accelmon.metering.records import Result
+from accelmon.metering.records import Result, is_command
 from accelmon.reports.blocks import Cell, Column
 from accelmon.reports.cells import describe_job, format_date
+from accelmon.reports.monitoring.processes import short_command
 from accelmon.reports.tables import RESULT_COLUMNS, result_row
 from accelmon.tui.dialogs.dialog import Viewer
 from accelmon.tui.dialogs.form import Field, Form
@@ -23,6 +24,7 @@ from accelmon.tui.drawing.lines import DOT, Line, joined, rendered, told_apart, 
 from accelmon.tui.panes.pane import TablePane
 from accelmon.tui.state.jobs import read_output
 
+_CASE = [column.title for column in RESULT_COLUMNS].index("case")
 _PAGE = 200
 _NONE_YET = "Results arrive here as cases end, and are kept."
 _LAST_TO_GO = {"time": 1, "#": 2}  # a printed table keeps these, as it can go on in a second block
@@ -146,14 +148,16 @@ class ResultsPane(TablePane):
         job = self.jobs.get(result["job"])
         name = f"{job['id']} {job['name'] or ''}".strip() if job else "not kept"
         cells = [*result_row(result), Cell(name, "dim"), Cell(format_date(result["started"]), "dim")]
+        if is_command(result):
+            named = f"{job['name']}: " if job and job["name"] else ""
+            cells[_CASE] = Cell(printable(named + short_command(str(result["params"]["command"]))))
         ran_on = result["ran_on"]
         return cells, {"device": hue_of(ran_on[0]) if ran_on else "text", "rate": "text bold"}
 
     def shorten(self, rows: dict[int, list[Cell]], widths: dict[str, int]) -> None:
-        at = [column.title for column in self.COLUMNS].index("case")
-        cases = [cells[at].text for cells in rows.values()]
+        cases = [cells[_CASE].text for cells in rows.values()]
         for cells, text in zip(rows.values(), told_apart(cases, widths["case"]), strict=True):
-            cells[at] = Cell(text)
+            cells[_CASE] = Cell(text)
 
     def action_move(self, rows: int) -> None:
         super().action_move(rows)

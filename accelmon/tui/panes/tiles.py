@@ -9,7 +9,7 @@ from accelmon.telemetry.sample import Device
 from accelmon.tui.drawing import figures
 from accelmon.tui.drawing.charts import AXIS_WIDTH
 from accelmon.tui.drawing.lines import Line, fit, pad, width_of
-from accelmon.tui.panes.graphs import Graphs
+from accelmon.tui.panes.graphs import Graphs, graphed_for
 from accelmon.tui.state.watchlist import Watched
 
 _GUTTER = 3
@@ -30,7 +30,8 @@ class Spot(NamedTuple):
 
 def shape_of(device: Device) -> object:
     """All of a reading that bears on where things go."""
-    return [device.get(m.key) is None for m in _SMALL_GRAPHS], len(device["core_utilization_percent"] or ())
+    unknown = [device.get(metric.key) is None for metric in _SMALL_GRAPHS]
+    return unknown, len(device["core_utilization_percent"] or ()), bool(device["slices"])
 
 
 def _tile_columns(count: int, width: int, height: int) -> int | None:
@@ -99,7 +100,8 @@ class Tiles:
             top += rows
         # A tall tile has room for small graphs of other readings too.
         room, columns = bottom - top - 1, width - AXIS_WIDTH
-        others = [other for other in _SMALL_GRAPHS if other != metric and other.of(device) is not None]
+        large = graphed_for(metric, device)
+        others = [other for other in _SMALL_GRAPHS if other != large and other.of(device) is not None]
         others, small = others[: max(0, room - 6) // 5], max(2, room // 7)
         room -= len(others) * (small + 1)
         yield self._graph(watched, metric, left, top, width, room, with_axis=True)

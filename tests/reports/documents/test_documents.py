@@ -103,6 +103,13 @@ def test_a_long_trace_shows_its_mean_solid_and_its_peak_faint():
     assert "peaks only" not in plot
 
 
+def test_a_results_plots_share_an_axis_of_power():
+    builder = TraceBuilder()
+    for tick in range(10):
+        builder.add(tick, [new_device(f"amd:{watts}", "sysfs", power_w=watts) for watts in (40, 400)])
+    assert [heights(plot, "power") for plot in trace_plots(builder.build(0, []))] == [{0.1}, {1}]
+
+
 def test_an_old_trace_says_that_it_has_only_peaks():
     load = [100 if place == 601 else 0 for place in range(1200)]
     trace = {"offsets_s": list(range(1200)), "devices": {"cpu": {"utilization_percent": load}}, "spans_s": []}

@@ -61,3 +61,12 @@ def test_a_cut_text_keeps_what_tells_it_from_its_neighbours(texts, width, expect
 @given(st.lists(st.text("ab 学…", max_size=14), max_size=5), st.integers(0, 12))
 def test_texts_that_are_told_apart_fit(texts, width):
     assert all(width_of([(text, "text")]) <= width for text in told_apart(texts, width))
+
+
+@pytest.mark.parametrize(
+    ("end", "expected"),
+    [(128, "└──── carol, bogdan, ada ───┘"), (120, "└─ carol, bogdan +1 ┘"), (113, "└─ carol +2 ─┘")],
+)
+def test_a_mark_names_or_counts_those_that_it_covers(end, expected):
+    marks = tuple(Mark(100, end, user, ()) for user in ("ada", "bogdan", "carol"))
+    assert "".join(text for text, _ in time_axis(100, 1, 40, ("", ""), marks)).strip() == expected

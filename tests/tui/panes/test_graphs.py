@@ -8,6 +8,8 @@ from accelmon.common.settings import Settings
 from accelmon.history.keeper import Writer
 from accelmon.jobs.events import Placed
 from accelmon.metering.records import CommandDetails
+from accelmon.telemetry.metrics import TRAFFIC
+from accelmon.telemetry.sample import new_slice
 from accelmon.tui.drawing.painting import composed
 from accelmon.tui.panes.devices import DevicesPane
 from accelmon.tui.screens.monitor import MonitorScreen
@@ -127,7 +129,7 @@ async def test_under_several_graphs_a_mark_names_its_card():
     async with main_screen(8, (80, 24), settings=Settings(monitor=True)) as scene:
         await scene.press("tab", "tab", "z")
         await scene.pilot.resize_terminal(100, 16)
-        await scene.see("nvidia:5 matmul")
+        await scene.see("matmul on 5")
 
 
 async def test_a_card_keeps_its_colour():
@@ -211,3 +213,34 @@ async def test_beside_cards_only_a_small_change_of_the_cpus_load_waits(cards, ex
             watchlist.add(reading)
             shown.append(int(re.search(r"cpu EPYC.* (\d+)%", await scene.settled())[1]))
     assert shown == expected
+
+
+async def monitored(cards, size, *keys):
+    watchlist = Watchlist(1)
+    for second in range(70):
+        watchlist.add(sample(cards, NOW + second))
+    async with showing(MonitorScreen(watchlist), size) as scene:
+        await scene.press(*keys)
+        return await scene.settled()
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "shown"), [(1, (120, 30), "MIG  80%  20%  SM 60%"), (8, (80, 14), "MIG SM 60%")]
+)
+async def test_a_mig_card_shows_and_graphs_its_slices_activity(count, size, shown):
+    slices = [
+        new_slice(gpu_instance=sm, sm_activity_percent=sm, memory_total_bytes=memory)
+        for sm, memory in ((80, 2), (20, 1))
+    ]
+    cards = [card(index, utilization_percent=None, slices=slices) for index in range(count)]
+    text = (await monitored(cards, size)).partition("cpu")[0]
+    assert shown in text and re.search("[▄▅█]{20}", text)
+
+
+async def test_pcie_graphs_with_no_axis_are_shares_of_the_link():
+    link = {"generation": 1, "width": 16, "max_generation": 4, "max_width": 16}
+    rates = [1e9, 4e9, 8e9, 16e9, 32e9, 0, 0, 0]
+    cards = [card(index, pcie=link, **{TRAFFIC[0].key: rate}) for index, rate in enumerate(rates)]
+    text = await monitored(cards, (80, 14), *"ggggg")
+    assert "PCIe in" in text
+    assert "".join(re.findall(r"nvidia:[0-4].*(.) │", text)) == "▁▂▃▄▇"

@@ -80,7 +80,7 @@ def test_sorting_puts_the_most_first_and_the_unknown_last(order, expected):
             pane.action_sort()
     assert pids(pane) == expected
     pane.action_reverse()
-    assert pids(pane) == expected[::-1]
+    assert pids(pane) == expected[::-1] and pane.cursor == 0
 
 
 async def filter_by(scene, words):

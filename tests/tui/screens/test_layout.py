@@ -9,8 +9,18 @@ from accelmon.common.settings import Settings
 from accelmon.tui.drawing.lines import width_of
 from accelmon.tui.panes.pane import FAR
 from accelmon.tui.screens.layout import arrange, needs_tabs
+from tests.reports.made_up import command_details
 from tests.tui.monkey import monkeying
-from tests.tui.scene import begin_job, card, ended_job, finish_case, holder, main_screen, sample, watchlist_of
+from tests.tui.scene import (
+    begin_job,
+    card,
+    ended_job,
+    finish_case,
+    holder,
+    main_screen,
+    sample,
+    watchlist_of,
+)
 
 pytestmark = pytest.mark.usefixtures("staged")
 
@@ -158,3 +168,14 @@ async def test_results_in_80_columns_keep_what_tells_them_apart():
     async with main_screen(size=(80, 24)) as scene:
         results = (await scene.settled()).partition("Results")[2]
     assert re.search("(?s)batched-matmul.* tuned .*batched-matmul.* naive ", results)
+
+
+async def test_commands_in_80_columns_keep_their_names_and_lose_the_interpreters_folder():
+    params = {"command": "/home/ada/.pyenv/versions/3.12.1/bin/python train.py"}
+    for name in ("first", "second"):
+        recorder = begin_job(kind="exec", name=name)
+        finish_case(recorder, workload="exec", params=params, details=command_details())
+        recorder.end("done")
+    async with main_screen(size=(80, 24)) as scene:
+        results = (await scene.settled()).partition("Results")[2]
+    assert re.search("(?s)second: python train.*first: python train", results)
