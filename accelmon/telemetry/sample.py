@@ -149,6 +149,11 @@ def has_false_power(device: Device) -> bool:
     return (watts := device["power_w"] or 0) > _MARGIN_W and watts > most_power_w(device)
 
 
+def link_bytes_per_s(generation: int, width: int) -> float:
+    """One way. Each generation doubles it, or nearly."""
+    return 0.25e9 * 2.0 ** (generation - 1) * width
+
+
 def with_gtt(device: Device) -> Device:
     """For sums over time, an AMD APU's memory in use is its VRAM and its GTT together."""
     used, gtt = device["memory_used_bytes"], device["gtt_used_bytes"]

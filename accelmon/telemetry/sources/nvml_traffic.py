@@ -11,14 +11,13 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from accelmon.telemetry.sample import Link
+from accelmon.telemetry.sample import Link, link_bytes_per_s
 from accelmon.telemetry.sources.base import DeviceLostError
 from accelmon.telemetry.sources.nvml_calls import Calls
 from accelmon.telemetry.sources.nvml_gauges import ByteCounters
 from accelmon.telemetry.sources.nvml_gpm import TRAFFIC
 
 _WRAP = 2**32
-_FIRST_LANE_BYTES_PER_S = 0.25e9  # each generation doubles it, or nearly
 _SENT, _RECEIVED = 0, 1
 _GLIMPSE_S = 0.02
 _FIRST_STEP_S, _LONGEST_STEP_S = 0.04, 0.1  # the first ends in time for a snapshot
@@ -46,7 +45,7 @@ class _Counts(NamedTuple):
 def _wrap_s(link: Link | None) -> float:
     """The least time in which the link can wrap a counter. An idle link may speed up at any moment."""
     generation, width = (link and link["max_generation"]) or 5, (link and link["max_width"]) or 16
-    return _WRAP / (_FIRST_LANE_BYTES_PER_S * 2.0 ** (generation - 1) * width)
+    return _WRAP / link_bytes_per_s(generation, width)
 
 
 class Traffic:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from accelmon.metering.trace import GAP, Series
 from accelmon.telemetry.metrics import Metric
-from accelmon.telemetry.sample import Device
+from accelmon.telemetry.sample import Device, link_bytes_per_s
 from accelmon.tui.drawing.lines import Line, cell_len, cut
 from accelmon.tui.drawing.shading import column
 
@@ -63,9 +63,7 @@ def fixed_ceiling(metric: Metric, device: Device | None) -> float | None:
         return 100
     if metric.unit == "B/s" and device and (link := device["pcie"]):
         generation, lanes = link["max_generation"], link["max_width"]
-        return (
-            generation and lanes and lanes * 1e9 * 2.0 ** (generation - 3)
-        )  # a lane of Gen3 carries about 1 GB/s
+        return generation and lanes and link_bytes_per_s(generation, lanes)
     limit = device and device.get(metric.limit)
     return limit if isinstance(limit, int | float) and limit > 0 else None
 
